@@ -1,0 +1,87 @@
+//! The one error type, with a chain of context that names the file, the node and the cause.
+
+use std::fmt::Display;
+
+/// Shorthand for a result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. It displays as one line, outermost context first.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A model, tensor or file breaks the rules of its format.
+    #[error("{0}")]
+    Invalid(String),
+    /// The input is valid, but needs something that is not implemented.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The caller asked for something that does not exist or does not fit together.
+    #[error("{0}")]
+    Usage(String),
+    /// The input exceeds a stated limit on size, depth or work.
+    #[error("{0}")]
+    Limit(String),
+    /// An external engine is missing, or refused a model.
+    #[error("{0}")]
+    Engine(String),
+    /// The operating system refused a read or a write.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// Another error, and where it happened.
+    #[error("{place}: {cause}")]
+    Located {
+        /// The file, node or tensor at fault.
+        place: String,
+        /// What went wrong there.
+        cause: Box<Error>,
+    },
+}
+
+impl Error {
+    /// The innermost error, whose variant tells the kind of failure.
+    pub fn root(&self) -> &Error {
+        match self {
+            Error::Located { cause, .. } => cause.root(),
+            other => other,
+        }
+    }
+
+    /// Puts a place in front of the message.
+    pub fn at(self, place: impl Display) -> Error {
+        Error::Located { place: place.to_string(), cause: Box::new(self) }
+    }
+}
+
+/// Adds a place to the error of a failed result.
+pub trait Context<T> {
+    /// Calls `place` on failure only, and puts its text in front of the message.
+    fn context<D: Display>(self, place: impl FnOnce() -> D) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Context<T> for Result<T, E> {
+    fn context<D: Display>(self, place: impl FnOnce() -> D) -> Result<T> {
+        self.map_err(|error| error.into().at(place()))
+    }
+}
+
+/// Formats an [`Error::Invalid`].
+macro_rules! invalid {
+    ($($message:tt)+) => { $crate::Error::Invalid(format!($($message)+)) };
+}
+
+/// Formats an [`Error::Unsupported`].
+macro_rules! unsupported {
+    ($($message:tt)+) => { $crate::Error::Unsupported(format!($($message)+)) };
+}
+
+/// Returns an [`Error::Invalid`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::invalid!($($message)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, invalid, unsupported};

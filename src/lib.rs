@@ -1,0 +1,5 @@
+//! A pure-Rust ONNX graph optimizer whose levels mirror ONNX Runtime's.
+
+mod error;
+
+pub use error::{Context, Error, Result};
