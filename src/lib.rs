@@ -1,5 +1,7 @@
 //! A pure-Rust ONNX graph optimizer whose levels mirror ONNX Runtime's.
 
 mod error;
+pub mod ir;
+pub mod tensor;
 
 pub use error::{Context, Error, Result};

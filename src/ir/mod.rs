@@ -1,0 +1,39 @@
+//! The graph, its edits, and its structural verifier.
+//!
+//! A [`Model`] owns three arenas: graphs, nodes and values. Edges are ids and names are only labels.
+//! A value knows its producer and every use, whether that is a graph output or a node in a nested
+//! subgraph, so an edit costs what it touches. Ids are never reused: a removed node stays readable,
+//! which is what lets a record of rewrites refer to it.
+
+mod arena;
+mod attribute;
+mod edit;
+mod entities;
+mod fragment;
+mod model;
+mod names;
+mod order;
+mod types;
+mod verify;
+
+pub use arena::{GraphId, NodeId, ValueId};
+pub use attribute::{AttrValue, Attribute, Attributes};
+pub use entities::{Def, Function, Graph, Node, Operator, Port, Use, Value, ValueList};
+pub(crate) use fragment::Step;
+pub use fragment::{Fragment, Spliced};
+pub use model::{Header, Model, Opsets};
+pub use types::{
+    DeclaredDim, DimSize, Encoding, Initializer, Notes, SparseTensor, StoredTensor, TensorType, Type, TypeKind,
+    ValueInfo,
+};
+
+/// The domain of ONNX Runtime's fused operators.
+pub const MICROSOFT: &str = "com.microsoft";
+
+/// The domain of ONNX Runtime's blocked-layout operators.
+pub const NCHWC: &str = "com.microsoft.nchwc";
+
+/// Maps the default domain's long name, `ai.onnx`, to its usual empty one.
+pub fn canonical_domain(domain: &str) -> &str {
+    if domain == "ai.onnx" { "" } else { domain }
+}
