@@ -1,5 +1,6 @@
 //! A pure-Rust ONNX graph optimizer whose levels mirror ONNX Runtime's.
 
+pub mod dim;
 mod error;
 pub mod ir;
 pub mod tensor;
