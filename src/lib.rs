@@ -3,6 +3,7 @@
 pub mod dim;
 mod error;
 pub mod ir;
+pub mod kernels;
 pub mod tensor;
 
 pub use error::{Context, Error, Result};

@@ -1,0 +1,34 @@
+//! Arithmetic on plain `f32` slices: matrix products, activations and row normalizations.
+//!
+//! Each kernel is written once, against an abstract vector, and compiled for every instruction set; an [`Isa`]
+//! picks one at run time. Nothing here knows about graphs. Sizes that do not fit together are a fault of the
+//! calling code and panic, as slice indexing does.
+//!
+//! ```
+//! use graphwright::kernels::{Activation, Bias, Gemm, Matrix, PackedMatrix, Workspace};
+//!
+//! let mut workspace = Workspace::new();
+//! let weights = PackedMatrix::new(Matrix::new(&[1.0, -1.0, 2.0, -2.0], 2, 2), workspace.isa());
+//! let mut y = [0.0; 2];
+//! Gemm::new(Matrix::new(&[3.0, 4.0], 1, 2), &weights)
+//!     .bias(Bias::PerColumn(&[0.5, 0.5]))
+//!     .activation(Activation::Relu)
+//!     .run(&mut y, &mut workspace);
+//! assert_eq!(y, [11.5, 0.0]);
+//! ```
+
+mod activation;
+mod buffer;
+mod gemm;
+mod math;
+mod matrix;
+mod pool;
+mod simd;
+mod workspace;
+
+pub use activation::Activation;
+pub use gemm::{Bias, Gemm, PackedMatrix, PanelSource, RightOperand};
+pub use matrix::Matrix;
+pub use pool::ThreadPool;
+pub use simd::Isa;
+pub use workspace::Workspace;
