@@ -4,6 +4,7 @@ pub mod dim;
 mod error;
 pub mod ir;
 pub mod kernels;
+pub mod ops;
 pub mod tensor;
 
 pub use error::{Context, Error, Result};

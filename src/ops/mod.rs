@@ -1,0 +1,24 @@
+//! What each operator means, written once.
+//!
+//! One table, keyed by domain, name and opset, gives an operator's arity, attribute defaults, inference,
+//! evaluation and purity. Each family's file also has typed views, which hide the differences between
+//! opsets from passes and from the engine. [`Builder`] does the same for writing nodes.
+
+mod builder;
+mod call;
+mod fact;
+mod table;
+
+pub use builder::Builder;
+pub use call::{Call, Symbols, normalize_axis};
+pub use fact::{Content, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, broadcast_shapes};
+pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
+
+/// Every family of operators.
+const FAMILIES: &[&[Op]] = &[
+    // Operators that move data.
+
+    // Operators that compute.
+
+    // ONNX Runtime's own operators.
+];
