@@ -38,6 +38,12 @@ pub enum Content {
     Constant(Tensor),
     /// The row-major elements of a small integer or boolean tensor of static shape, where they are known.
     Symbolic(Arc<[Option<Dim>]>),
+    /// The value is a sequence of exactly these tensors.
+    Sequence(Arc<[Fact]>),
+    /// The value is a sequence of any number of such tensors. An opaque size may differ between them.
+    SequenceOf(Arc<Fact>),
+    /// The value is an optional, and this holds for what it may contain.
+    Optional(Arc<Fact>),
 }
 
 impl From<Tensor> for Fact {
@@ -121,6 +127,7 @@ impl Fact {
             Content::Unknown => Some(vec![None; count]),
             Content::Constant(_) => Some(self.ints()?.into_iter().map(|number| Some(number.into())).collect()),
             Content::Symbolic(elements) => Some(elements.to_vec()),
+            _ => None,
         }
     }
 

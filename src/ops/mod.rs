@@ -6,7 +6,9 @@
 
 mod builder;
 mod call;
+mod control;
 mod fact;
+mod join;
 mod table;
 
 pub use builder::Builder;
@@ -17,6 +19,7 @@ pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 /// Every family of operators.
 const FAMILIES: &[&[Op]] = &[
     // Operators that move data.
+    control::OPS,
 
     // Operators that compute.
 

@@ -1,0 +1,120 @@
+//! Propagates types, shapes and small values through a model.
+//!
+//! Knowledge starts at the main graph's inputs and at constants. Stored `value_info` and declared outputs are never
+//! read, since they are often stale. An unknown or failing operator leaves its outputs unknown and stops nothing else.
+
+mod annotate;
+mod control;
+mod lattice;
+mod walk;
+
+pub use annotate::annotate;
+
+use crate::dim::{Atom, Dim, Symbol};
+use crate::error::{Context, Result};
+use crate::ir::{GraphId, Model, NodeId, Operator, Opsets, ValueId};
+use crate::ops::{Call, Content, Fact, Symbols};
+use walk::Walk;
+
+static UNKNOWN: Fact = Fact { dtype: None, shape: None, content: Content::Unknown };
+
+/// What is known about each value of one model.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    by_value: Vec<Fact>,
+    symbols: Symbols,
+    /// For each fresh symbol, the first value that was described with it. It has a meaning in that value's graph only.
+    origins: Vec<Option<ValueId>>,
+}
+
+impl Facts {
+    /// Infers the whole model. Function bodies get the facts that hold for every call.
+    pub fn of(model: &Model) -> Facts {
+        let mut facts = Facts { by_value: vec![Fact::default(); model.value_capacity()], ..Facts::default() };
+        Walk::new(model, &mut facts).whole_model();
+        facts
+    }
+
+    /// What is known about a value; nothing, if it is newer than these facts.
+    pub fn get(&self, value: ValueId) -> &Fact {
+        self.by_value.get(value.index()).unwrap_or(&UNKNOWN)
+    }
+
+    /// Replaces what is known about a value.
+    pub fn set(&mut self, value: ValueId, fact: Fact) {
+        self.replace(value, fact);
+    }
+
+    /// Infers one node again after an edit, with its subgraphs, and tells whether the fact of an output changed.
+    ///
+    /// The edit must have kept the meaning of the outputs: where inference now knows less than before, or could only
+    /// invent a symbol, the earlier knowledge stays. A second update therefore changes nothing.
+    pub fn update(&mut self, model: &Model, node: NodeId) -> bool {
+        Walk::new(model, self).lone_node(node)
+    }
+
+    /// The node as a call on these facts; `None` if the operator table does not know it.
+    pub fn call<'a>(&'a self, model: &'a Model, node: NodeId) -> Option<Call<'a>> {
+        let node = &model[node];
+        let opset = table_opset(model, opsets_of(model, node.graph()), node.op())?;
+        let inputs = node.inputs().iter().map(|input| input.map(|value| self.get(value)));
+        Call::new(node.op(), opset, inputs, node.outputs().len(), &self.symbols)
+    }
+
+    /// A fact for each of the `outputs` of a node that is not in the model. `opset` is the version of its domain.
+    pub fn infer_call(&self, op: &Operator, opset: i64, inputs: &[Option<&Fact>], outputs: usize) -> Vec<Fact> {
+        let call = Call::new(op, opset, inputs.iter().copied(), outputs, &self.symbols);
+        let mut facts = call.and_then(|call| walk::infer_call(&call)).unwrap_or_default();
+        facts.resize_with(outputs, Fact::default);
+        facts
+    }
+
+    /// The source of fresh symbols, for building a [`Call`].
+    pub fn symbols(&self) -> &Symbols {
+        &self.symbols
+    }
+
+    fn replace(&mut self, value: ValueId, mut fact: Fact) -> Fact {
+        lattice::name_opaque_sizes(&mut fact, &self.symbols);
+        lattice::for_each_dim(&fact, &mut |dim| self.record_origins(dim, value));
+        if self.by_value.len() <= value.index() {
+            self.by_value.resize_with(value.index() + 1, Fact::default);
+        }
+        std::mem::replace(&mut self.by_value[value.index()], fact)
+    }
+
+    fn record_origins(&mut self, dim: &Dim, value: ValueId) {
+        dim.any_atom(&mut |atom| {
+            if let Atom::Symbol(Symbol::Fresh(id)) = *atom
+                && id < self.symbols.issued()
+            {
+                self.origins.resize(self.symbols.issued() as usize, None);
+                self.origins[id as usize].get_or_insert(value);
+            }
+            false
+        });
+    }
+}
+
+/// Checks that each operator that the table knows has its required operands, and no more than it takes.
+pub fn check_arity(model: &Model) -> Result<()> {
+    let facts = Facts::default();
+    for node in model.all_nodes() {
+        if let Some(call) = facts.call(model, node) {
+            call.check_arity().context(|| model.describe(node))?;
+        }
+    }
+    Ok(())
+}
+
+/// The opsets that a graph is written in: its function's, or else the model's.
+fn opsets_of(model: &Model, graph: GraphId) -> &Opsets {
+    let root = model.scopes(graph).last().filter(|&root| root != model.main());
+    let function = root.and_then(|root| model.functions.iter().find(|function| function.body == root));
+    function.map_or(&model.header.opsets, |function| &function.opsets)
+}
+
+/// The version at which to look an operator up, unless a local function overrides the table.
+fn table_opset(model: &Model, opsets: &Opsets, op: &Operator) -> Option<i64> {
+    opsets.version(op.domain()).filter(|_| model.function(op).is_none())
+}
