@@ -2,6 +2,7 @@
 
 pub mod dim;
 mod error;
+pub mod exec;
 pub mod infer;
 pub mod ir;
 pub mod kernels;

@@ -1,0 +1,302 @@
+//! Turns a model's graphs into [`Program`]s.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+use super::program::{Body, Node, Program, Slot};
+use crate::error::{Context, Error, Result, ensure, invalid, unsupported};
+use crate::ir::{
+    AttrValue, Attributes, Def, GraphId, Initializer, Model, NodeId, Operator, Opsets, SparseTensor, ValueId,
+};
+use crate::ops::{self, Fact, Symbols};
+use crate::tensor::{Tensor, element_count};
+
+/// How deep bodies and function calls may nest. A function that calls itself ends here.
+const MAX_DEPTH: usize = 64;
+/// How many nodes function calls may expand to.
+const MAX_INLINED_NODES: usize = 1 << 22;
+
+/// The program of the main graph. Nodes that read only constants are computed here, once.
+pub(super) fn main_graph(model: &Model) -> Result<Program> {
+    let mut flattener = Flattener::new(model, true);
+    let place = Place { opsets: &model.header.opsets, arguments: &Attributes::default(), depth: 0 };
+    let body = flattener.graph(model.main(), place)?;
+    flattener.check_operators()?;
+    Ok(body.program)
+}
+
+/// A program without inputs that runs one node, whose operands must be constants, and returns its outputs.
+pub(super) fn single_node(model: &Model, node: NodeId) -> Result<Program> {
+    let root = model.scopes(model[node].graph()).last();
+    let function = model.functions.iter().find(|function| Some(function.body) == root);
+    let opsets = function.map_or(&model.header.opsets, |function| &function.opsets);
+    let mut flattener = Flattener::new(model, false);
+    flattener.frames.push(Frame::default());
+    flattener.node(node, Place { opsets, arguments: &Attributes::default(), depth: 0 })?;
+    flattener.check_operators()?;
+    let mut outputs = Vec::new();
+    for output in model[node].outputs() {
+        // An omitted output still takes its position.
+        let slot = output.map(|value| flattener.slot(value)).transpose()?.flatten();
+        outputs.push(slot.unwrap_or_else(|| flattener.program().add_slot(Some(Tensor::vector::<f32>([])))));
+    }
+    let mut program = std::mem::take(flattener.program());
+    program.outputs = outputs;
+    program.finish();
+    Ok(program)
+}
+
+struct Flattener<'a> {
+    model: &'a Model,
+    folds: bool,
+    /// The programs under construction, outermost first.
+    frames: Vec<Frame>,
+    /// Each operator that cannot run, with the first node that needs it.
+    missing: IndexMap<String, String>,
+    inlined_nodes: usize,
+}
+
+#[derive(Default)]
+struct Frame {
+    program: Program,
+    /// `None` stands for a function input that the caller omitted.
+    slots: FxHashMap<ValueId, Option<Slot>>,
+    captures: Vec<Slot>,
+}
+
+/// What a node's meaning depends on beyond itself.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    opsets: &'a Opsets,
+    /// The attributes of the function call that is being inlined.
+    arguments: &'a Attributes,
+    depth: usize,
+}
+
+impl Place<'_> {
+    fn deeper(self) -> Result<Self> {
+        if self.depth == MAX_DEPTH {
+            return Err(Error::Limit(format!("subgraphs and function calls nest more than {MAX_DEPTH} deep")));
+        }
+        Ok(Place { depth: self.depth + 1, ..self })
+    }
+
+    /// The operator with its references to the caller's attributes filled in.
+    fn bind(self, op: &Operator) -> Result<Operator> {
+        let mut bound = op.clone();
+        for (name, attribute) in op.attributes.iter() {
+            if let AttrValue::Reference { name: argument, .. } = &attribute.value {
+                ensure!(self.depth > 0, "attribute `{name}` refers to a caller's, but there is no caller");
+                match self.arguments.get(argument) {
+                    Some(value) => bound.attributes.set(name, value.clone()),
+                    None => drop(bound.attributes.remove(name)),
+                }
+            }
+        }
+        Ok(bound)
+    }
+}
+
+impl<'a> Flattener<'a> {
+    fn new(model: &'a Model, folds: bool) -> Self {
+        Flattener { model, folds, frames: Vec::new(), missing: IndexMap::new(), inlined_nodes: 0 }
+    }
+
+    fn frame(&mut self) -> &mut Frame {
+        self.frames.last_mut().expect("a program is under construction")
+    }
+
+    fn program(&mut self) -> &mut Program {
+        &mut self.frame().program
+    }
+
+    fn check_operators(&self) -> Result<()> {
+        if self.missing.is_empty() {
+            return Ok(());
+        }
+        let list: Vec<_> = self.missing.iter().map(|(op, node)| format!("{op} (node `{node}`)")).collect();
+        Err(unsupported!("the native engine does not implement {}", list.join(", ")))
+    }
+
+    fn define(&mut self, value: ValueId) -> Slot {
+        let slot = self.program().add_slot(None);
+        self.frame().slots.insert(value, Some(slot));
+        slot
+    }
+
+    fn slot(&mut self, value: ValueId) -> Result<Option<Slot>> {
+        self.slot_in(self.frames.len() - 1, value)
+    }
+
+    /// The slot of a value in one frame. Constants and captures get theirs when they are first read.
+    fn slot_in(&mut self, frame: usize, value: ValueId) -> Result<Option<Slot>> {
+        if let Some(&slot) = self.frames[frame].slots.get(&value) {
+            return Ok(slot);
+        }
+        let record = &self.model[value];
+        let slot = if let (Def::Initializer, Some(initializer)) = (record.def(), record.initializer()) {
+            let tensor = dense(initializer).context(|| format!("initializer `{}`", record.name))?;
+            Some(self.frames[frame].program.add_slot(Some(tensor)))
+        } else {
+            ensure!(frame > 0, "`{}` has no value where it is read", record.name);
+            self.slot_in(frame - 1, value)?.map(|outer| self.capture(frame, outer))
+        };
+        self.frames[frame].slots.insert(value, slot);
+        Ok(slot)
+    }
+
+    fn capture(&mut self, frame: usize, outer: Slot) -> Slot {
+        let constant = self.frames[frame - 1].program.constants[outer].clone();
+        let Frame { program, captures, .. } = &mut self.frames[frame];
+        let slot = program.add_slot(constant);
+        if program.constants[slot].is_none() {
+            program.inputs.push(slot);
+            captures.push(outer);
+        }
+        slot
+    }
+
+    fn graph(&mut self, graph: GraphId, place: Place) -> Result<Body> {
+        let model = self.model;
+        self.frames.push(Frame::default());
+        for port in model[graph].inputs() {
+            let slot = self.define(port.value());
+            self.program().inputs.push(slot);
+        }
+        model.nodes(graph).try_for_each(|node| self.node(node, place))?;
+        for port in model[graph].outputs() {
+            let slot = self.slot(port.value())?;
+            let slot = slot.ok_or_else(|| invalid!("output `{}` is an omitted input", model[port.value()].name))?;
+            self.program().outputs.push(slot);
+            self.program().output_types.push(port.info.tensor().cloned());
+        }
+        let Frame { mut program, captures, .. } = self.frames.pop().expect("it was pushed above");
+        program.finish();
+        Ok(Body { program, captures })
+    }
+
+    fn node(&mut self, id: NodeId, place: Place) -> Result<()> {
+        let model = self.model;
+        let op = place.bind(model[id].op()).context(|| model.describe(id))?;
+        let mut inputs = Vec::new();
+        for input in model[id].inputs() {
+            inputs.push(input.map(|value| self.slot(value)).transpose().context(|| model.describe(id))?.flatten());
+        }
+        let opset = place.opsets.version(op.domain()).or(model.header.opsets.version(op.domain())).unwrap_or(1);
+        let entry = ops::lookup(&op, opset);
+        if !entry.is_some_and(|entry| entry.standard && entry.can_evaluate()) && model.function(&op).is_some() {
+            return self.inline(id, op, &inputs, place);
+        }
+
+        let mut bodies = Vec::new();
+        for &name in body_names(&op) {
+            let graph =
+                op.attributes.graph(name).and_then(|graph| graph.ok_or_else(|| invalid!("`{name}` is missing")));
+            bodies.push(self.graph(graph.context(|| model.describe(id))?, place.deeper()?)?);
+        }
+        if bodies.is_empty() && !entry.is_some_and(ops::Op::can_evaluate) {
+            let is_known = ops::first_opset(&op).is_some() && entry.is_none();
+            let name = if is_known { format!("{op} in opset {opset}") } else { op.to_string() };
+            self.missing.entry(name).or_insert_with(|| model.label(id).to_owned());
+        }
+        let outputs = model[id].outputs().iter().map(|output| output.map(|value| self.define(value))).collect();
+        let node = Node { label: model.label(id).to_owned(), op, opset, inputs, outputs, bodies };
+        if !(self.folds && self.fold(&node)) {
+            self.program().nodes.push(node);
+        }
+        Ok(())
+    }
+
+    /// Computes a node that reads only constants. One that fails is left to the run, which may never reach it.
+    fn fold(&mut self, node: &Node) -> bool {
+        // Nothing runs in a model that cannot. A body may never run, so it is left to its own first run.
+        if !self.missing.is_empty() || !node.bodies.is_empty() || (self.frames.len() > 1 && !node.inputs.is_empty()) {
+            return false;
+        }
+        let constants = &mut self.program().constants;
+        if node.reads().any(|slot| constants[slot].is_none()) {
+            return false;
+        }
+        let facts: Vec<_> = node.inputs.iter().map(|&input| constants[input?].clone().map(Fact::from)).collect();
+        let symbols = Symbols::default();
+        let call = node.call(facts.iter().map(Option::as_ref), &symbols).ok().filter(|call| !call.is_random());
+        let Some(Ok(results)) = call.map(|call| node.evaluate(&call)) else { return false };
+        for (output, result) in node.outputs.iter().zip(results) {
+            if let Some(slot) = *output {
+                constants[slot] = Some(result);
+            }
+        }
+        true
+    }
+
+    fn inline(&mut self, id: NodeId, call: Operator, inputs: &[Option<Slot>], place: Place) -> Result<()> {
+        let model = self.model;
+        let function = model.function(&call).expect("the caller found it");
+        let body = &model[function.body];
+        let outputs = model[id].outputs();
+        let fits = inputs.len() <= body.inputs().len() && outputs.len() <= body.outputs().len();
+        ensure!(fits, "{} has more inputs or outputs than its function", model.describe(id));
+
+        let mut arguments = function.signature.attributes.clone();
+        call.attributes.iter().for_each(|(name, attribute)| arguments.set(name, attribute.value.clone()));
+        let place = Place { opsets: &function.opsets, arguments: &arguments, ..place.deeper()? };
+        for (position, port) in body.inputs().iter().enumerate() {
+            self.frame().slots.insert(port.value(), inputs.get(position).copied().flatten());
+        }
+        for node in model.nodes(function.body) {
+            self.inlined_nodes += 1;
+            if self.inlined_nodes > MAX_INLINED_NODES {
+                return Err(Error::Limit(format!("function calls expand to more than {MAX_INLINED_NODES} nodes")));
+            }
+            self.node(node, place)?;
+        }
+        for (output, port) in outputs.iter().zip(body.outputs()) {
+            if let Some(value) = *output {
+                let slot = self.slot(port.value())?;
+                self.frame().slots.insert(value, slot);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The attributes that hold the bodies of a control-flow operator.
+fn body_names(op: &Operator) -> &'static [&'static str] {
+    match (op.domain(), op.op_type.as_str()) {
+        ("", "If") => &["then_branch", "else_branch"],
+        ("", "Loop" | "Scan") => &["body"],
+        _ => &[],
+    }
+}
+
+/// All the elements of an initializer.
+pub(super) fn dense(initializer: &Initializer) -> Result<Tensor> {
+    match initializer {
+        Initializer::Dense(stored) => Ok(stored.tensor.clone()),
+        Initializer::Sparse(sparse) => densify(sparse),
+    }
+}
+
+fn densify(sparse: &SparseTensor) -> Result<Tensor> {
+    let (values, indices) = (&sparse.values.tensor, &sparse.indices.tensor);
+    let size = values.dtype().size().ok_or_else(|| unsupported!("a sparse tensor of {}", values.dtype()))?;
+    let shape: Result<Vec<usize>, _> = sparse.dims.iter().map(|&size| usize::try_from(size)).collect();
+    let shape = shape.map_err(|_| invalid!("shape {:?} has a negative size", sparse.dims))?;
+    let count = element_count(&shape)?;
+    // Indices are either flat, or one row of coordinates for each value.
+    let bounds = if indices.rank() == 1 { vec![count] } else { shape.clone() };
+    ensure!(!bounds.is_empty() && indices.len() == values.len() * bounds.len(), "its indices do not match its values");
+
+    let mut bytes = Vec::new();
+    let len = count.saturating_mul(size);
+    bytes.try_reserve_exact(len).map_err(|_| Error::Limit(format!("{shape:?} does not fit in memory")))?;
+    bytes.resize(len, 0);
+    for (coordinates, value) in indices.to_i64s()?.chunks(bounds.len()).zip(values.bytes().chunks(size)) {
+        let flat = coordinates.iter().zip(&bounds).try_fold(0, |flat, (&index, &bound)| {
+            usize::try_from(index).ok().filter(|&index| index < bound).map(|index| flat * bound + index)
+        });
+        let flat = flat.ok_or_else(|| invalid!("index {coordinates:?} is outside {shape:?}"))?;
+        bytes[flat * size..][..size].copy_from_slice(value);
+    }
+    Tensor::from_bytes(values.dtype(), &shape, bytes.into())
+}
