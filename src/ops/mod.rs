@@ -6,6 +6,7 @@
 
 mod builder;
 mod call;
+mod compute;
 mod control;
 mod fact;
 mod join;
@@ -13,6 +14,7 @@ mod table;
 
 pub use builder::Builder;
 pub use call::{Call, Symbols, normalize_axis};
+pub use compute::*;
 pub use fact::{Content, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, broadcast_shapes};
 pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 
@@ -22,6 +24,13 @@ const FAMILIES: &[&[Op]] = &[
     control::OPS,
 
     // Operators that compute.
+    compute::elementwise::activation::OPS,
+    compute::elementwise::arithmetic::OPS,
+    compute::elementwise::cast::OPS,
+    compute::elementwise::logic::OPS,
+    compute::elementwise::random::OPS,
+    compute::elementwise::unary::OPS,
+    compute::linear::product::OPS,
 
     // ONNX Runtime's own operators.
 ];

@@ -1,0 +1,3 @@
+//! Linear algebra.
+
+pub(in crate::ops) mod product;

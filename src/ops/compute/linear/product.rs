@@ -1,0 +1,144 @@
+//! Matrix products.
+
+use crate::kernels::{Activation, Workspace};
+use crate::ops::Fallback::{Float, Int};
+use crate::ops::compute::elementwise::activation::{activate, fused_activation};
+use crate::ops::compute::support::*;
+
+const GEMM: Op = Op::new("Gemm", 1)
+    .inputs(3, 3)
+    .defaults(&[("alpha", Float(1.0)), ("beta", Float(1.0)), ("transA", Int(0)), ("transB", Int(0))])
+    .infer(infer_gemm)
+    .evaluate(gemm);
+
+pub(in crate::ops) const OPS: &[Op] = &[
+    Op::new("MatMul", 1).inputs(2, 2).infer(infer_matmul).evaluate(matmul),
+    GEMM,
+    GEMM.since(11).inputs(2, 3),
+    Op { name: "com.microsoft.FusedGemm", ..GEMM }.inputs(2, 3).nonstandard(),
+];
+
+/// `Gemm` and ONNX Runtime's `FusedGemm`: `activation(alpha * A·B + beta * C)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Gemm {
+    /// Scales the product.
+    pub alpha: f32,
+    /// Scales `C`, which is not read if this is 0.
+    pub beta: f32,
+    /// Whether `A` is stored transposed.
+    pub trans_a: bool,
+    /// Whether `B` is stored transposed.
+    pub trans_b: bool,
+    /// [`Activation::Identity`], except in a `FusedGemm`.
+    pub activation: Activation,
+}
+
+impl Gemm {
+    /// Reads the attributes.
+    pub fn of(call: &Call) -> Result<Gemm> {
+        let activation = match call.attributes.string("activation")? {
+            Some(name) if !call.op.standard && !name.is_empty() => {
+                let second = if name == "Selu" { "activation_gamma" } else { "activation_beta" };
+                let parameters = [call.attributes.float("activation_alpha")?, call.attributes.float(second)?];
+                fused_activation(name, &parameters.into_iter().map_while(|value| value).collect::<Vec<_>>())?
+            }
+            _ => Activation::Identity,
+        };
+        let (trans_a, trans_b) = (call.flag("transA")?, call.flag("transB")?);
+        Ok(Gemm { alpha: call.float("alpha")?, beta: call.float("beta")?, trans_a, trans_b, activation })
+    }
+}
+
+fn infer_gemm(call: &Call) -> Result<Vec<Fact>> {
+    let oriented = |slot, transposed| -> Result<[Dim; 2]> {
+        let [rows, columns] = dims_of(call, slot)?;
+        Ok(if call.flag(transposed)? { [columns, rows] } else { [rows, columns] })
+    };
+    let ([rows, depth], [other_depth, columns]) = (oriented(0, "transA")?, oriented(1, "transB")?);
+    same_size(&depth, &other_depth)?;
+    Ok(vec![shaped(shared_dtype(call, 0..3)?, [rows, columns])])
+}
+
+fn gemm(call: &Call) -> Result<Vec<Tensor>> {
+    let ((dtype, shape), view) = (call.output_layout(0)?, Gemm::of(call)?);
+    let result = with_number!(dtype, gemm_as(call, &view, &shape))?;
+    Ok(vec![match view.activation {
+        Activation::Identity => result,
+        activation => map_floats(&result, |x| activate(activation, x))?,
+    }])
+}
+
+fn gemm_as<T: Number>(call: &Call, view: &Gemm, shape: &[usize]) -> Result<Tensor> {
+    let (a, b) = (call.tensor(0)?, call.tensor(1)?);
+    let scales = T::from_attribute(view.alpha).zip(T::from_attribute(view.beta));
+    let (alpha, beta) = scales.ok_or_else(|| unsupported!("integers cannot be scaled by a fraction"))?;
+    let mut y = filled(shape, T::ZERO)?;
+    T::multiply(
+        Factor::new(&T::load(a)?, a.shape()[0], a.shape()[1]).transposed_if(view.trans_a),
+        Factor::new(&T::load(b)?, b.shape()[0], b.shape()[1]).transposed_if(view.trans_b),
+        &mut y,
+        &mut Workspace::new(),
+    );
+    y.iter_mut().for_each(|y| *y = y.times(alpha));
+    if let Some(c) = call.optional_tensor(2)?.filter(|_| beta != T::ZERO) {
+        y = zip_broadcast((&y, shape), (&T::load(c)?, c.shape()), shape, |y, c| y.plus(c.times(beta)))?;
+    }
+    T::store(a.dtype(), shape, y)
+}
+
+/// The shape of NumPy's `matmul`, in which a vector stands for a row on the left and a column on the right.
+pub(in crate::ops) fn matmul_shape(a: &Fact, b: &Fact) -> Result<Option<Dims>> {
+    let (Some(a), Some(b)) = (&a.shape, &b.shape) else { return Ok(None) };
+    ensure!(!a.is_empty() && !b.is_empty(), "a scalar has no matrix product");
+    let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
+    let (b_batch, b_matrix) = b.split_at(b.len().saturating_sub(2));
+    let (rows, depth) = a_matrix.split_at(a_matrix.len() - 1);
+    same_size(&depth[0], &b_matrix[0])?;
+    let mut shape = broadcast_shapes(a_batch, b_batch)?;
+    shape.extend(rows.iter().chain(&b_matrix[1..]).cloned());
+    Ok(Some(shape))
+}
+
+fn infer_matmul(call: &Call) -> Result<Vec<Fact>> {
+    Ok(vec![Fact::new(shared_dtype(call, 0..2)?, matmul_shape(call.input(0)?, call.input(1)?)?)])
+}
+
+fn matmul(call: &Call) -> Result<Vec<Tensor>> {
+    fn matmul_as<T: Number>(a: &Tensor, b: &Tensor, shape: &[usize]) -> Result<Tensor> {
+        T::store(a.dtype(), shape, multiply_stacks((&T::load(a)?, a.shape()), (&T::load(b)?, b.shape()))?)
+    }
+    let (dtype, shape) = call.output_layout(0)?;
+    Ok(vec![with_number!(dtype, matmul_as(call.tensor(0)?, call.tensor(1)?, &shape))?])
+}
+
+/// Multiplies two stacks of matrices whose shapes [`matmul_shape`] accepts.
+pub(in crate::ops::compute) fn multiply_stacks<T: Number>(
+    (a, a_shape): (&[T], &[usize]),
+    (b, b_shape): (&[T], &[usize]),
+) -> Result<Vec<T>> {
+    let (a_batch, a_matrix) = a_shape.split_at(a_shape.len().saturating_sub(2));
+    let (b_batch, b_matrix) = b_shape.split_at(b_shape.len().saturating_sub(2));
+    let rows = if a_matrix.len() == 2 { a_matrix[0] } else { 1 };
+    let (depth, columns) = (b_matrix[0], b_matrix.get(1).copied().unwrap_or(1));
+    let batch = common_shape(a_batch, b_batch)?;
+    let mut y = filled(&[&batch[..], &[rows, columns]].concat(), T::ZERO)?;
+    if y.is_empty() || depth == 0 {
+        return Ok(y);
+    }
+    let mut workspace = Workspace::new();
+    if b.len() == depth * columns {
+        // One right operand serves the whole stack, whose rows then form a single matrix.
+        T::multiply(Factor::new(a, a.len() / depth, depth), Factor::new(b, depth, columns), &mut y, &mut workspace);
+        return Ok(y);
+    }
+    let (a_strides, b_strides) = (broadcast_strides(a_batch, &batch)?, broadcast_strides(b_batch, &batch)?);
+    let mut start = 0;
+    for_each_index(&batch, |index| {
+        let a = Factor::new(&a[offset_of(index, &a_strides) * rows * depth..], rows, depth);
+        let b = Factor::new(&b[offset_of(index, &b_strides) * depth * columns..], depth, columns);
+        T::multiply(a, b, &mut y[start..], &mut workspace);
+        start += rows * columns;
+    });
+    Ok(y)
+}

@@ -1,0 +1,105 @@
+//! Building blocks of inference.
+
+use super::{broadcast_to, is_integral};
+use crate::dim::Dim;
+use crate::error::{Result, ensure, invalid};
+use crate::ops::{Call, Content, Dims, Fact, broadcast_shapes};
+use crate::tensor::{DType, Tensor};
+
+/// Infers one output with the type and shape of input 0.
+pub fn like_input(call: &Call) -> Result<Vec<Fact>> {
+    Ok(vec![call.input(0)?.without_content()])
+}
+
+/// The element type that the given inputs share.
+pub fn shared_dtype(call: &Call, slots: impl IntoIterator<Item = usize>) -> Result<Option<DType>> {
+    let mut dtypes = slots.into_iter().filter_map(|slot| call.optional(slot)?.dtype);
+    let Some(first) = dtypes.next() else { return Ok(None) };
+    match dtypes.find(|&dtype| dtype != first) {
+        Some(other) => Err(invalid!("its inputs mix {first} and {other}")),
+        None => Ok(Some(first)),
+    }
+}
+
+/// The element type that an attribute names. An absent attribute and 0 name none.
+pub fn dtype_attribute(call: &Call, name: &str) -> Result<Option<DType>> {
+    if call.attributes.get(name).is_none() && call.op.default_of(name).is_none() {
+        return Ok(None);
+    }
+    let code = i32::try_from(call.int(name)?).map_err(|_| invalid!("attribute `{name}` is not an element type"))?;
+    Ok((code != 0).then(|| DType::from_code(code)))
+}
+
+/// An integer attribute or its default, which must be above zero.
+pub fn positive_attribute(call: &Call, name: &str) -> Result<usize> {
+    let value = call.int(name)?;
+    ensure!((1..=i64::from(i32::MAX)).contains(&value), "attribute `{name}` must be positive and small, not {value}");
+    Ok(value as usize)
+}
+
+/// The shape that all inputs broadcast to.
+pub fn broadcast_inputs(call: &Call) -> Result<Option<Dims>> {
+    let mut shape = Dims::new();
+    for slot in 0..call.inputs.len() {
+        let Some(own) = &call.input(slot)?.shape else { return Ok(None) };
+        shape = broadcast_shapes(&shape, own)?;
+    }
+    Ok(Some(shape))
+}
+
+/// The sizes of an input that must have `N` axes. They are fresh symbols if its shape is unknown.
+pub fn dims_of<const N: usize>(call: &Call, slot: usize) -> Result<[Dim; N]> {
+    let Some(shape) = &call.input(slot)?.shape else { return Ok(std::array::from_fn(|_| call.fresh())) };
+    ensure!(shape.len() == N, "input {slot} must have {N} axes, but has {}", shape.len());
+    Ok(std::array::from_fn(|axis| shape[axis].clone()))
+}
+
+/// The sizes of a tensor that must have `N` axes.
+pub fn sizes_of<const N: usize>(tensor: &Tensor) -> Result<[usize; N]> {
+    tensor.shape().try_into().map_err(|_| invalid!("expected {N} axes, found shape {:?}", tensor.shape()))
+}
+
+/// The more telling of two sizes that must be equal.
+pub fn same_size(a: &Dim, b: &Dim) -> Result<Dim> {
+    ensure!(a.known_eq(b) != Some(false), "sizes {a} and {b} must be equal");
+    Ok(if b.as_int().is_some() { b } else { a }.clone())
+}
+
+/// A tensor whose rank is known.
+pub fn shaped(dtype: Option<DType>, shape: impl IntoIterator<Item = Dim>) -> Fact {
+    Fact::new(dtype, Some(shape.into_iter().collect()))
+}
+
+/// Gives `output` the elements that `rule` derives from the inputs' broadcast elements, where they are small integers.
+pub fn with_symbolic_elements(call: &Call, output: Fact, rule: impl Fn(&[Option<Dim>]) -> Option<Dim>) -> Fact {
+    let elements = symbolic_operands(call, &output).map(|(count, operands)| {
+        let element = |i: usize| rule(&operands.iter().map(|operand| operand[i].clone()).collect::<Vec<_>>());
+        (0..count).map(element).collect()
+    });
+    match elements {
+        Some(elements) => with_safe_elements(output, elements),
+        None => output,
+    }
+}
+
+/// The number of elements in the output, and those of each input after broadcasting.
+fn symbolic_operands(call: &Call, output: &Fact) -> Option<(usize, Vec<Vec<Option<Dim>>>)> {
+    let all_unknown = call.inputs.iter().flatten().all(|input| input.content == Content::Unknown);
+    if all_unknown || !output.dtype.is_some_and(is_integral) {
+        return None;
+    }
+    let (count, shape) = (output.elements()?.len(), output.static_shape()?);
+    let spread = |input: &Fact| broadcast_to(&input.elements()?, &input.static_shape()?, &shape).ok();
+    let operands = call.inputs.iter().map(|input| input.and_then(spread).unwrap_or_else(|| vec![None; count]));
+    Some((count, operands.collect()))
+}
+
+/// Adds elements, except expressions whose numbers are so large that ordinary sizes could make them wrap around.
+pub fn with_safe_elements(output: Fact, elements: Vec<Option<Dim>>) -> Fact {
+    let limit: u64 = if output.dtype == Some(DType::I64) { 1 << 40 } else { 1 << 24 };
+    let is_safe = |dim: &Dim| {
+        let mut numbers = dim.terms().iter().map(|term| term.coefficient()).chain([dim.constant_term()]);
+        dim.as_int().is_some() || numbers.all(|number| number.unsigned_abs() <= limit)
+    };
+    output.with_elements(elements.into_iter().map(|dim| dim.filter(is_safe)))
+}

@@ -1,0 +1,14 @@
+//! What the families share: the types they compute in, walks over strided data, and checks on facts.
+
+mod facts;
+mod number;
+mod walk;
+
+pub(super) use facts::*;
+pub(super) use number::*;
+pub(super) use walk::*;
+
+pub(super) use crate::dim::Dim;
+pub(super) use crate::error::{Result, ensure, invalid, unsupported};
+pub(super) use crate::ops::{Call, Class, Content, Dims, Fact, Fallback, Op, broadcast_shapes, normalize_axis};
+pub(super) use crate::tensor::{DType, Shape, Tensor, element_count};
