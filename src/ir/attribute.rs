@@ -4,7 +4,7 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{GraphId, Notes, SparseTensor, StoredTensor, Type};
+use super::{GraphId, Initializer, Notes, SparseTensor, StoredTensor, Type};
 use crate::error::{Result, invalid};
 use crate::tensor::Tensor;
 
@@ -56,12 +56,45 @@ impl AttrValue {
         }
     }
 
+    /// The `AttributeType` code; 0 if the type is unknown.
+    pub(crate) fn type_code(&self) -> i32 {
+        match self {
+            AttrValue::Unknown => 0,
+            AttrValue::Float(_) => 1,
+            AttrValue::Int(_) => 2,
+            AttrValue::String(_) => 3,
+            AttrValue::Tensor(_) => 4,
+            AttrValue::Graph(_) => 5,
+            AttrValue::Floats(_) => 6,
+            AttrValue::Ints(_) => 7,
+            AttrValue::Strings(_) => 8,
+            AttrValue::Tensors(_) => 9,
+            AttrValue::Graphs(_) => 10,
+            AttrValue::SparseTensor(_) => 11,
+            AttrValue::SparseTensors(_) => 12,
+            AttrValue::Type(_) => 13,
+            AttrValue::Types(_) => 14,
+            AttrValue::Reference { kind, .. } => *kind,
+        }
+    }
+
     pub(super) fn graphs_mut(&mut self) -> &mut [GraphId] {
         match self {
             AttrValue::Graph(graph) => std::slice::from_mut(graph),
             AttrValue::Graphs(graphs) => graphs,
             _ => &mut [],
         }
+    }
+}
+
+impl Initializer {
+    /// The attribute, with its name, of a Constant node that yields this content.
+    pub(crate) fn to_attribute(&self) -> (&'static str, Attribute) {
+        let (name, value) = match self {
+            Initializer::Dense(stored) => ("value", AttrValue::Tensor(Box::new(stored.clone()))),
+            Initializer::Sparse(sparse) => ("sparse_value", AttrValue::SparseTensor(sparse.clone())),
+        };
+        (name, Attribute { value, notes: Notes::default() })
     }
 }
 

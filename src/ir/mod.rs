@@ -7,12 +7,15 @@
 
 mod arena;
 mod attribute;
+mod calls;
 mod edit;
 mod entities;
+mod external;
 mod fragment;
 mod model;
 mod names;
 mod order;
+mod resolve;
 mod types;
 mod verify;
 
@@ -22,6 +25,8 @@ pub use entities::{Def, Function, Graph, Node, Operator, Port, Use, Value, Value
 pub(crate) use fragment::Step;
 pub use fragment::{Fragment, Spliced};
 pub use model::{Header, Model, Opsets};
+pub(crate) use external::{DataFiles, NoDataFiles};
+pub(crate) use resolve::{Resolver, check_nesting, check_rank, stored_shape};
 pub use types::{
     DeclaredDim, DimSize, Encoding, Initializer, Notes, SparseTensor, StoredTensor, TensorType, Type, TypeKind,
     ValueInfo,

@@ -1,6 +1,7 @@
 //! The model, and the ways to read it.
 
 use std::ops::{Index, IndexMut};
+use std::path::PathBuf;
 
 use super::{Function, Graph, GraphId, Node, NodeId, Notes, Operator, Port, Value, ValueId, canonical_domain};
 
@@ -50,6 +51,13 @@ pub struct Header {
     pub notes: Notes,
 }
 
+/// The files that a model was loaded from, as canonical paths, so that saving does them no harm.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sources {
+    pub model: Option<PathBuf>,
+    pub data: Vec<PathBuf>,
+}
+
 /// An ONNX model. Index it with a [`GraphId`], [`NodeId`] or [`ValueId`]. Cloning shares the weights.
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -57,6 +65,7 @@ pub struct Model {
     pub header: Header,
     /// The local functions.
     pub functions: Vec<Function>,
+    pub(crate) sources: Sources,
     pub(super) graphs: Vec<Graph>,
     pub(super) nodes: Vec<Node>,
     pub(super) values: Vec<Value>,
@@ -85,7 +94,14 @@ index_arena!(GraphId => graphs: Graph, NodeId => nodes: Node, ValueId => values:
 impl Model {
     /// A model with an empty main graph.
     pub fn new(header: Header) -> Model {
-        Model { header, functions: Vec::new(), graphs: vec![Graph::default()], nodes: Vec::new(), values: Vec::new() }
+        Model {
+            header,
+            functions: Vec::new(),
+            sources: Sources::default(),
+            graphs: vec![Graph::default()],
+            nodes: Vec::new(),
+            values: Vec::new(),
+        }
     }
 
     /// The main graph.

@@ -5,8 +5,19 @@ use bytes::Bytes;
 use crate::tensor::{DType, Tensor};
 
 /// What a file says about an object beyond its meaning. Optimization carries it along unread.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Notes(Option<Box<NoteFields>>);
+#[derive(Clone, Debug, Default)]
+pub struct Notes {
+    fields: Option<Box<NoteFields>>,
+    /// One bit per protobuf field number; see [`Notes::is_unusual`].
+    unusual: u32,
+}
+
+/// Whether a default was spelled out makes no difference.
+impl PartialEq for Notes {
+    fn eq(&self, other: &Notes) -> bool {
+        self.fields == other.fields
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct NoteFields {
@@ -19,27 +30,37 @@ impl Notes {
     /// Bundles a doc string, `metadata_props`, and protobuf fields that the IR does not interpret.
     pub fn new(doc: Option<String>, metadata: Vec<(String, String)>, opaque: Bytes) -> Notes {
         let empty = doc.is_none() && metadata.is_empty() && opaque.is_empty();
-        Notes((!empty).then(|| Box::new(NoteFields { doc, metadata, opaque })))
+        Notes { fields: (!empty).then(|| Box::new(NoteFields { doc, metadata, opaque })), unusual: 0 }
+    }
+
+    /// Whether the file spelled out a default that is usually left out, such as an empty node name, or the reverse.
+    pub(crate) fn is_unusual(&self, field: u32) -> bool {
+        self.unusual & 1 << field != 0
+    }
+
+    /// Sets what [`Notes::is_unusual`] answers, as one bit per field number.
+    pub(crate) fn with_unusual(self, unusual: u32) -> Notes {
+        Notes { unusual, ..self }
     }
 
     /// Whether there is nothing to carry.
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.fields.is_none()
     }
 
     /// The doc string.
     pub fn doc(&self) -> Option<&str> {
-        self.0.as_ref()?.doc.as_deref()
+        self.fields.as_ref()?.doc.as_deref()
     }
 
     /// The `metadata_props`, in file order.
     pub fn metadata(&self) -> &[(String, String)] {
-        self.0.as_ref().map_or(&[], |fields| &fields.metadata)
+        self.fields.as_ref().map_or(&[], |fields| &fields.metadata)
     }
 
     /// Encoded protobuf fields that are written back verbatim.
     pub fn opaque(&self) -> &[u8] {
-        self.0.as_ref().map_or(&[], |fields| &fields.opaque)
+        self.fields.as_ref().map_or(&[], |fields| &fields.opaque)
     }
 }
 
@@ -140,8 +161,10 @@ impl From<DimSize> for DeclaredDim {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Encoding {
-    /// In `raw_data`.
+    /// Not from a file: in `raw_data`, or in the data file if it is large and the model has one.
     #[default]
+    Any,
+    /// In `raw_data`.
     Raw,
     /// In the repeated field for its type, such as `float_data`.
     Typed,
@@ -164,7 +187,7 @@ pub struct StoredTensor {
 
 impl From<Tensor> for StoredTensor {
     fn from(tensor: Tensor) -> StoredTensor {
-        StoredTensor { tensor, name: None, encoding: Encoding::Raw, notes: Notes::default() }
+        StoredTensor { tensor, name: None, encoding: Encoding::Any, notes: Notes::default() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod dtype;
 mod element;
+pub(crate) mod words;
 
 use std::borrow::Cow;
 use std::fmt;

@@ -1,0 +1,80 @@
+//! Telling what a file is from its first bytes, including what people pass by mistake.
+
+use crate::error::{Result, ensure, invalid};
+
+const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// The two ways to store a model.
+#[derive(Debug, PartialEq)]
+pub(super) enum Format {
+    Binary,
+    Text,
+}
+
+/// The offset of a signature, the signature, and what a file that has it is.
+const FOREIGN: &[(usize, &[u8], &str)] = &[
+    (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or an .npz file; unpack it, or export it to ONNX"),
+    (0, b"\x80\x02", PICKLE),
+    (0, b"\x80\x03", PICKLE),
+    (0, b"\x80\x04", PICKLE),
+    (0, b"\x80\x05", PICKLE),
+    (4, b"ORTM", "a model in ONNX Runtime's .ort format; use the .onnx file that it was made from"),
+    (4, b"TFL3", "a TensorFlow Lite model; convert it to ONNX"),
+    (4, b"\0\0\0\0{\"", "a safetensors file, which holds weights but no graph; export the model to ONNX"),
+    (0, b"GGUF", "a GGUF model; export the original to ONNX"),
+    (0, b"\x89HDF", "an HDF5 file, such as a Keras model; convert it to ONNX"),
+    (0, b"\x93NUMPY", "a NumPy array"),
+    (0, b"\x1f\x8b", "compressed with gzip; unpack it"),
+    (0, b"\xfd7zXZ\0", "compressed with xz; unpack it"),
+    (0, b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it"),
+    (0, b"\xff\xfe", UTF16),
+    (0, b"\xfe\xff", UTF16),
+    (257, b"ustar\0", TAR),
+    (257, b"ustar  \0", TAR),
+];
+const PICKLE: &str = "a Python pickle, such as a PyTorch checkpoint; export it to ONNX";
+const UTF16: &str = "text in UTF-16; save it as UTF-8";
+const TAR: &str = "a tar archive; unpack it";
+
+/// The first bytes, without a byte-order mark or leading white space.
+fn opening(content: &[u8]) -> &[u8] {
+    let head = &content[..content.len().min(1024)];
+    head.strip_prefix(UTF8_MARK).unwrap_or(head).trim_ascii_start()
+}
+
+fn opens_with(content: &[u8], prefix: &str) -> bool {
+    opening(content).get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+}
+
+/// Refuses what a download leaves in place of any kind of file.
+pub(crate) fn refuse_failed_download(content: &[u8]) -> Result<()> {
+    let is_pointer = opens_with(content, "version https://git-lfs");
+    ensure!(!is_pointer, "this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`");
+    let is_page = ["<!doctype", "<html", "<head>", "<!-- "].iter().any(|tag| opens_with(content, tag));
+    ensure!(!is_page, "this is a web page (HTML), not the file itself; download the raw file");
+    Ok(())
+}
+
+/// The format of a model file, or an error that says what the file is instead.
+pub(super) fn identify(content: &[u8]) -> Result<Format> {
+    ensure!(!content.is_empty(), "the file is empty");
+    // The key of `ir_version`, then a plausible version: the bytes after that may spell anything.
+    if let [0x08, 1..=0x7f, 1..=0xff, ..] = content {
+        return Ok(Format::Binary);
+    }
+    refuse_failed_download(content)?;
+    let foreign = |what: &str| Err(invalid!("this is not an ONNX model: it is {what}"));
+    let has = |offset: usize, signature: &[u8]| content.get(offset..).is_some_and(|rest| rest.starts_with(signature));
+    if let Some((_, _, what)) = FOREIGN.iter().find(|(offset, signature, _)| has(*offset, signature)) {
+        return foreign(what);
+    }
+    match opening(content) {
+        head if head.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) => Ok(Format::Binary),
+        [b'{' | b'[', ..] => foreign("JSON, such as a configuration file or a server's error message"),
+        _ if opens_with(content, "<?xml") => foreign("XML, such as an OpenVINO model or a server's error message"),
+        _ if opens_with(content, "ir_version:") => {
+            foreign("protobuf's text format; save it as binary with `onnx.save`")
+        }
+        _ => Ok(Format::Text),
+    }
+}

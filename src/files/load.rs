@@ -1,0 +1,50 @@
+//! Reading a model from a path.
+
+use std::path::Path;
+
+use super::folder::Folder;
+use super::format::{self, Format};
+use super::mapped;
+use crate::error::{Context, Result};
+use crate::ir::Model;
+use crate::onnx;
+
+/// A model, and what reading it had to say.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// The model.
+    pub model: Model,
+    /// What the file holds that will not be written back, one line each.
+    pub warnings: Vec<String>,
+}
+
+/// Reads a binary or a text model, whichever the file holds.
+///
+/// Weights stay in the mapped file and its data files, so nothing may change those in place while
+/// the model lives. Replacing or removing them is safe, and so is [`save`](crate::save).
+///
+/// # Errors
+/// Name the file, the node or tensor at fault, and the cause.
+pub fn load(path: impl AsRef<Path>) -> Result<Model> {
+    Ok(load_with_warnings(path)?.model)
+}
+
+/// As [`load`], but also tells what could not be kept.
+pub fn load_with_warnings(path: impl AsRef<Path>) -> Result<Loaded> {
+    let path = path.as_ref();
+    read(path).context(|| path.display())
+}
+
+fn read(path: &Path) -> Result<Loaded> {
+    let (content, mut folder) = (mapped::read(path)?, Folder::of(path));
+    let (mut model, warnings) = match format::identify(&content)? {
+        Format::Binary => onnx::decode_with(&content, &mut folder)?,
+        Format::Text => return Err(crate::error::unsupported!("text")),
+    };
+    // Reading the fields between the weights has mapped much of the weights too.
+    mapped::release(&content);
+    model.sources.model = path.canonicalize().ok();
+    model.sources.data = folder.into_paths();
+    Ok(Loaded { model, warnings })
+}

@@ -1,0 +1,140 @@
+//! Writing a model, and its data file, to a path.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::pending::{Pending, is_stream};
+use crate::error::{Context, Error, Result};
+use crate::ir::Model;
+use crate::onnx::{self, Encoded, Placement};
+
+/// What [`save`] wrote.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Saved {
+    /// The size of the model's file.
+    pub bytes: u64,
+    /// The data file beside it, if it has one.
+    pub data_file: Option<PathBuf>,
+    /// The size of the data file.
+    pub data_bytes: u64,
+    /// What the user should know about the result, one line each.
+    pub warnings: Vec<String>,
+}
+
+/// Writes a model: as text if the path ends in `.onnxtxt`, else as binary.
+///
+/// Weights go to a data file, named as the model plus `.data`, if the model was loaded with one or would
+/// pass 2 GiB. Whenever the process stops, the path holds either the earlier model or the new one, whole.
+/// It may be the path that the model was loaded from.
+///
+/// # Errors
+/// Name the file and the cause. The earlier files are then as they were.
+pub fn save(model: &Model, path: impl AsRef<Path>) -> Result<Saved> {
+    let path = path.as_ref();
+    let in_place = model.sources.model.is_some() && model.sources.model == entry(path);
+    Output { model, path, in_place }.save().context(|| path.display())
+}
+
+/// The canonical path of what writing to `path` replaces: a link itself, not what it leads to.
+fn entry(path: &Path) -> Option<PathBuf> {
+    Some(super::folder::folder_of(path).canonicalize().ok()?.join(path.file_name()?))
+}
+
+struct Output<'a> {
+    model: &'a Model,
+    path: &'a Path,
+    /// Whether the output replaces the file that the model came from.
+    in_place: bool,
+}
+
+impl Output<'_> {
+    fn save(&self) -> Result<Saved> {
+        if entry(self.path).is_some_and(|path| self.model.sources.data.contains(&path)) {
+            return Err(Error::Usage("this is the input's data file".to_owned()));
+        }
+        if self.model.sources.data.is_empty() || is_stream(self.path) {
+            let (encoded, _) = onnx::encode_with(self.model, Placement::Inline);
+            if encoded.len() <= onnx::MAX_MESSAGE || is_stream(self.path) {
+                onnx::check_size(&encoded)?;
+                return self.save_alone(encoded.pieces());
+            }
+        }
+        self.save_with_data()
+    }
+
+    fn prepare<'a>(&self, target: &Path, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Pending> {
+        let mut pending = Pending::create(target)?;
+        pending.write_pieces(pieces)?;
+        // Waiting for the disk takes longer than all else, so it is kept for when the only copy is at stake.
+        if self.in_place {
+            pending.file().sync_all()?;
+        }
+        Ok(pending)
+    }
+
+    fn save_alone<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Saved> {
+        let mut bytes = 0;
+        self.prepare(self.path, pieces.into_iter().inspect(|piece| bytes += piece.len() as u64))?.commit()?;
+        Ok(Saved { bytes, ..Saved::default() })
+    }
+
+    /// The first name for a data file that is usable: `NAME.data`, then `NAME.1.data` and so on.
+    fn data_name(&self, is_usable: impl Fn(&str, &Path) -> bool) -> String {
+        let model = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let numbered = (1u64..).map(|number| format!("{model}.{number}.data"));
+        let mut names = std::iter::once(format!("{model}.data")).chain(numbered);
+        names.find(|name| is_usable(name, &self.path.with_file_name(name))).unwrap_or_default()
+    }
+
+    /// Whether an input that stays still needs the file at `path`.
+    fn input_needs(&self, path: &Path) -> bool {
+        let sources = &self.model.sources;
+        let is_input = |path: PathBuf| sources.data.contains(&path) || sources.model.as_ref() == Some(&path);
+        let replaces_input = sources.model.is_some() && self.path.canonicalize().ok() == sources.model;
+        !replaces_input && path.canonicalize().is_ok_and(is_input)
+    }
+
+    fn save_with_data(&self) -> Result<Saved> {
+        let name = self.data_name(|_, path| !self.input_needs(path) && !path.is_dir());
+        let as_read = (!self.model.sources.data.is_empty())
+            .then(|| onnx::encode_with(self.model, Placement::AsRead(&name)))
+            .filter(|(encoded, _)| encoded.len() <= onnx::MAX_MESSAGE);
+        let moves_all = as_read.is_none();
+        let encode = |name: &str| {
+            onnx::encode_with(self.model, if moves_all { Placement::Large(name) } else { Placement::AsRead(name) })
+        };
+        let (encoded, data) = as_read.unwrap_or_else(|| encode(&name));
+        onnx::check_size(&encoded)?;
+        if data.len() == 0 {
+            return self.save_alone(encoded.pieces());
+        }
+        let (model_file, data_path) = (self.prepare(self.path, encoded.pieces())?, self.path.with_file_name(&name));
+        let mut saved = Saved { bytes: encoded.len(), data_bytes: data.len(), ..Saved::default() };
+        if !self.path.exists() || data_path.symlink_metadata().is_err() {
+            self.commit_pair(model_file, &data_path, &data)?;
+            return Ok(Saved { data_file: Some(data_path), ..saved });
+        }
+
+        // The earlier model may read the earlier data file, and two files cannot be replaced in one step.
+        // So the new pair goes in under a spare name first, and takes over the usual name from there.
+        let spare = self.data_name(|other, path| other != name && path.symlink_metadata().is_err());
+        let (spare_path, (interim, _)) = (self.path.with_file_name(&spare), encode(&spare));
+        self.commit_pair(self.prepare(self.path, interim.pieces())?, &spare_path, &data)?;
+        let linked = fs::remove_file(&data_path).and_then(|()| fs::hard_link(&spare_path, &data_path));
+        if linked.is_ok() && model_file.commit().is_ok() {
+            let _ = fs::remove_file(&spare_path);
+            return Ok(Saved { data_file: Some(data_path), ..saved });
+        }
+        let _ = fs::remove_file(&data_path);
+        saved.warnings.push(format!("the data file is `{spare}`, since it could not be linked to `{name}`"));
+        Ok(Saved { bytes: interim.len(), data_file: Some(spare_path), ..saved })
+    }
+
+    /// Puts in place a data file that the earlier model does not read, then the model that reads it.
+    fn commit_pair(&self, model_file: Pending, data_path: &Path, data: &Encoded) -> Result<()> {
+        let written = self.prepare(data_path, data.pieces()).and_then(|pending| Ok(pending.commit()?));
+        written.context(|| format!("data file `{}`", data_path.display()))?;
+        Ok(model_file.commit().inspect_err(|_| drop(fs::remove_file(data_path)))?)
+    }
+}
