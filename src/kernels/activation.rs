@@ -1,7 +1,8 @@
 //! Element-wise functions that follow a product or a convolution.
 
 use super::math;
-use super::simd::{Isa, Kernel, Vector};
+use super::rows::Rows;
+use super::simd::{Isa, Kernel, Vector, inlined};
 
 /// A function applied to each element. The parameters are those of the ONNX operator of the same name.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -56,14 +57,12 @@ pub enum Activation {
 impl Activation {
     /// Writes the function of each input to `output`. Panics if the lengths differ.
     pub fn apply(self, input: &[f32], output: &mut [f32], isa: Isa) {
-        assert_eq!(input.len(), output.len(), "an activation's input and output differ in length");
-        isa.dispatch(Activate(self, Rows::one(input.as_ptr(), output.as_mut_ptr(), output.len())));
+        isa.dispatch(Activate(self, Rows::new(input, output, input.len())));
     }
 
     /// Replaces each value with its function.
     pub fn apply_in_place(self, values: &mut [f32], isa: Isa) {
-        let start = values.as_mut_ptr();
-        isa.dispatch(Activate(self, Rows::one(start, start, values.len())));
+        isa.dispatch(Activate(self, Rows::in_place(values, values.len())));
     }
 
     /// The bounds, if the function does nothing but clamp.
@@ -75,15 +74,6 @@ impl Activation {
             _ => None,
         }
     }
-
-    /// Applies the function to a block of `rows` by `len` values.
-    ///
-    /// # Safety
-    /// The block, whose rows are `stride` apart, must be readable and writable at `start`.
-    #[inline(always)]
-    pub(super) unsafe fn apply_to_block<V: Vector>(self, start: *mut f32, [rows, len]: [usize; 2], stride: usize) {
-        activate::<V>(self, Rows { input: start, output: start, rows, len, stride });
-    }
 }
 
 /// `f32::max` and `f32::min` replace a NaN bound with the infinite one.
@@ -91,43 +81,9 @@ fn clip_bounds(min: f32, max: f32) -> (f32, f32) {
     (min.max(f32::NEG_INFINITY), max.min(f32::INFINITY))
 }
 
-/// Rows that are valid to read at `input` and to write at `output`; the two are the same or do not overlap.
-#[derive(Clone, Copy)]
-struct Rows {
-    input: *const f32,
-    output: *mut f32,
-    rows: usize,
-    len: usize,
-    stride: usize,
-}
+struct Activate<'a>(Activation, Rows<'a>);
 
-impl Rows {
-    fn one(input: *const f32, output: *mut f32, len: usize) -> Rows {
-        Rows { input, output, rows: 1, len, stride: 0 }
-    }
-
-    #[inline(always)]
-    fn map<V: Vector>(self, function: impl Fn(V) -> V) {
-        let rest = self.len % V::LANES;
-        for row in 0..self.rows {
-            let (mut at, end) = (row * self.stride, row * self.stride + self.len - rest);
-            // SAFETY: every access lies within this row.
-            unsafe {
-                while at < end {
-                    function(V::read(self.input.add(at))).write(self.output.add(at));
-                    at += V::LANES;
-                }
-                if rest > 0 {
-                    function(V::read_first(self.input.add(at), rest)).write_first(self.output.add(at), rest);
-                }
-            }
-        }
-    }
-}
-
-struct Activate(Activation, Rows);
-
-impl Kernel for Activate {
+impl Kernel for Activate<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -136,18 +92,12 @@ impl Kernel for Activate {
     }
 }
 
-fn activate<V: Vector>(activation: Activation, rows: Rows) {
+pub(super) fn activate<V: Vector>(activation: Activation, rows: Rows<'_>) {
     macro_rules! map {
         (|$x:ident| $formula:expr) => {
-            V::outlined(
-                #[inline(always)]
-                move || {
-                    rows.map(
-                        #[inline(always)]
-                        |$x: V| $formula,
-                    )
-                },
-            )
+            V::outlined(inlined!(move || for row in rows {
+                row.map(inlined!(|$x: V, _| $formula));
+            }))
         };
     }
     match activation {

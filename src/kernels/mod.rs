@@ -22,13 +22,18 @@ mod buffer;
 mod gemm;
 mod math;
 mod matrix;
+mod normalize;
 mod pool;
+mod rows;
 mod simd;
+#[cfg(test)]
+mod tests;
 mod workspace;
 
 pub use activation::Activation;
 pub use gemm::{Bias, Gemm, PackedMatrix, PanelSource, RightOperand};
 pub use matrix::Matrix;
+pub use normalize::Normalization;
 pub use pool::ThreadPool;
 pub use simd::Isa;
 pub use workspace::Workspace;

@@ -1,6 +1,8 @@
 //! What happens to a tile of finished sums on its way to memory.
 
-use crate::kernels::simd::Vector;
+use crate::kernels::activation::activate;
+use crate::kernels::rows::Rows;
+use crate::kernels::simd::{Vector, inlined};
 use crate::kernels::{Activation, Matrix};
 
 /// A bias, broadcast to the M×N result.
@@ -159,10 +161,7 @@ impl Epilogue<'_> {
         stride: usize,
     ) {
         if self.alpha != 1.0 {
-            sums.map(
-                #[inline(always)]
-                |sum| sum * V::splat(self.alpha),
-            );
+            sums.map(inlined!(|sum: V| sum * V::splat(self.alpha)));
         }
         for (addend, scale) in [(&self.bias, self.beta), (&self.residual, 1.0)] {
             if let Some(addend) = addend
@@ -176,17 +175,15 @@ impl Epilogue<'_> {
         if let Some((low, high)) = clamp
             && !matches!(self.activation, Activation::Identity)
         {
-            sums.map(
-                #[inline(always)]
-                |sum| sum.at_least(V::splat(low)).at_most(V::splat(high)),
-            );
+            sums.map(inlined!(|sum: V| sum.at_least(V::splat(low)).at_most(V::splat(high))));
         }
         // SAFETY: the caller vouches for the tile.
         unsafe {
             sums.store(target, stride);
             // The other functions need more registers than the tile leaves, so they read it back from the L1 cache.
             if clamp.is_none() {
-                self.activation.apply_to_block::<V>(target, [ROWS, (VECTORS - 1) * V::LANES + sums.last_lanes], stride);
+                let columns = (VECTORS - 1) * V::LANES + sums.last_lanes;
+                activate::<V>(self.activation, Rows::from_raw(target, [ROWS, columns], stride));
             }
         }
     }

@@ -2,14 +2,15 @@
 //!
 //! From the outside in: this file checks the operands and divides `Y` among threads; `blocked` cuts a thread's
 //! part into blocks that fit the caches; `pack` lays `B` out in narrow panels; `tile` multiplies a few rows of `A`
-//! by one panel in registers, and `epilogue` finishes those sums before they are stored.
+//! by one panel in registers, and `epilogue` finishes those sums before they are stored. `dots` takes
+//! the skinny products whose operands are both contiguous along the depth.
 
 mod blocked;
+mod dots;
 mod epilogue;
+mod layout;
 mod pack;
 mod tile;
-
-use std::ops::Range;
 
 use super::matrix::assert_fits;
 use super::workspace::Disjoint;
@@ -17,8 +18,8 @@ use super::{Activation, Matrix, Workspace};
 use blocked::Part;
 pub use epilogue::Bias;
 use epilogue::Epilogue;
+use layout::{Panels, TileShape, share};
 pub use pack::{PackedMatrix, PanelSource};
-use tile::TileShape;
 
 /// The multiply-adds below which handing work to another thread costs more than it saves.
 const MIN_WORK_PER_TASK: usize = 1 << 17;
@@ -127,43 +128,36 @@ impl<'a> Gemm<'a> {
         assert_fits(self.shape, [row_stride, 1], y.len());
         let isa = if let RightOperand::Packed(packed) = self.b { packed.isa() } else { workspace.isa() };
         let tile = TileShape::of(isa);
-        let [row_parts, column_parts] = self.grid(tile, workspace.threads());
+        let panels = Panels::new(columns, tile);
+        let [row_parts, column_parts] = self.grid(tile, panels, workspace.threads());
         let y = Disjoint::new(y);
         workspace.for_each(row_parts * column_parts, |task, workspace| {
-            let rows = share(rows, tile.rows, task % row_parts, row_parts);
-            let columns = share(columns, tile.columns, task / row_parts, column_parts);
+            let tiles = share(rows.div_ceil(tile.rows), task % row_parts, row_parts);
+            let rows = tiles.start * tile.rows..rows.min(tiles.end * tile.rows);
+            let panels = share(panels.count(), task / row_parts, column_parts);
             // SAFETY: `y` holds the whole result, and the tasks' parts do not overlap.
-            isa.dispatch(unsafe { Part::new(self, rows, columns, y.at(0), row_stride, workspace) });
+            let part = unsafe { Part::new(self, rows, panels, y.at(0), row_stride) };
+            isa.dispatch((part, workspace));
         });
     }
 
-    /// Into how many parts to cut the rows and the columns.
-    fn grid(&self, tile: TileShape, threads: usize) -> [usize; 2] {
+    /// Into how many parts to cut the rows and the panels.
+    fn grid(&self, tile: TileShape, panels: Panels, threads: usize) -> [usize; 2] {
         let [rows, columns] = self.shape;
-        if threads == 1 {
-            return [1, 1];
-        }
         // With few rows the time goes to reading `B`, so count at least a few.
         let work = (rows.max(4) * columns).saturating_mul(self.a.columns);
         let tasks = (work / MIN_WORK_PER_TASK).clamp(1, threads);
-        let (row_tiles, panels) = (rows.div_ceil(tile.rows), columns.div_ceil(tile.columns));
+        if tasks == 1 {
+            return [1, 1];
+        }
+        let row_tiles = rows.div_ceil(tile.rows);
         // The time of the largest part: its arithmetic, and fetching its rows of `A` and columns of `B`.
         let cost = |&[row_parts, column_parts]: &[usize; 2]| {
-            let height = share(rows, tile.rows, 0, row_parts).len();
-            let width = share(columns, tile.columns, 0, column_parts).len();
+            let height = rows.min(row_tiles.div_ceil(row_parts) * tile.rows);
+            let width = panels.columns(share(panels.count(), 0, column_parts)).len();
             height * width + 8 * height + 16 * width
         };
-        let grids = (1..=tasks.min(row_tiles)).map(|row_parts| [row_parts, (tasks / row_parts).min(panels)]);
+        let grids = (1..=tasks.min(row_tiles)).map(|row_parts| [row_parts, (tasks / row_parts).min(panels.count())]);
         grids.min_by_key(cost).unwrap_or([1, 1])
     }
-}
-
-/// One of `parts` nearly equal pieces of `0..len`, cut at multiples of `unit`. No piece is larger than the first.
-fn share(len: usize, unit: usize, part: usize, parts: usize) -> Range<usize> {
-    if parts == 1 {
-        return 0..len;
-    }
-    let units = len.div_ceil(unit);
-    let start = |part: usize| ((units / parts * part + part.min(units % parts)) * unit).min(len);
-    start(part)..start(part + 1)
 }

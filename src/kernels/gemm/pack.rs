@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::tile::TileShape;
+use super::layout::{Panels, TileShape};
 use crate::kernels::Matrix;
 use crate::kernels::buffer::Buffer;
 use crate::kernels::simd::{Isa, Kernel, MAX_LANES, Vector, transpose};
@@ -22,7 +22,7 @@ pub trait PanelSource: Sync {
 #[derive(Debug)]
 pub struct PackedMatrix {
     /// The panels, each with all K rows. The last one's width is rounded up to whole vectors.
-    panels: Buffer,
+    values: Buffer,
     shape: [usize; 2],
     isa: Isa,
 }
@@ -32,14 +32,13 @@ impl PackedMatrix {
     pub fn new(matrix: Matrix<'_>, isa: Isa) -> PackedMatrix {
         let [depth, columns] = matrix.shape();
         let tile = TileShape::of(isa);
-        let mut panels = Buffer::zeroed(depth.saturating_mul(columns.next_multiple_of(tile.lanes)));
-        if !panels.is_empty() {
-            for (index, panel) in panels.chunks_mut(depth * tile.columns).enumerate() {
-                let start = index * tile.columns;
-                isa.dispatch(Pack { block: matrix.block(0..depth, start..columns.min(start + tile.columns)), panel });
-            }
+        let mut values = Buffer::zeroed(depth.saturating_mul(columns.next_multiple_of(tile.lanes)));
+        let panels = Panels::new(columns, tile);
+        for index in 0..if depth > 0 { panels.count() } else { 0 } {
+            let columns = panels.columns(index..index + 1);
+            isa.dispatch(Pack { panel: &mut values[columns.start * depth..], block: matrix.block(0..depth, columns) });
         }
-        PackedMatrix { panels, shape: [depth, columns], isa }
+        PackedMatrix { values, shape: [depth, columns], isa }
     }
 
     /// K and N.
@@ -55,7 +54,7 @@ impl PackedMatrix {
     /// The panel that starts at `column` and is `width` wide, from `row` on.
     #[inline]
     pub(super) fn panel(&self, row: usize, column: usize, width: usize) -> &[f32] {
-        &self.panels[column * self.shape[0] + row * width..]
+        &self.values[column * self.shape[0] + row * width..]
     }
 }
 
@@ -75,6 +74,9 @@ impl Kernel for Pack<'_> {
 
 /// Copies a block to `panel` row by row, padding each row with zeros to whole vectors.
 pub(super) fn pack<V: Vector>(block: Matrix<'_>, panel: &mut [f32]) {
+    if block.rows == 0 || block.columns == 0 {
+        return;
+    }
     let width = block.columns.next_multiple_of(V::LANES);
     let panel = &mut panel[..block.rows * width];
     V::outlined(
@@ -91,8 +93,12 @@ pub(super) fn pack<V: Vector>(block: Matrix<'_>, panel: &mut [f32]) {
 fn copy_rows<V: Vector>(block: Matrix<'_>, panel: &mut [f32], width: usize) {
     for (row, target) in panel.chunks_exact_mut(width).enumerate() {
         let source = &block.data[row * block.row_stride..][..block.columns];
-        for (source, target) in source.chunks(V::LANES).zip(target.chunks_exact_mut(V::LANES)) {
+        let whole = block.columns / V::LANES * V::LANES;
+        for (source, target) in source.chunks_exact(V::LANES).zip(target.chunks_exact_mut(V::LANES)) {
             V::load(source).store(target);
+        }
+        if whole < width {
+            V::load(&source[whole..]).store(&mut target[whole..]);
         }
     }
 }

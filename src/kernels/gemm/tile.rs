@@ -1,36 +1,19 @@
 //! The micro-kernel: a few rows of `A` times one panel of `B`, summed in registers.
 //!
 //! Each step loads one row of the panel as vectors, and multiplies it by one broadcast element from each row of
-//! `A`. An 8×3 tile thus does 24 multiply-adds for 11 loads.
+//! `A`. An 8×3 tile thus does 24 multiply-adds for 11 loads. `A` is read where it lies.
 
-use super::epilogue::{Epilogue, Sums};
-use crate::kernels::simd::{Cache, Isa, Kernel, Vector, prefetch};
+use super::epilogue::{Epilogue, Sums, unrolled};
+use crate::kernels::simd::{Vector, prefetch};
 
 /// The floats in a cache line.
 pub(super) const LINE: usize = 16;
 
-/// The size of a full tile, in elements.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct TileShape {
-    pub rows: usize,
-    pub columns: usize,
-    pub lanes: usize,
-}
+/// The panels that a single row takes at once. With one, each multiply-add would wait for the one before it.
+pub(super) const ROW_PANELS: usize = 4;
 
-impl TileShape {
-    pub fn of(isa: Isa) -> TileShape {
-        struct Ask;
-        impl Kernel for Ask {
-            type Output = TileShape;
-
-            #[inline(always)]
-            fn run<V: Vector>(self) -> TileShape {
-                TileShape { rows: V::TILE_ROWS, columns: V::TILE_VECTORS * V::LANES, lanes: V::LANES }
-            }
-        }
-        isa.dispatch(Ask)
-    }
-}
+/// The steps in one turn of the loop.
+const UNROLL: usize = 4;
 
 /// The operands of one tile of the result.
 pub(super) struct Tile<'a> {
@@ -40,19 +23,53 @@ pub(super) struct Tile<'a> {
     pub corner: [usize; 2],
     /// The number of products in each sum.
     pub depth: usize,
-    pub a: *const f32,
-    pub a_strides: [usize; 2],
-    /// Each of the panel's rows is read in whole vectors.
-    pub b: *const f32,
-    pub b_stride: usize,
+    /// Its rows are contiguous.
+    pub a: Strided,
+    /// Its rows are read in whole vectors.
+    pub b: Strided,
     pub y: *mut f32,
     pub y_stride: usize,
     /// Whether `y` holds the sums of earlier blocks of the depth.
     pub resume: bool,
-    /// Present on the last block of the depth.
-    pub epilogue: Option<&'a Epilogue<'a>>,
-    /// Memory that later tiles need, to fetch meanwhile: its start, and the floats to advance per step.
-    pub upcoming: (*const f32, usize),
+    /// [`Epilogue::NONE`] before the last block of the depth.
+    pub epilogue: &'a Epilogue<'a>,
+    /// Memory that later tiles need. Each step fetches one line of it.
+    pub upcoming: Strided,
+}
+
+/// A start, and the distance from one row to the next.
+#[derive(Clone, Copy)]
+pub(super) struct Strided {
+    pub start: *const f32,
+    pub stride: usize,
+}
+
+impl Strided {
+    /// The same from `offset` floats on.
+    #[inline(always)]
+    pub fn skip(self, offset: usize) -> Strided {
+        Strided { start: self.start.wrapping_add(offset), stride: self.stride }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        *self = self.skip(self.stride);
+    }
+}
+
+/// Calls the kernel of one size. The constant condition keeps sizes that `V` never needs from being compiled.
+macro_rules! kernel {
+    ($tile:ident, $rows:literal, $vectors:literal, $panels:expr, $panel_stride:expr) => {
+        if const { $rows <= V::TILE_ROWS && $vectors <= V::TILE_VECTORS } {
+            V::outlined(
+                #[inline(always)]
+                // SAFETY: the caller vouches for the tile, and these are its sizes.
+                move || unsafe { $tile.multiply::<V, $rows, $vectors, $panels>($panel_stride) },
+            )
+        } else {
+            unreachable!("a tile is larger than the registers")
+        }
+    };
 }
 
 impl Tile<'_> {
@@ -63,58 +80,108 @@ impl Tile<'_> {
     #[inline(always)]
     pub unsafe fn run<V: Vector>(&self) {
         macro_rules! by_size {
-            ($($rows:literal)+, $vectors:tt) => {
-                match self.shape[0] {
-                    $($rows => by_size!(@row $rows $vectors),)+
-                    _ => unreachable!("a tile has too many rows"),
-                }
-            };
-            (@row $rows:literal [$($vectors:literal)+]) => {
-                match self.shape[1].div_ceil(V::LANES) {
-                    // The constant condition keeps the sizes that `V` never needs from being compiled.
-                    $($vectors => if const { $rows <= V::TILE_ROWS && $vectors <= V::TILE_VECTORS } {
-                        // SAFETY: the caller vouches for the tile, and these are its sizes.
-                        V::outlined(#[inline(always)] || unsafe { self.multiply::<V, $rows, $vectors>() })
-                    } else {
-                        unreachable!("a tile is larger than the registers")
-                    },)+
-                    _ => unreachable!("a tile has too many columns"),
+            ($($rows:literal)+) => {
+                match (self.shape[0], self.shape[1].div_ceil(V::LANES)) {
+                    $(($rows, 1) => kernel!(self, $rows, 1, 1, 0),
+                    ($rows, 2) => kernel!(self, $rows, 2, 1, 0),
+                    ($rows, 3) => kernel!(self, $rows, 3, 1, 0),
+                    ($rows, 4) => kernel!(self, $rows, 4, 1, 0),)+
+                    _ => unreachable!("a tile is larger than the registers"),
                 }
             };
         }
-        by_size!(1 2 3 4 5 6 7 8, [1 2 3 4]);
+        by_size!(1 2 3 4 5 6 7 8);
+    }
+
+    /// Computes [`ROW_PANELS`] full-width tiles of one row, starting with this one.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), for each of the tiles, whose panels are `panel_stride` apart.
+    #[inline(always)]
+    pub unsafe fn run_row<V: Vector>(&self, panel_stride: usize) {
+        match V::TILE_VECTORS {
+            2 => kernel!(self, 1, 2, ROW_PANELS, panel_stride),
+            3 => kernel!(self, 1, 3, ROW_PANELS, panel_stride),
+            4 => kernel!(self, 1, 4, ROW_PANELS, panel_stride),
+            _ => unreachable!("a tile is two to four vectors wide"),
+        }
     }
 
     #[inline(always)]
-    unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(&self) {
-        let mut values = [[V::splat(0.0); VECTORS]; ROWS];
-        let (mut a, mut b, mut upcoming) = (self.a, self.b, self.upcoming.0);
-        let [row_stride, step_stride] = self.a_strides;
-        for _ in 0..self.depth {
-            let mut panel_row = [V::splat(0.0); VECTORS];
-            for (vector, value) in panel_row.iter_mut().enumerate() {
-                // SAFETY: the panel has `depth` rows of whole vectors.
-                *value = unsafe { V::read(b.add(vector * V::LANES)) };
+    unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize, const PANELS: usize>(
+        &self,
+        panel_stride: usize,
+    ) {
+        for row in 0..ROWS {
+            for column in (0..PANELS * VECTORS * V::LANES).step_by(LINE) {
+                prefetch(self.y.wrapping_add(row * self.y_stride + column));
             }
-            for (row, sums) in values.iter_mut().enumerate() {
-                // SAFETY: `a` has `ROWS` rows of `depth` elements.
-                let factor = V::splat(unsafe { *a.add(row * row_stride) });
-                for vector in 0..VECTORS {
-                    sums[vector] = factor.mul_add(panel_row[vector], sums[vector]);
+        }
+        let mut walk = Walk {
+            sums: [[[V::splat(0.0); VECTORS]; ROWS]; PANELS],
+            a: self.a.start,
+            // Hidden from the compiler, which would otherwise go from row to row with an addition for each.
+            row_offsets: std::hint::black_box(std::array::from_fn(|row| row * self.a.stride)),
+            b: self.b,
+            panel_stride,
+            upcoming: self.upcoming,
+        };
+        // SAFETY: the operands have `depth` steps, and the caller vouches for `y` and for the corner.
+        unsafe {
+            for _ in 0..self.depth / UNROLL {
+                for _ in 0..UNROLL {
+                    walk.step();
                 }
             }
-            prefetch(upcoming, Cache::L2);
-            upcoming = upcoming.wrapping_add(self.upcoming.1);
-            a = a.wrapping_add(step_stride);
-            b = b.wrapping_add(self.b_stride);
-        }
-        let mut sums = Sums { values, last_lanes: self.shape[1] - (VECTORS - 1) * V::LANES };
-        // SAFETY: the caller of `run` vouches for `y` and for the corner.
-        unsafe {
-            if self.resume {
-                sums.add_rows(self.y, self.y_stride, V::splat(1.0));
+            for _ in 0..self.depth % UNROLL {
+                walk.step();
             }
-            self.epilogue.unwrap_or(&Epilogue::NONE).finish(sums, self.corner, self.y, self.y_stride);
+            for (panel, values) in walk.sums.into_iter().enumerate() {
+                let mut sums = Sums { values, last_lanes: self.shape[1] - (VECTORS - 1) * V::LANES };
+                let column = panel * VECTORS * V::LANES;
+                let y = self.y.add(column);
+                if self.resume {
+                    sums.add_rows(y, self.y_stride, V::splat(1.0));
+                }
+                self.epilogue.finish(sums, [self.corner[0], self.corner[1] + column], y, self.y_stride);
+            }
         }
+    }
+}
+
+/// What the inner loop keeps in registers.
+struct Walk<V, const ROWS: usize, const VECTORS: usize, const PANELS: usize> {
+    sums: [[[V; VECTORS]; ROWS]; PANELS],
+    a: *const f32,
+    row_offsets: [usize; ROWS],
+    b: Strided,
+    panel_stride: usize,
+    upcoming: Strided,
+}
+
+impl<V: Vector, const ROWS: usize, const VECTORS: usize, const PANELS: usize> Walk<V, ROWS, VECTORS, PANELS> {
+    /// Adds one column of `A` times one row of `B`, and moves on.
+    ///
+    /// # Safety
+    /// The operands must have a step left.
+    #[inline(always)]
+    unsafe fn step(&mut self) {
+        unrolled!(panel in PANELS => {
+            let mut panel_row = [V::splat(0.0); VECTORS];
+            unrolled!(vector in VECTORS => {
+                // SAFETY: each panel's row consists of whole vectors.
+                panel_row[vector] = unsafe { V::read(self.b.start.add(panel * self.panel_stride + vector * V::LANES)) };
+            });
+            unrolled!(row in ROWS => {
+                // SAFETY: `A` has `ROWS` rows.
+                let factor = V::splat(unsafe { *if row == 0 { self.a } else { self.a.add(self.row_offsets[row]) } });
+                let sums = &mut self.sums[panel][row];
+                unrolled!(vector in VECTORS => sums[vector] = factor.mul_add(panel_row[vector], sums[vector]));
+            });
+        });
+        prefetch(self.upcoming.start);
+        self.upcoming.advance();
+        self.b.advance();
+        self.a = self.a.wrapping_add(1);
     }
 }

@@ -26,10 +26,9 @@ impl Vector for Avx2 {
     const TILE_ROWS: usize = 6;
     const TILE_VECTORS: usize = 2;
 
-    #[inline(always)]
+    #[inline(never)]
     fn outlined<R>(body: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx2,fma")]
-        #[inline(never)]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {
             body()
         }

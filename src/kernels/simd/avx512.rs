@@ -25,10 +25,9 @@ impl Vector for Avx512 {
     const TILE_ROWS: usize = 8;
     const TILE_VECTORS: usize = 3;
 
-    #[inline(always)]
+    #[inline(never)]
     fn outlined<R>(body: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx512f,avx512dq,avx512vl")]
-        #[inline(never)]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {
             body()
         }

@@ -139,6 +139,12 @@ pub(super) trait Vector:
     }
 }
 
+/// Marks a closure `#[inline(always)]`, so that it is compiled with its caller's instruction set.
+macro_rules! inlined {
+    ($($closure:tt)+) => { std::convert::identity(#[inline(always)] $($closure)+) };
+}
+pub(super) use inlined;
+
 /// Transposes the square held in the first `V::LANES` vectors.
 #[inline(always)]
 pub(super) fn transpose<V: Vector>(mut rows: [V; MAX_LANES]) -> [V; MAX_LANES] {
@@ -152,27 +158,32 @@ pub(super) fn transpose<V: Vector>(mut rows: [V; MAX_LANES]) -> [V; MAX_LANES] {
     rows
 }
 
-/// The cache that a prefetch fills.
-#[derive(Clone, Copy)]
-pub(super) enum Cache {
-    L1,
-    L2,
+/// Combines all lanes, and puts the result in each.
+#[inline(always)]
+pub(super) fn across_lanes<V: Vector>(mut vector: V, combine: impl Fn(V, V) -> V) -> V {
+    for _ in 0..V::LANES.ilog2() {
+        let (first_half, second_half) = vector.interleave(vector);
+        vector = combine(first_half, second_half);
+    }
+    vector
 }
 
-/// Hints that the line at `address` is needed soon. Any address will do.
+/// The sum of all lanes.
 #[inline(always)]
-pub(super) fn prefetch(address: *const f32, cache: Cache) {
+pub(super) fn lane_sum<V: Vector>(vector: V) -> f32 {
+    across_lanes(vector, V::add).to_array()[0]
+}
+
+/// Asks for the line at `address` in the L2 cache. Any address will do.
+#[inline(always)]
+pub(super) fn prefetch(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
-        match cache {
-            Cache::L1 => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
-            Cache::L2 => _mm_prefetch::<_MM_HINT_T1>(address.cast()),
-        }
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (address, cache);
+    let _ = address;
 }
 
 /// Implements the four arithmetic operators of a vector type by intrinsics.

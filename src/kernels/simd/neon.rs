@@ -16,10 +16,9 @@ impl Vector for Neon {
     const TILE_ROWS: usize = 6;
     const TILE_VECTORS: usize = 4;
 
-    #[inline(always)]
+    #[inline(never)]
     fn outlined<R>(body: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "neon")]
-        #[inline(never)]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
