@@ -3,12 +3,14 @@
 pub mod dim;
 mod error;
 pub mod exec;
-pub mod infer;
 mod files;
+pub mod infer;
 pub mod ir;
-pub mod onnx;
 pub mod kernels;
+pub mod onnx;
 pub mod ops;
+pub mod passes;
+pub mod rewrite;
 pub mod tensor;
 
 pub use error::{Context, Error, Result};

@@ -22,10 +22,10 @@ mod verify;
 pub use arena::{GraphId, NodeId, ValueId};
 pub use attribute::{AttrValue, Attribute, Attributes};
 pub use entities::{Def, Function, Graph, Node, Operator, Port, Use, Value, ValueList};
+pub(crate) use external::{DataFiles, NoDataFiles};
 pub(crate) use fragment::Step;
 pub use fragment::{Fragment, Spliced};
 pub use model::{Header, Model, Opsets};
-pub(crate) use external::{DataFiles, NoDataFiles};
 pub(crate) use resolve::{Resolver, check_nesting, check_rank, stored_shape};
 pub use types::{
     DeclaredDim, DimSize, Encoding, Initializer, Notes, SparseTensor, StoredTensor, TensorType, Type, TypeKind,

@@ -22,7 +22,6 @@ pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 const FAMILIES: &[&[Op]] = &[
     // Operators that move data.
     control::OPS,
-
     // Operators that compute.
     compute::elementwise::activation::OPS,
     compute::elementwise::arithmetic::OPS,
@@ -31,6 +30,5 @@ const FAMILIES: &[&[Op]] = &[
     compute::elementwise::random::OPS,
     compute::elementwise::unary::OPS,
     compute::linear::product::OPS,
-
     // ONNX Runtime's own operators.
 ];

@@ -1,0 +1,95 @@
+//! Every pass, with its level and its place in the pipeline.
+
+use super::Level::{self, Basic, Extended};
+use super::{cleanup, control, fused, linear};
+use crate::error::{Error, Result};
+use crate::rewrite::Pass;
+
+/// Passes that run together until none fires. Within a stage, the earlier pass is asked first.
+pub(super) struct Stage {
+    pub passes: &'static [(Level, &'static Pass)],
+    /// Whether the passes go on running beside those of later stages.
+    pub stays_on: bool,
+}
+
+/// The stages in order. Each waits for the one before, whose patterns it could otherwise break up.
+pub(super) const STAGES: &[Stage] = &[SIMPLIFY, RECOGNIZE, ABSORB, FUSE, PACK, LAYOUT];
+
+/// Removes what exporters leave behind, so that later patterns need not look past it.
+const SIMPLIFY: Stage = Stage {
+    stays_on: true,
+    passes: &[
+        (Basic, &cleanup::dead_code::PASS),
+        (Basic, &control::inline_functions::PASS),
+        (Basic, &control::constant_if::PASS),
+        (Basic, &cleanup::identity::PASS),
+        (Basic, &cleanup::constant_folding::PASS),
+        (Basic, &cleanup::duplicate_constants::PASS),
+        (Basic, &cleanup::common_subexpressions::PASS),
+        (Basic, &control::trivial_loop::PASS),
+        (Basic, &control::loop_invariants::PASS),
+    ],
+};
+
+/// Puts a name on spelled-out activations and normalizations, while their arithmetic is intact.
+const RECOGNIZE: Stage = Stage {
+    stays_on: true,
+    passes: &[
+        // Into standard operators, where the opset has them.
+
+        // Into ONNX Runtime's, where it has not.
+    ],
+};
+
+/// Moves transposes, scales and biases into the operators and weights next to them.
+const ABSORB: Stage = Stage {
+    stays_on: true,
+    passes: &[
+        // Matrix products and convolutions.
+        (Basic, &linear::matmul_add::PASS),
+    ],
+};
+
+/// Fuses into ONNX Runtime's operators.
+const FUSE: Stage = Stage {
+    stays_on: true,
+    passes: &[
+        // Transformer blocks, the longest patterns first.
+
+        // Matrix products and convolutions.
+        (Extended, &fused::gemm_activation::PASS),
+    ],
+};
+
+/// Joins and shares weights, which would keep the stages above from changing them one by one.
+const PACK: Stage = Stage { stays_on: false, passes: &[] };
+
+/// Changes the memory layout.
+const LAYOUT: Stage = Stage { stays_on: false, passes: &[] };
+
+fn entries() -> impl Iterator<Item = (Level, &'static Pass)> {
+    STAGES.iter().flat_map(|stage| stage.passes).copied()
+}
+
+/// The built-in passes, in the order in which they first run.
+pub fn all() -> impl Iterator<Item = &'static Pass> {
+    entries().map(|(_, pass)| pass)
+}
+
+/// The lowest level that runs a pass. For a pass from elsewhere, the lowest whose promise it keeps.
+pub fn level_of(pass: &Pass) -> Level {
+    let listed = entries().find(|(_, listed)| listed.name == pass.name);
+    listed.map_or(if pass.portable { Basic } else { Extended }, |(level, _)| level)
+}
+
+/// The built-in pass of this name.
+///
+/// # Errors
+/// Suggests the nearest name.
+pub fn find(name: &str) -> Result<&'static Pass> {
+    all().find(|pass| pass.name == name).ok_or_else(|| {
+        let likeness = |pass: &&Pass| strsim::jaro_winkler(pass.name, &name.to_lowercase());
+        let nearest = all().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).map_or("", |pass| pass.name);
+        Error::Usage(format!("there is no pass `{name}`; did you mean `{nearest}`? `graphwright passes` lists them"))
+    })
+}

@@ -1,0 +1,103 @@
+//! ```text
+//! c = Add(a, b), with a and b constant   =>   a constant c
+//! ```
+//!
+//! Any node that the evaluator can run is folded, and so is a value that inference alone has settled, such as
+//! the Shape of a static tensor. A step that is too large to store, a big ConstantOfShape for one, is still
+//! folded through when what follows it is small.
+//!
+//! It leaves alone random operators, initializers that a caller may override, and weights that are stored in
+//! a narrow type on purpose. The driver holds it to the growth budget, and never stores a shared weight twice.
+//! Integer results are exact; a float result may differ from a runtime's in the last bits.
+
+use crate::exec::{self, Budget};
+use crate::ops::Fact;
+use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Roots, Rule, Value, WEIGHT_BYTES, decline, matching, require};
+use crate::tensor::Tensor;
+
+pub const PASS: Pass =
+    Pass::rounding("constant-folding", "Computes what depends on constants only", &[Rule::new(Roots::Any, fold)]);
+
+/// How many unfolded steps may lie between a node and its constants.
+const MAX_DEPTH: usize = 3;
+
+/// The largest result that is computed only to be folded through, and the most that a constant loop may hold.
+const MAX_PASSING_BYTES: usize = 64 << 20;
+
+const MAX_LOOP_ITERATIONS: usize = 10_000;
+
+fn fold(node: Node) -> Answer {
+    // The copy that gives a constant an output's name would be folded for ever.
+    matching!(!node.is("Identity") && node.outputs().any(Value::is_used));
+    let inferred = node.outputs().filter(|output| output.is_used()).all(Value::is_constant);
+    let results = if inferred {
+        let slots = 0..node.model()[node.id].outputs().len();
+        slots.map(|slot| node.output_at(slot)?.fact().constant().cloned()).collect()
+    } else {
+        matching!(reads_only_stored(node, MAX_DEPTH));
+        check_foldable(node)?;
+        node.afford(result_bytes(node))?;
+        evaluate(node)?.into_iter().map(Some).collect::<Vec<_>>()
+    };
+    let mut patch = node.patch();
+    for (slot, tensor) in results.into_iter().enumerate() {
+        if let (Some(output), Some(tensor)) = (node.output_at(slot).filter(|output| output.is_used()), tensor) {
+            let constant = patch.constant(tensor);
+            patch.replace(output, constant);
+        }
+    }
+    Ok(patch)
+}
+
+fn reads_only_stored(node: Node, depth: usize) -> bool {
+    let is_settled = |value: Value| {
+        let step = value.producer().filter(|step| depth > 0 && step.entry().is_some() && !dequantizes(*step));
+        value.is_stored() || step.is_some_and(|step| reads_only_stored(step, depth - 1))
+    };
+    node.inputs().all(is_settled) && node.model().captures(node.id).into_iter().all(|id| node.value(id).is_stored())
+}
+
+/// DequantizeLinear, or a Cast that widens a weight.
+fn dequantizes(node: Node) -> bool {
+    let bytes = |value: Option<Value>| value.and_then(|value| byte_len(value.fact())).unwrap_or(0) as u64;
+    let (stored, widened) = (bytes(node.optional(0)), bytes(node.output_at(0)));
+    node.op().op_type == "DequantizeLinear" || (node.is("Cast") && stored >= WEIGHT_BYTES && widened > stored)
+}
+
+fn check_foldable(node: Node) -> Match<()> {
+    require!(node.entry().is_some(), "{} is not an operator that the evaluator knows", node.op());
+    require!(node.is_pure(), "{node} may give another result in each run");
+    require!(!dequantizes(node), "{node} widens weights that are stored narrow on purpose");
+    Ok(())
+}
+
+fn byte_len(fact: &Fact) -> Option<usize> {
+    let count = fact.static_shape()?.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
+    Some(count.saturating_mul(fact.dtype?.bits().unwrap_or(8)) / 8)
+}
+
+fn result_bytes(node: Node) -> usize {
+    node.outputs().filter_map(|output| byte_len(output.fact())).fold(0, usize::saturating_add)
+}
+
+fn evaluate(node: Node) -> Match<Vec<Tensor>> {
+    if node.op().attributes.graphs().next().is_some() {
+        node.model().dependencies(node.id).try_for_each(|value| node.value(value).constant().map(drop))?;
+        return Ok(exec::evaluate_node(node.model(), node.id, Budget::new(MAX_LOOP_ITERATIONS, MAX_PASSING_BYTES))?);
+    }
+    let operands = node.input_slots().iter().map(|slot| slot.map(|id| operand(node.value(id))).transpose());
+    let operands: Vec<Option<Fact>> = operands.collect::<Match<_>>()?;
+    let mut call = node.call()?;
+    call.inputs = operands.iter().map(Option::as_ref).collect();
+    Ok(call.evaluate()?)
+}
+
+fn operand(value: Value) -> Match<Fact> {
+    let Some(step) = value.producer().filter(|_| !value.is_constant()) else {
+        return Ok(value.constant()?.clone().into());
+    };
+    check_foldable(step)?;
+    require!(result_bytes(step) <= MAX_PASSING_BYTES, "{value} is too large to compute ahead of time");
+    let slot = step.model()[step.id].outputs().iter().position(|&output| output == Some(value.id)).or_miss()?;
+    evaluate(step)?.into_iter().nth(slot).map(Fact::from).ok_or_else(|| decline!("{value} cannot be evaluated"))
+}

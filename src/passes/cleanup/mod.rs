@@ -1,0 +1,7 @@
+//! Passes that remove work without adding any.
+
+pub mod common_subexpressions;
+pub mod constant_folding;
+pub mod dead_code;
+pub mod duplicate_constants;
+pub mod identity;

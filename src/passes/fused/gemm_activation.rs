@@ -1,0 +1,40 @@
+//! ```text
+//! y = LeakyRelu<alpha = 0.2>(Gemm(a, b, c))
+//!   =>   y = com.microsoft.FusedGemm<activation = "LeakyRelu", activation_alpha = 0.2>(a, b, c)
+//! ```
+//!
+//! The activation is applied before the result leaves the kernel. Gemm's own attributes carry over. The
+//! activation's are all written out, because FusedGemm has no defaults for them.
+//!
+//! ONNX Runtime has a FusedGemm kernel for float only, and for the activations listed here.
+
+use crate::ir::Operator;
+use crate::rewrite::{Answer, Node, Pass, Rule, require};
+use crate::tensor::DType;
+
+pub const PASS: Pass = Pass::rounding(
+    "gemm-activation",
+    "Fuses Gemm and a following activation into FusedGemm",
+    &[Rule::on(ACTIVATIONS, fuse)],
+)
+.for_onnx_runtime();
+
+const ACTIVATIONS: &[&str] =
+    &["Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "Tanh", "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu"];
+
+fn fuse(activation: Node) -> Answer {
+    let product = activation.input(0)?;
+    let gemm = product.made_by("Gemm")?;
+    require!(product.dtype()? == DType::F32, "FusedGemm has a kernel for float, but not for {}", product.dtype()?);
+
+    let mut fused = Operator::new("com.microsoft.FusedGemm");
+    fused.attributes = gemm.op().attributes.clone();
+    fused.attributes.set("activation", activation.op().op_type.as_str());
+    let call = activation.call()?;
+    for (parameter, _) in call.op.defaults {
+        fused.attributes.set(&format!("activation_{parameter}"), call.float(parameter)?);
+    }
+    let mut patch = activation.patch();
+    let result = patch.absorb([gemm]).node(fused, gemm.inputs());
+    patch.finish(result)
+}

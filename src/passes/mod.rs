@@ -1,0 +1,16 @@
+//! The passes, and the four levels that they make up.
+//!
+//! Each pass is one file, which opens with its pattern, why the rewrite is sound, and when it must not
+//! fire. `catalogue.rs` lists them all; [`optimize`] runs the ones that [`Options`] select.
+
+mod catalogue;
+mod cleanup;
+mod control;
+mod fused;
+mod level;
+mod linear;
+mod pipeline;
+
+pub use catalogue::{all, find, level_of};
+pub use level::Level;
+pub use pipeline::{Options, optimize, optimize_with};

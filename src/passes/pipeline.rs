@@ -1,0 +1,154 @@
+//! Choosing passes, and running them on a model from start to finish.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::catalogue::{STAGES, find, level_of};
+use super::{Level, cleanup, control};
+use crate::error::{Context, Error, Result};
+use crate::infer;
+use crate::ir::{DeclaredDim, DimSize, Model, ValueInfo};
+use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings};
+
+/// What [`optimize`] should do. The default is level `basic`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Run the passes of this level and below.
+    pub level: Level,
+    /// If not empty, run these passes instead, whatever their level.
+    pub only: Vec<String>,
+    /// Leave these passes out.
+    pub skip: Vec<String>,
+    /// Leave out the passes that may change rounding.
+    pub exact_only: bool,
+    /// Treat initializers that are also graph inputs as constants, and take them off the inputs.
+    pub freeze_initializers: bool,
+    /// The bytes of constants that rewriting may add. The default is 1% of the weights, and at least 256 KiB.
+    pub growth_budget: Option<u64>,
+    /// The channels per block of the NCHWc layout. The default suits this CPU.
+    pub block_size: Option<usize>,
+}
+
+impl Options {
+    /// The defaults at another level.
+    pub fn at(level: Level) -> Options {
+        Options { level, ..Options::default() }
+    }
+
+    /// Whether these options run a pass.
+    pub fn selects(&self, pass: &Pass) -> bool {
+        let among = |names: &[String]| names.iter().any(|name| name == pass.name);
+        let wanted = if self.only.is_empty() { level_of(pass) <= self.level } else { among(&self.only) };
+        wanted && !among(&self.skip) && (pass.exact || !self.exact_only)
+    }
+
+    fn check(&self, extra: &[&Pass]) -> Result<()> {
+        let mut names = self.only.iter().chain(&self.skip).filter(|name| extra.iter().all(|pass| pass.name != **name));
+        names.try_for_each(|name| find(name).map(drop))?;
+        match self.block_size {
+            None | Some(8 | 16) => Ok(()),
+            Some(size) => Err(Error::Usage(format!("the block size must be 8 (AVX2) or 16 (AVX-512), not {size}"))),
+        }
+    }
+}
+
+/// Optimizes a model in place, and returns the record of what was done and declined.
+///
+/// # Errors
+/// An unknown pass name or a malformed node is refused before anything changes.
+pub fn optimize(model: &mut Model, options: &Options) -> Result<Record> {
+    optimize_with(model, options, &[])
+}
+
+/// As [`optimize`], with passes of the caller's own. They run in every stage, ahead of the built-in ones.
+pub fn optimize_with(model: &mut Model, options: &Options, extra: &[&Pass]) -> Result<Record> {
+    options.check(extra)?;
+    infer::check_arity(model)?;
+    // Until IR version 4, every initializer had to be listed as an input, and none could be overridden.
+    let lists_weights = model.header.ir_version < 4;
+    if options.freeze_initializers && !lists_weights {
+        model.freeze_defaults();
+    }
+    let mut standing: Vec<&Pass> = extra.iter().copied().filter(|pass| options.selects(pass)).collect();
+    if standing.is_empty() && !super::all().any(|pass| options.selects(pass)) {
+        return Ok(Record::default());
+    }
+    let listed = if lists_weights { model.freeze_defaults() } else { Vec::new() };
+
+    let settings = Settings {
+        growth_budget: options.growth_budget.unwrap_or_else(|| default_growth_budget(model)),
+        block_size: options.block_size,
+    };
+    let mut driver = Driver::new(model, settings);
+    for stage in STAGES {
+        let kept = standing.len();
+        standing.extend(stage.passes.iter().map(|&(_, pass)| pass).filter(|pass| options.selects(pass)));
+        driver.run(&standing)?;
+        if !stage.stays_on {
+            standing.truncate(kept);
+        }
+    }
+    let (mut record, facts) = driver.finish();
+
+    if options.selects(&cleanup::dead_code::PASS) || options.selects(&control::inline_functions::PASS) {
+        remove_uncalled_functions(model);
+    }
+    if lists_weights {
+        list_weights_as_inputs(model, listed.into_iter().map(|port| (port.value(), port.info)).collect());
+    }
+    infer::annotate(model, &facts);
+    model.verify().context(|| "the optimizer broke the graph, which is a bug")?;
+    record.hints = hints(model, &record);
+    Ok(record)
+}
+
+fn default_growth_budget(model: &Model) -> u64 {
+    let stored = model.nested_graphs(model.main()).into_iter().flat_map(|graph| model.initializers(graph));
+    let weights: usize = stored.filter_map(|value| Some(model[value].initializer()?.dense()?.byte_len())).sum();
+    (weights as u64 / 100).max(256 << 10)
+}
+
+fn remove_uncalled_functions(model: &mut Model) {
+    if model.functions.is_empty() {
+        return;
+    }
+    let mut called = FxHashSet::default();
+    let mut pending = vec![model.main()];
+    while let Some(graph) = pending.pop() {
+        let callees = model.nested_nodes(graph).into_iter().filter_map(|node| model.function(model[node].op()));
+        pending.extend(callees.map(|function| function.body).filter(|&body| called.insert(body)));
+    }
+    model.functions.retain(|function| called.contains(&function.body));
+}
+
+/// A subgraph's inputs are positional, so its constants move to the main graph to be listed there.
+fn list_weights_as_inputs(model: &mut Model, mut declared: FxHashMap<crate::ir::ValueId, ValueInfo>) {
+    let main = model.main();
+    let stored = model.nested_graphs(main).into_iter().flat_map(|graph| model.initializers(graph));
+    for value in stored.collect::<Vec<_>>() {
+        let Some(tensor) = model[value].constant() else { continue };
+        let shape = tensor.shape().iter().map(|&size| DeclaredDim::from(DimSize::Value(size as i64))).collect();
+        let info = declared.remove(&value).unwrap_or(ValueInfo::of_tensor(tensor.dtype(), Some(shape)));
+        model.hoist_constant(value, main);
+        model.add_input(value, info);
+    }
+    model.make_names_unique();
+}
+
+fn hints(model: &Model, record: &Record) -> Vec<String> {
+    let mut hints = Vec::new();
+    let blocked = record.declines.iter().filter(|decline| decline.reason.ends_with(OVERRIDABLE)).count();
+    if blocked > 0 {
+        hints.push(format!(
+            "initializers that are also graph inputs blocked {blocked} of the rewrites; \
+             if no caller feeds them, use --freeze-initializers"
+        ));
+    }
+    let (opset, newest) = (model.opset(), crate::ops::NEWEST_OPSET);
+    if opset != 0 && !(OLDEST_OPSET..=newest).contains(&opset) {
+        hints.push(format!(
+            "the passes know opsets {OLDEST_OPSET} to {newest}, so operators of opset {opset} were left alone"
+        ));
+    }
+    hints
+}

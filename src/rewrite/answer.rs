@@ -1,0 +1,73 @@
+//! What a rule can answer.
+
+use super::Patch;
+use crate::Error;
+
+/// A rule's verdict on one node.
+pub type Answer = Match<Patch>;
+
+/// Part of a pattern, or why it is not there. `?` hands the miss up as the rule's answer.
+pub type Match<T> = Result<T, Miss>;
+
+/// Why a rule proposes nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Miss {
+    /// This is not the rule's pattern. It is not worth reporting.
+    NoMatch,
+    /// The pattern is here, but a condition does not hold or cannot be proved. The reason is for users.
+    Declined(String),
+}
+
+impl Miss {
+    /// Of two failed attempts, keeps the first that has something to say.
+    #[must_use]
+    pub fn or(self, other: Miss) -> Miss {
+        if self == Miss::NoMatch { other } else { self }
+    }
+}
+
+/// A node that is malformed, or that cannot be evaluated, is left alone.
+impl From<Error> for Miss {
+    fn from(error: Error) -> Miss {
+        Miss::Declined(error.to_string())
+    }
+}
+
+/// Turns an absent value into [`Miss::NoMatch`].
+pub trait OrMiss<T> {
+    /// The value, or no match.
+    fn or_miss(self) -> Match<T>;
+}
+
+impl<T> OrMiss<T> for Option<T> {
+    fn or_miss(self) -> Match<T> {
+        self.ok_or(Miss::NoMatch)
+    }
+}
+
+/// Formats a [`Miss::Declined`].
+macro_rules! decline {
+    ($($reason:tt)+) => { $crate::rewrite::Miss::Declined(format!($($reason)+)) };
+}
+
+/// Answers "no match" unless the condition holds.
+macro_rules! matching {
+    ($condition:expr) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::rewrite::Miss::NoMatch);
+        }
+    };
+}
+
+/// Declines, with a reason, unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($reason:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::rewrite::decline!($($reason)+));
+        }
+    };
+}
+
+pub(crate) use {decline, matching, require};

@@ -1,0 +1,233 @@
+//! Running rules until none has anything left to propose.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::apply::{Applied, apply};
+use super::checks::{Approved, approve};
+use super::pass::{ConstantRule, Kind, NodeRule};
+use super::worklist::{Site, Worklist};
+use super::{Decline, Miss, Node, Pass, Record, Rewrite, Roots, Value};
+use crate::error::{Context as _, Error, Result};
+use crate::infer::Facts;
+use crate::ir::Model;
+
+/// Rewrites allowed for each node and constant of the model, counting inlined ones. Real models use about one.
+const FUEL_PER_SITE: usize = 64;
+
+/// Local functions that call each other twice double the graph at each level.
+const MAX_NODES: usize = 20_000_000;
+
+/// The user's choices that rules and their checks depend on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The bytes of constants that rewriting may add, in one rewrite and on balance.
+    pub growth_budget: u64,
+    /// The channels per block of the NCHWc layout; `None` takes this CPU's.
+    pub block_size: Option<usize>,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings { growth_budget: 256 << 10, block_size: None }
+    }
+}
+
+/// What rules and checks may read.
+pub(super) struct Context<'a> {
+    pub model: &'a Model,
+    pub facts: &'a Facts,
+    pub settings: &'a Settings,
+    pub opset: i64,
+    /// The bytes of constants added so far, less those freed.
+    pub grown: i64,
+}
+
+impl Context<'_> {
+    pub fn version(&self, domain: &str) -> Option<i64> {
+        if domain.is_empty() { Some(self.opset) } else { self.model.header.opsets.version(domain) }
+    }
+
+    /// The version that a domain has, or will have once a patch imports it.
+    pub fn version_or_first(&self, domain: &str) -> i64 {
+        self.version(domain).unwrap_or(1)
+    }
+}
+
+/// The rules of one sweep, indexed by what they are asked about. The numbers index `passes`.
+struct Rules {
+    on_nodes: Vec<(usize, Roots, NodeRule)>,
+    on_constants: Vec<(usize, ConstantRule)>,
+    by_op_type: FxHashMap<String, Vec<usize>>,
+}
+
+impl Rules {
+    fn of(passes: &[&Pass]) -> Rules {
+        let mut rules = Rules { on_nodes: Vec::new(), on_constants: Vec::new(), by_op_type: FxHashMap::default() };
+        for (pass, rule) in passes.iter().enumerate().flat_map(|(i, pass)| pass.rules.iter().map(move |r| (i, r))) {
+            match rule.0 {
+                Kind::Plain(roots, rule) => rules.on_nodes.push((pass, roots, Box::new(rule))),
+                Kind::Remembering(roots, start) => rules.on_nodes.push((pass, roots, start())),
+                Kind::OnConstants(start) => rules.on_constants.push((pass, start())),
+            }
+        }
+        rules
+    }
+
+    fn index(&mut self, op_type: &str) {
+        if self.by_op_type.contains_key(op_type) {
+            return;
+        }
+        let may_match = |roots: &Roots| match roots {
+            Roots::Named(names) => names.iter().any(|name| name.rsplit('.').next() == Some(op_type)),
+            Roots::Class(_) | Roots::Any => true,
+        };
+        let candidates = (0..self.on_nodes.len()).filter(|&rule| may_match(&self.on_nodes[rule].1));
+        self.by_op_type.insert(op_type.to_owned(), candidates.collect());
+    }
+}
+
+/// Edits one model on behalf of rules.
+pub struct Driver<'m> {
+    model: &'m mut Model,
+    facts: Facts,
+    settings: Settings,
+    record: Record,
+    grown: i64,
+    fuel: usize,
+    /// The passes that have nothing to propose for the model as it is now.
+    settled: BTreeSet<&'static str>,
+}
+
+impl<'m> Driver<'m> {
+    /// Infers the model's facts, and changes nothing yet.
+    pub fn new(model: &'m mut Model, settings: Settings) -> Driver<'m> {
+        let fuel = FUEL_PER_SITE * (model.node_capacity() + model.value_capacity() + 16);
+        let facts = Facts::of(model);
+        Driver { model, facts, settings, record: Record::default(), grown: 0, fuel, settled: BTreeSet::new() }
+    }
+
+    /// Runs passes together until none of them fires. At each node, earlier passes go first.
+    ///
+    /// # Errors
+    /// Names the passes that undo each other, if they never come to rest.
+    pub fn run(&mut self, passes: &[&Pass]) -> Result<()> {
+        // The worklist follows edits to their neighbours, but a long pattern can be completed by an edit
+        // far from its root. Only a whole sweep without a change proves that nothing is left.
+        while passes.iter().any(|pass| !self.settled.contains(pass.name)) {
+            let before = self.record.rewrites.len();
+            self.sweep(passes)?;
+            if self.record.rewrites.len() == before {
+                self.settled.extend(passes.iter().map(|pass| pass.name));
+            } else {
+                self.settled.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes names unique again, and returns the record with the final facts.
+    pub fn finish(mut self) -> (Record, Facts) {
+        if !self.record.rewrites.is_empty() {
+            self.model.make_names_unique();
+        }
+        self.record.declines.retain(|decline| !self.model[decline.node].is_removed());
+        (self.record, self.facts)
+    }
+
+    fn sweep(&mut self, passes: &[&Pass]) -> Result<()> {
+        let passes: Vec<&Pass> = passes.iter().copied().filter(|pass| !self.settled.contains(pass.name)).collect();
+        self.record.declines.retain(|decline| passes.iter().all(|pass| pass.name != decline.pass));
+        let mut rules = Rules::of(&passes);
+        let mut worklist = Worklist::of(self.model);
+        while let Some((site, is_stale)) = worklist.pop(self.model) {
+            if let Site::Node(node) = site
+                && is_stale
+                && self.facts.update(self.model, node)
+            {
+                for &output in self.model[node].outputs().iter().flatten() {
+                    self.model[output].uses().iter().for_each(|&reader| worklist.push_stale(self.model, reader));
+                }
+            }
+            if let Some((pass, approved)) = self.ask(&passes, &mut rules, site) {
+                self.carry_out(pass, approved, &mut worklist)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The first patch for a site that passes the checks. Refusals on the way are recorded.
+    fn ask<'p>(&mut self, passes: &[&'p Pass], rules: &mut Rules, site: Site) -> Option<(&'p Pass, Approved)> {
+        let model = &*self.model;
+        let context =
+            &Context { model, facts: &self.facts, settings: &self.settings, opset: model.opset(), grown: self.grown };
+        let declines = &mut self.record.declines;
+        let mut judge = |pass: &'p Pass, answer: super::Answer| {
+            match answer.and_then(|patch| approve(context, pass, site, patch)) {
+                Ok(approved) => return Some((pass, approved)),
+                Err(Miss::NoMatch) => {}
+                Err(Miss::Declined(reason)) => {
+                    let node = match site {
+                        Site::Node(node) => Some(node),
+                        Site::Constant(value) => model[value].readers().next(),
+                    };
+                    declines.extend(node.map(|node| Decline { pass: pass.name, node, reason }));
+                }
+            }
+            None
+        };
+        match site {
+            Site::Constant(id) => {
+                rules.on_constants.iter_mut().find_map(|(pass, rule)| judge(passes[*pass], rule(Value { id, context })))
+            }
+            Site::Node(id) => {
+                let node = Node { id, context };
+                let entry = node.entry();
+                rules.index(&node.op().op_type);
+                rules.by_op_type[&node.op().op_type].iter().find_map(|&index| {
+                    let (pass, roots, rule) = &mut rules.on_nodes[index];
+                    let is_root = match *roots {
+                        Roots::Named(names) => entry.is_some_and(|entry| names.contains(&entry.name)),
+                        Roots::Class(class) => entry.is_some_and(|entry| entry.class == class),
+                        Roots::Any => true,
+                    };
+                    is_root.then(|| judge(passes[*pass], rule(node)))?
+                })
+            }
+        }
+    }
+
+    fn carry_out(&mut self, pass: &Pass, approved: Approved, worklist: &mut Worklist) -> Result<()> {
+        self.fuel = self.fuel.checked_sub(1).ok_or_else(|| self.out_of_fuel())?;
+        self.grown += approved.growth;
+        let (root, inlines) = (approved.root, approved.patch.inlines());
+        let first_new_node = self.model.node_capacity();
+        let Applied { added, removed, constants, redirected } =
+            apply(self.model, &mut self.facts, approved).context(|| format!("pass {}", pass.name))?;
+        if inlines {
+            self.fuel += FUEL_PER_SITE * (self.model.node_capacity() - first_new_node);
+        }
+        if self.model.node_capacity() > MAX_NODES {
+            return Err(Error::Limit(format!("pass {} grew the model past {MAX_NODES} nodes", pass.name)));
+        }
+
+        worklist.push_new(&constants, &added);
+        redirected.into_iter().for_each(|reader| worklist.push_stale(self.model, reader));
+        // A value that is down to one reader may now be fused into it.
+        for &input in removed.iter().flat_map(|&node| self.model[node].inputs()).flatten() {
+            if let [crate::ir::Use::Node(reader, _)] = *self.model[input].uses() {
+                worklist.push(reader);
+            }
+        }
+        self.record.rewrites.push(Rewrite { pass: pass.name, root, removed, added });
+        Ok(())
+    }
+
+    fn out_of_fuel(&self) -> Error {
+        let recent: BTreeSet<_> = self.record.rewrites.iter().rev().take(100).map(|rewrite| rewrite.pass).collect();
+        let names = recent.into_iter().collect::<Vec<_>>().join(", ");
+        Error::Limit(format!("rewriting does not come to rest; these passes keep firing: {names}"))
+    }
+}

@@ -1,0 +1,31 @@
+//! Rules propose; only the driver edits.
+//!
+//! A [`Rule`] reads the graph through [`Node`] and [`Value`], and gives an [`Answer`]: no match, declined
+//! with a reason, or a [`Patch`]. The [`Driver`] then makes the checks that no rule should have to
+//! remember, applies the patch, keeps the inferred facts current, and writes each answer to a [`Record`].
+
+mod answer;
+mod apply;
+mod checks;
+mod driver;
+mod growth;
+mod node;
+mod pass;
+mod patch;
+mod record;
+mod removal;
+#[cfg(test)]
+mod tests;
+mod value;
+mod worklist;
+
+pub use answer::{Answer, Match, Miss, OrMiss};
+pub(crate) use answer::{decline, matching, require};
+pub use driver::{Driver, Settings};
+pub(crate) use growth::WEIGHT_BYTES;
+pub use node::{Node, OLDEST_OPSET};
+pub use pass::{Pass, Roots, Rule};
+pub use patch::Patch;
+pub use record::{Decline, Record, Rewrite};
+pub(crate) use value::OVERRIDABLE;
+pub use value::Value;

@@ -1,0 +1,189 @@
+//! A rule's read-only view of a node.
+
+use std::fmt;
+
+use super::driver::Context;
+use super::removal::Removal;
+use super::{Answer, Match, Miss, OrMiss, Patch, Settings, Value, growth, matching};
+use crate::ir::{Model, NodeId, Operator, ValueId};
+use crate::ops::{self, Call, Class, Op};
+
+/// Before this opset, broadcasting was asked for by attributes that no rule reads.
+pub const OLDEST_OPSET: i64 = 7;
+
+/// A node, with the model and the inferred facts around it. It displays as ``MatMul `fc1` ``.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    /// The node in the model.
+    pub id: NodeId,
+    pub(super) context: &'a Context<'a>,
+}
+
+impl<'a> Node<'a> {
+    /// The whole model.
+    pub fn model(self) -> &'a Model {
+        self.context.model
+    }
+
+    /// The user's choices that rules may depend on.
+    pub fn settings(self) -> &'a Settings {
+        self.context.settings
+    }
+
+    /// The model's version of the default domain.
+    pub fn opset(self) -> i64 {
+        self.context.opset
+    }
+
+    /// The view of another node.
+    pub fn node(self, id: NodeId) -> Node<'a> {
+        Node { id, ..self }
+    }
+
+    /// The view of any value of the model.
+    pub fn value(self, id: ValueId) -> Value<'a> {
+        Value { id, context: self.context }
+    }
+
+    /// The operator, with its attributes as the file gives them.
+    pub fn op(self) -> &'a Operator {
+        self.model()[self.id].op()
+    }
+
+    /// The operator table's entry, unless the operator is unknown or a local function stands in for it.
+    pub fn entry(self) -> Option<&'static Op> {
+        let entry = ops::lookup(self.op(), self.context.version(self.op().domain())?)?;
+        (self.opset() >= OLDEST_OPSET && self.model().function(self.op()).is_none()).then_some(entry)
+    }
+
+    /// Whether this is the named operator, in the meaning that the table gives it.
+    pub fn is(self, name: &str) -> bool {
+        self.op().is(name) && self.entry().is_some()
+    }
+
+    /// What rules may assume about the operator without knowing its name.
+    pub fn class(self) -> Class {
+        self.entry().map_or(Class::General, |entry| entry.class)
+    }
+
+    /// The node as the operator table sees it, for attributes with their defaults and for typed views.
+    pub fn call(self) -> Match<Call<'a>> {
+        self.entry().or_miss()?;
+        let (node, context) = (&self.model()[self.id], self.context);
+        let version = context.version(self.op().domain()).or_miss()?;
+        let inputs = node.inputs().iter().map(|input| input.map(|value| context.facts.get(value)));
+        Call::new(node.op(), version, inputs, node.outputs().len(), context.facts.symbols()).or_miss()
+    }
+
+    /// Whether equal inputs are known to give equal outputs, also through subgraphs.
+    pub fn is_pure(self) -> bool {
+        let model = self.model();
+        let mut inner = self.op().attributes.graphs().flat_map(|graph| model.nodes(graph));
+        self.call().is_ok_and(|call| !call.is_random()) && inner.all(|node| self.node(node).is_pure())
+    }
+
+    /// An input that may be omitted.
+    pub fn optional(self, slot: usize) -> Option<Value<'a>> {
+        self.model()[self.id].input(slot).map(|id| self.value(id))
+    }
+
+    /// An input that the pattern needs.
+    pub fn input(self, slot: usize) -> Match<Value<'a>> {
+        self.optional(slot).or_miss()
+    }
+
+    /// The inputs that are present.
+    pub fn inputs(self) -> impl Iterator<Item = Value<'a>> {
+        self.input_slots().iter().flatten().map(move |&id| self.value(id))
+    }
+
+    /// The input slots, for a patch that keeps most of them.
+    pub fn input_slots(self) -> &'a [Option<ValueId>] {
+        self.model()[self.id].inputs()
+    }
+
+    /// The first `N` inputs, which must be all that are present.
+    pub fn operands<const N: usize>(self) -> Match<[Value<'a>; N]> {
+        matching!(self.inputs().count() == N);
+        let mut operands = [self.input(0)?; N];
+        for (slot, operand) in operands.iter_mut().enumerate() {
+            *operand = self.input(slot)?;
+        }
+        Ok(operands)
+    }
+
+    /// Tries a pattern on the two operands, and in the other order too if the operator is commutative.
+    pub fn either<T>(self, mut pattern: impl FnMut(Value<'a>, Value<'a>) -> Match<T>) -> Match<T> {
+        let [a, b] = self.operands()?;
+        pattern(a, b).or_else(|first| match self.entry() {
+            Some(entry) if entry.commutative => pattern(b, a).map_err(|second| first.or(second)),
+            _ => Err(first),
+        })
+    }
+
+    /// The operand beside `value`, which must be the first of the two unless the operator is commutative.
+    pub fn other(self, value: Value<'a>) -> Match<Value<'a>> {
+        self.either(|a, b| if a == value { Ok(b) } else { Err(Miss::NoMatch) })
+    }
+
+    /// The first output.
+    pub fn output(self) -> Match<Value<'a>> {
+        self.output_at(0).or_miss()
+    }
+
+    /// An output that may be omitted.
+    pub fn output_at(self, slot: usize) -> Option<Value<'a>> {
+        self.model()[self.id].output(slot).map(|id| self.value(id))
+    }
+
+    /// The outputs that are present.
+    pub fn outputs(self) -> impl Iterator<Item = Value<'a>> {
+        self.model()[self.id].outputs().iter().flatten().map(move |&id| self.value(id))
+    }
+
+    /// Whether both nodes are in the same graph, so that they run equally often.
+    pub fn shares_graph(self, other: Node) -> bool {
+        self.model()[self.id].graph() == self.model()[other.id].graph()
+    }
+
+    /// Starts a patch that removes this node.
+    pub fn patch(self) -> Patch {
+        Patch::new(self.opset(), self.output_at(0).map(|output| output.id))
+    }
+
+    /// Proposes that readers of the first output read an existing value instead.
+    pub fn forward(self, value: Value) -> Answer {
+        self.patch().finish(value.id)
+    }
+
+    /// Declines if `bytes` of constants in place of this node would break the growth budget. The driver
+    /// checks that anyway; asking first saves computing constants that it would refuse.
+    pub fn afford(self, bytes: usize) -> Match<()> {
+        let removal = Removal::of(self.model(), &[self.id], &[], &[]);
+        growth::check(self.context, &removal, &[], bytes as u64).map(drop)
+    }
+}
+
+impl PartialEq for Node<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl From<Node<'_>> for NodeId {
+    fn from(node: Node) -> NodeId {
+        node.id
+    }
+}
+
+impl fmt::Display for Node<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.model().describe(self.id))
+    }
+}
+
+impl fmt::Debug for Node<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,101 @@
+//! A proposed edit.
+
+use std::ops::{Deref, DerefMut};
+
+use smallvec::SmallVec;
+
+use super::{Answer, Match, Node, OrMiss};
+use crate::ir::{Attributes, GraphId, Model, NodeId, Step, ValueId, ValueList};
+use crate::ops::Builder;
+
+/// New nodes, the values that they replace, and the nodes that must go. It is a [`Builder`] too.
+///
+/// The rule's root always goes. So does every node that only removed nodes read.
+#[derive(Clone, Debug)]
+pub struct Patch {
+    pub(super) builder: Builder,
+    pub(super) replacements: SmallVec<[(ValueId, ValueId); 2]>,
+    pub(super) absorbed: SmallVec<[NodeId; 4]>,
+    pub(super) ahead_of: Option<NodeId>,
+    result: Option<ValueId>,
+}
+
+impl Patch {
+    pub(super) fn new(opset: i64, result: Option<ValueId>) -> Patch {
+        let builder = Builder::new(opset);
+        Patch { builder, replacements: SmallVec::new(), absorbed: SmallVec::new(), ahead_of: None, result }
+    }
+
+    /// Says that the patch takes over these nodes' work. The driver declines if anything that stays
+    /// still needs one of them, since the work would then be done twice.
+    pub fn absorb<N: Into<NodeId>>(&mut self, nodes: impl IntoIterator<Item = N>) -> &mut Patch {
+        self.absorbed.extend(nodes.into_iter().map(Into::into));
+        self
+    }
+
+    /// Makes every use of `old` read `new`, which is a value of the model or of this patch.
+    pub fn replace(&mut self, old: impl Into<ValueId>, new: impl Into<ValueId>) -> &mut Patch {
+        self.replacements.push((old.into(), new.into()));
+        self
+    }
+
+    /// Replaces the root's first output, and gives the patch as the rule's answer.
+    pub fn finish(mut self, new: impl Into<ValueId>) -> Answer {
+        let old = self.result.or_miss()?;
+        self.replace(old, new);
+        Ok(self)
+    }
+
+    /// Replaces each output of a node by the value in the same slot.
+    pub fn replace_outputs<V: Into<Option<ValueId>>>(&mut self, node: Node, new: impl IntoIterator<Item = V>) {
+        for (slot, new) in new.into_iter().enumerate() {
+            if let (Some(old), Some(new)) = (node.output_at(slot), new.into()) {
+                self.replace(old, new);
+            }
+        }
+    }
+
+    /// Adds a copy of a node in which some input slots read other values, and returns the copy's outputs.
+    pub fn copy(&mut self, node: Node, changes: &[(usize, ValueId)]) -> ValueList {
+        let mut inputs = ValueList::from_slice(node.input_slots());
+        for &(slot, value) in changes {
+            inputs.resize(inputs.len().max(slot + 1), None);
+            inputs[slot] = Some(value);
+        }
+        let wanted: Vec<bool> = node.model()[node.id].outputs().iter().map(Option::is_some).collect();
+        self.builder.fragment.node(node.op().clone(), inputs, &wanted)
+    }
+
+    /// As [`Patch::copy`], returning the first output.
+    pub fn copy_first(&mut self, node: Node, changes: &[(usize, ValueId)]) -> Match<ValueId> {
+        self.copy(node, changes).first().copied().flatten().or_miss()
+    }
+
+    /// Adds a copy of a subgraph's or function's body, and returns its outputs.
+    pub fn inline(&mut self, model: &Model, body: GraphId, inputs: ValueList, bindings: Attributes) -> Vec<ValueId> {
+        self.builder.fragment.inline(model, body, inputs, bindings)
+    }
+
+    pub(super) fn inlines(&self) -> bool {
+        self.builder.fragment.steps().iter().any(|step| matches!(step, Step::Inline { .. }))
+    }
+
+    /// Puts the new nodes in the graph of a node that encloses the root, just ahead of that node.
+    pub fn place_ahead_of(&mut self, node: Node) {
+        self.ahead_of = Some(node.id);
+    }
+}
+
+impl Deref for Patch {
+    type Target = Builder;
+
+    fn deref(&self) -> &Builder {
+        &self.builder
+    }
+}
+
+impl DerefMut for Patch {
+    fn deref_mut(&mut self) -> &mut Builder {
+        &mut self.builder
+    }
+}
