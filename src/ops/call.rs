@@ -69,6 +69,15 @@ impl<'a> Call<'a> {
         })
     }
 
+    /// The same operator applied to other inputs.
+    pub fn with_inputs<'b>(&self, inputs: impl IntoIterator<Item = Option<&'b Fact>>) -> Call<'b>
+    where
+        'a: 'b,
+    {
+        let Call { op, opset, attributes, outputs, symbols, .. } = *self;
+        Call { op, opset, attributes, inputs: inputs.into_iter().collect(), outputs, symbols }
+    }
+
     /// Checks that the required inputs are present, and no more than the operator takes.
     pub fn check_arity(&self) -> Result<()> {
         let Op { min_inputs, max_inputs, .. } = *self.op;

@@ -10,18 +10,39 @@ mod compute;
 mod control;
 mod fact;
 mod join;
+mod movement;
 mod table;
 
 pub use builder::Builder;
 pub use call::{Call, Symbols, normalize_axis};
 pub use compute::*;
 pub use fact::{Content, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, broadcast_shapes};
+pub use movement::concat::{Concat, Split};
+pub use movement::gather::Gather;
+pub use movement::generate::{ConstantOfShape, ShapeOf};
+pub use movement::pad::{Pad, PadMode};
+pub use movement::reshape::{Flatten, Reshape, Squeeze, Unsqueeze};
+pub use movement::slice::{Slice, SliceRange};
+pub use movement::transpose::{Transpose, transpose};
 pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 
 /// Every family of operators.
 const FAMILIES: &[&[Op]] = &[
     // Operators that move data.
     control::OPS,
+    movement::concat::OPS,
+    movement::gather::OPS,
+    movement::generate::OPS,
+    movement::pack::OPS,
+    movement::pad::OPS,
+    movement::repeat::OPS,
+    movement::reshape::OPS,
+    movement::scatter::OPS,
+    movement::select::OPS,
+    movement::sequence::OPS,
+    movement::slice::OPS,
+    movement::transpose::OPS,
+
     // Operators that compute.
     compute::elementwise::activation::OPS,
     compute::elementwise::arithmetic::OPS,
