@@ -51,5 +51,14 @@ const FAMILIES: &[&[Op]] = &[
     compute::elementwise::random::OPS,
     compute::elementwise::unary::OPS,
     compute::linear::product::OPS,
+    compute::quantized::convert::OPS,
+    compute::quantized::product::OPS,
+    compute::spatial::conv::OPS,
+    compute::spatial::pool::OPS,
+    compute::spatial::resize::OPS,
+    compute::statistics::cumulative::OPS,
+    compute::statistics::normalization::OPS,
+    compute::statistics::reduce::OPS,
+    compute::statistics::softmax::OPS,
     // ONNX Runtime's own operators.
 ];

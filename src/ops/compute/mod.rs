@@ -2,7 +2,15 @@
 
 pub(super) mod elementwise;
 pub(super) mod linear;
+pub(super) mod quantized;
+pub(super) mod spatial;
+pub(super) mod statistics;
 mod support;
 
 pub use elementwise::activation::{Clip, activation_of, fused_activation};
 pub use linear::product::Gemm;
+pub use spatial::conv::Conv;
+pub use spatial::window::{AutoPad, Window};
+pub use statistics::normalization::{BatchNormalization, LayerNormalization};
+pub use statistics::reduce::Reduce;
+pub use statistics::softmax::Softmax;

@@ -103,3 +103,11 @@ pub fn with_safe_elements(output: Fact, elements: Vec<Option<Dim>>) -> Fact {
     };
     output.with_elements(elements.into_iter().map(|dim| dim.filter(is_safe)))
 }
+
+/// The sizes that a vector of integers lists, if its length is known. Unknown ones are fresh symbols.
+pub fn sizes_in(call: &Call, slot: usize) -> Result<Option<Dims>> {
+    let Some(elements) = call.input(slot)?.elements() else { return Ok(None) };
+    let sizes: Dims = elements.into_iter().map(|size| size.unwrap_or_else(|| call.fresh())).collect();
+    ensure!(sizes.iter().all(|size| size.known_lt(&Dim::ZERO) != Some(true)), "input {slot} holds a negative size");
+    Ok(Some(sizes))
+}

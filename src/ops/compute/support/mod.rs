@@ -10,5 +10,5 @@ pub(super) use walk::*;
 
 pub(super) use crate::dim::Dim;
 pub(super) use crate::error::{Result, ensure, invalid, unsupported};
-pub(super) use crate::ops::{Call, Class, Content, Dims, Fact, Fallback, Op, broadcast_shapes, normalize_axis};
+pub(super) use crate::ops::{Call, Class, Dims, Fact, Fallback, Op, broadcast_shapes, normalize_axis};
 pub(super) use crate::tensor::{DType, Shape, Tensor, element_count};

@@ -1,0 +1,93 @@
+//! QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+
+use super::{from_levels, level_of, levels};
+use crate::ops::Fallback::Int;
+use crate::ops::compute::support::*;
+
+pub(in crate::ops) const OPS: &[Op] = &[
+    Op::new("QuantizeLinear", 10)
+        .inputs(2, 3)
+        .defaults(&[
+            ("axis", Int(1)),
+            ("block_size", Int(0)),
+            ("output_dtype", Int(0)),
+            ("precision", Int(0)),
+            ("saturate", Int(1)),
+        ])
+        .infer(infer_quantize)
+        .evaluate(quantize),
+    Op::new("DequantizeLinear", 10)
+        .inputs(2, 3)
+        .defaults(&[("axis", Int(1)), ("block_size", Int(0)), ("output_dtype", Int(0))])
+        .infer(infer_dequantize)
+        .evaluate(dequantize),
+    Op::new("DynamicQuantizeLinear", 11).infer(infer_dynamic).evaluate(dynamic),
+];
+
+fn infer_quantize(call: &Call) -> Result<Vec<Fact>> {
+    let dtype = dtype_attribute(call, "output_dtype")?.or(call.optional(2).map_or(Some(DType::U8), |zero| zero.dtype));
+    Ok(vec![Fact::new(dtype, call.input(0)?.shape.clone())])
+}
+
+fn infer_dequantize(call: &Call) -> Result<Vec<Fact>> {
+    let scale = if call.opset < 19 { Some(DType::F32) } else { call.input(1)?.dtype };
+    Ok(vec![Fact::new(dtype_attribute(call, "output_dtype")?.or(scale), call.input(0)?.shape.clone())])
+}
+
+/// Maps each element with the scale and the zero point of its tensor, its slice or its block.
+fn with_parameters<T: Copy, R>(call: &Call, values: &[T], map: impl Fn(T, f32, i128) -> R) -> Result<Vec<R>> {
+    let (shape, scale) = (call.tensor(0)?.shape(), call.tensor(1)?);
+    let scales = f32::load(scale)?;
+    let zeros = call.optional_tensor(2)?.map_or_else(|| Ok(vec![0; scales.len()]), levels)?;
+    ensure!(zeros.len() == scales.len(), "it has {} zero points for {} scales", zeros.len(), scales.len());
+    if scales.len() == 1 || values.is_empty() {
+        return Ok(values.iter().map(|&value| map(value, scales[0], zeros[0])).collect());
+    }
+    let axis = normalize_axis(call.int("axis")?, shape.len())?;
+    let (size, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+    let block = call.flag("block_size")?.then(|| positive_attribute(call, "block_size")).transpose()?;
+    let expected = match block {
+        Some(block) => [&shape[..axis], &[size.div_ceil(block)], &shape[axis + 1..]].concat(),
+        None => vec![size],
+    };
+    ensure!(scale.shape() == expected, "the scales need shape {expected:?}, but have {:?}", scale.shape());
+    let mut results = Vec::with_capacity(values.len());
+    for (row, line) in values.chunks(inner).enumerate() {
+        let (outer, position) = (row / size, row % size);
+        let (first, step) =
+            block.map_or((position, 0), |block| ((outer * expected[axis] + position / block) * inner, 1));
+        results
+            .extend(line.iter().enumerate().map(|(i, &x)| map(x, scales[first + i * step], zeros[first + i * step])));
+    }
+    Ok(results)
+}
+
+fn quantize(call: &Call) -> Result<Vec<Tensor>> {
+    let (x, (dtype, shape)) = (call.tensor(0)?, call.output_layout(0)?);
+    if let Some(precision) = dtype_attribute(call, "precision")?.filter(|&precision| precision != DType::F32) {
+        return Err(unsupported!("the evaluator does not divide in {precision}"));
+    }
+    let levels = with_parameters(call, &floats(x)?, |x, scale, zero| level_of(x as f32 / scale, zero))?;
+    Ok(vec![from_levels(dtype, &shape, levels)?])
+}
+
+fn dequantize(call: &Call) -> Result<Vec<Tensor>> {
+    let (dtype, shape) = call.output_layout(0)?;
+    let values = with_parameters(call, &levels(call.tensor(0)?)?, |level, scale, zero| (level - zero) as f32 * scale)?;
+    Ok(vec![f32::store(dtype, &shape, values)?])
+}
+
+fn infer_dynamic(call: &Call) -> Result<Vec<Fact>> {
+    let levels = Fact::new(Some(DType::U8), call.input(0)?.shape.clone());
+    Ok(vec![levels, shaped(Some(DType::F32), []), shaped(Some(DType::U8), [])])
+}
+
+fn dynamic(call: &Call) -> Result<Vec<Tensor>> {
+    let x = call.tensor(0)?;
+    let values = x.values::<f32>()?;
+    let (least, greatest) = values.iter().fold((0f32, 0f32), |(least, greatest), &x| (least.min(x), greatest.max(x)));
+    let scale = if least == greatest { 1.0 } else { (greatest - least) / 255.0 };
+    let zero = level_of(-least / scale, 0).clamp(0, 255);
+    let levels = values.iter().map(|x| level_of(x / scale, zero)).collect();
+    Ok(vec![from_levels(DType::U8, x.shape(), levels)?, Tensor::scalar(scale), Tensor::scalar(zero as u8)])
+}
