@@ -7,11 +7,13 @@ mod files;
 pub mod infer;
 pub mod ir;
 pub mod kernels;
+pub mod npz;
 pub mod onnx;
 pub mod ops;
 pub mod passes;
 pub mod rewrite;
 pub mod tensor;
+pub mod text;
 
 pub use error::{Context, Error, Result};
 pub use files::{Loaded, Saved, load, load_with_warnings, save};

@@ -5,9 +5,9 @@ use std::path::Path;
 use super::folder::Folder;
 use super::format::{self, Format};
 use super::mapped;
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, invalid};
 use crate::ir::Model;
-use crate::onnx;
+use crate::{onnx, text};
 
 /// A model, and what reading it had to say.
 #[derive(Debug)]
@@ -40,11 +40,21 @@ fn read(path: &Path) -> Result<Loaded> {
     let (content, mut folder) = (mapped::read(path)?, Folder::of(path));
     let (mut model, warnings) = match format::identify(&content)? {
         Format::Binary => onnx::decode_with(&content, &mut folder)?,
-        Format::Text => return Err(crate::error::unsupported!("text")),
+        Format::Text => (parse_text(&content, &mut folder)?, Vec::new()),
     };
     // Reading the fields between the weights has mapped much of the weights too.
     mapped::release(&content);
     model.sources.model = path.canonicalize().ok();
     model.sources.data = folder.into_paths();
     Ok(Loaded { model, warnings })
+}
+
+fn parse_text(content: &[u8], folder: &mut Folder) -> Result<Model> {
+    let text = str::from_utf8(content).map_err(|error| {
+        let line = content[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+        invalid!("line {line} is not UTF-8: the file is neither a binary model nor a text one")
+    })?;
+    let parsed = text::parse_file(text, folder);
+    // Without a graph's arrow this is some other text, and a syntax error alone would mislead.
+    if text.contains("=>") { parsed } else { parsed.context(|| "this is text, but not an ONNX model") }
 }

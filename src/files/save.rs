@@ -7,6 +7,7 @@ use super::pending::{Pending, is_stream};
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
 use crate::onnx::{self, Encoded, Placement};
+use crate::text;
 
 /// What [`save`] wrote.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +34,7 @@ pub struct Saved {
 pub fn save(model: &Model, path: impl AsRef<Path>) -> Result<Saved> {
     let path = path.as_ref();
     let in_place = model.sources.model.is_some() && model.sources.model == entry(path);
-    Output { model, path, in_place }.save().context(|| path.display())
+    Output { model: &model.with_sound_names(), path, in_place }.save().context(|| path.display())
 }
 
 /// The canonical path of what writing to `path` replaces: a link itself, not what it leads to.
@@ -52,6 +53,11 @@ impl Output<'_> {
     fn save(&self) -> Result<Saved> {
         if entry(self.path).is_some_and(|path| self.model.sources.data.contains(&path)) {
             return Err(Error::Usage("this is the input's data file".to_owned()));
+        }
+        if self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
+            let warning = "text is not lossless: it drops doc strings, node metadata and how weights are stored";
+            let saved = self.save_alone([text::print_file(self.model)?.as_bytes()])?;
+            return Ok(Saved { warnings: vec![warning.to_owned()], ..saved });
         }
         if self.model.sources.data.is_empty() || is_stream(self.path) {
             let (encoded, _) = onnx::encode_with(self.model, Placement::Inline);

@@ -1,8 +1,10 @@
 //! Giving every value and node a name of its own before a file is written.
 
+use std::borrow::Cow;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Model, Port};
+use super::{GraphId, ValueId, Model, Port};
 
 #[derive(Default)]
 struct Namespace {
@@ -30,6 +32,35 @@ impl Namespace {
 }
 
 impl Model {
+    /// The model as it is if its names lead to the right values, else a copy with unique names.
+    pub(crate) fn with_sound_names(&self) -> Cow<'_, Model> {
+        let mut model = Cow::Borrowed(self);
+        if !self.names_are_sound(self.main(), &mut Vec::new()) {
+            model.to_mut().make_names_unique();
+        }
+        model
+    }
+
+    /// Whether a graph's values have distinct names, none of which hides an outer value that is read inside.
+    fn names_are_sound<'a>(&'a self, graph: GraphId, scopes: &mut Vec<(GraphId, FxHashSet<&'a str>)>) -> bool {
+        let mut names = FxHashSet::default();
+        names.reserve(self.values(graph).count());
+        if !self.values(graph).all(|value| !self[value].name.is_empty() && names.insert(self[value].name.as_str())) {
+            return false;
+        }
+        scopes.push((graph, names));
+        let is_visible = |value: ValueId| {
+            let mut between = scopes.iter().rev().take_while(|(scope, _)| *scope != self[value].graph);
+            !between.any(|(_, names)| names.contains(self[value].name.as_str()))
+        };
+        let read = self.nodes(graph).flat_map(|node| self[node].inputs.iter().flatten().copied());
+        let mut subgraphs = self.nodes(graph).flat_map(|node| self[node].op.attributes.graphs());
+        let is_sound = (scopes.len() == 1 || read.chain(self[graph].outputs.iter().map(Port::value)).all(is_visible))
+            && subgraphs.all(|subgraph| self.names_are_sound(subgraph, scopes));
+        scopes.pop();
+        is_sound
+    }
+
     /// Renames values and nodes of the main graph and its subgraphs until no two share a name.
     ///
     /// Edits connect ids, but a file connects names, so a clash would rewire the graph. The model's

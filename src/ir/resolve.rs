@@ -124,6 +124,24 @@ impl<'a> Resolver<'a> {
         self.current.awaited.iter().copied().filter(|&value| self.model[value].def() == Def::None)
     }
 
+    /// Whether a name has a definition in the current graph or around it.
+    pub fn is_defined(&self, name: &str) -> bool {
+        self.lookup(name).is_some_and(|value| self.model[value].def() != Def::None)
+    }
+
+    /// Sorts the current graph's initializers by a key of their names.
+    pub fn order_initializers<K: Ord>(&mut self, key: impl Fn(&str) -> K) {
+        let graph = self.graph();
+        let mut initializers = std::mem::take(&mut self.model[graph].initializers);
+        initializers.sort_by_cached_key(|&value| key(&self.model[value].name));
+        self.model[graph].initializers = initializers;
+    }
+
+    fn lookup(&self, name: &str) -> Option<ValueId> {
+        let mut scopes = std::iter::once(&self.current).chain(self.enclosing.iter().rev());
+        scopes.find_map(|scope| scope.names.get(name).copied())
+    }
+
     fn undefined(&self, value: ValueId) -> Error {
         let name = &self.model[value].name;
         match self.model[value].uses().first() {
@@ -133,8 +151,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn read(&mut self, name: Cow<'a, str>) -> ValueId {
-        let mut scopes = std::iter::once(&self.current).chain(self.enclosing.iter().rev());
-        scopes.find_map(|scope| scope.names.get(&name).copied()).unwrap_or_else(|| {
+        self.lookup(&name).unwrap_or_else(|| {
             let value = self.local(name);
             self.current.awaited.push(value);
             value

@@ -31,7 +31,7 @@ pub fn decode(bytes: Bytes) -> Result<Model> {
 /// # Errors
 /// If the result would pass protobuf's limit of 2 GiB.
 pub fn encode(model: &Model) -> Result<Vec<u8>> {
-    let (encoded, _) = encode_with(model, Placement::Inline);
+    let (encoded, _) = encode_with(&model.with_sound_names(), Placement::Inline);
     check_size(&encoded)?;
     Ok(encoded.pieces().collect::<Vec<_>>().concat())
 }

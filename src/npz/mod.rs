@@ -1,0 +1,115 @@
+//! Named tensors in NumPy's files, which carry a model's inputs and outputs.
+
+mod array;
+mod header;
+
+use std::io::{Cursor, Read, Write};
+use std::path::Path;
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+use zip::result::ZipError;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use crate::error::{Context, Error, Result, ensure, invalid};
+use crate::files::{self, Folder, Pending};
+use crate::ir::{DataFiles, NoDataFiles};
+use crate::onnx;
+use crate::tensor::Tensor;
+
+/// An archive may unpack to this many bytes, or to [`MOST_EXPANSION`] times its size if that is more.
+const ALWAYS_UNPACKED: u64 = 1 << 30;
+const MOST_EXPANSION: u64 = 100;
+
+/// Reads an `.npz` archive, an `.npy` array or an ONNX `TensorProto`, whichever the file holds.
+///
+/// A lone tensor without a name of its own takes the file's, less the extension.
+///
+/// # Errors
+/// Name the file, the array and the cause.
+pub fn read(path: impl AsRef<Path>) -> Result<IndexMap<String, Tensor>> {
+    let path = path.as_ref();
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    files::read(path).and_then(|content| decode_with(&content, &stem, &mut Folder::of(path))).context(|| path.display())
+}
+
+/// As [`read`], from memory. A lone tensor without a name gets an empty one.
+///
+/// # Errors
+/// Name the array and the cause.
+pub fn decode(content: Bytes) -> Result<IndexMap<String, Tensor>> {
+    decode_with(&content, "", &mut NoDataFiles)
+}
+
+fn decode_with(content: &Bytes, stem: &str, data_files: &mut dyn DataFiles) -> Result<IndexMap<String, Tensor>> {
+    ensure!(!content.is_empty(), "the file is empty");
+    if content.starts_with(b"PK") {
+        return unpack(content);
+    }
+    let (name, tensor) = if content.starts_with(header::MAGIC) {
+        (None, array::decode(content)?)
+    } else {
+        files::refuse_failed_download(content)?;
+        onnx::decode_tensor(content, data_files).context(|| "it is no .npz or .npy file, and as an ONNX tensor")?
+    };
+    Ok(IndexMap::from([(name.filter(|name| !name.is_empty()).unwrap_or_else(|| stem.to_owned()), tensor)]))
+}
+
+fn unpack(content: &[u8]) -> Result<IndexMap<String, Tensor>> {
+    let damaged = |error| invalid!("the archive is truncated or damaged ({error})");
+    let mut archive = ZipArchive::new(Cursor::new(content)).map_err(damaged)?;
+    let is_checkpoint = archive.file_names().any(|name| name.ends_with("data.pkl"));
+    ensure!(!is_checkpoint, "this is a file of `torch.save`; save the tensors with `numpy.savez`");
+    let limit = ALWAYS_UNPACKED.max(content.len() as u64 * MOST_EXPANSION);
+    let (mut tensors, mut total) = (IndexMap::new(), 0u64);
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).map_err(damaged)?;
+        let name = entry.name().strip_suffix(".npy").unwrap_or(entry.name()).to_owned();
+        if entry.is_dir() {
+            continue;
+        }
+        let size = entry.size();
+        total = total.saturating_add(size);
+        if total > limit {
+            return Err(Error::Limit(format!("it unpacks to more than {limit} bytes; save it uncompressed")));
+        }
+        // The buffer grows with the data that really comes. Asking for one byte more reaches the checksum.
+        let mut bytes = Vec::new();
+        let read = entry.by_ref().take(size + 1).read_to_end(&mut bytes).map_err(|error| damaged(error.into()));
+        let tensor = read.and_then(|_| array::decode(&bytes.into())).context(|| format!("array `{name}`"))?;
+        tensors.insert(name, tensor);
+    }
+    Ok(tensors)
+}
+
+/// Writes an uncompressed `.npz` archive, replacing the file in one step. NumPy has no bfloat16, so that widens to float.
+///
+/// # Errors
+/// If a tensor has another type that NumPy lacks, or the file cannot be written. An earlier file is then as it was.
+pub fn write(path: impl AsRef<Path>, tensors: &IndexMap<String, Tensor>) -> Result<()> {
+    let path = path.as_ref();
+    pack(path, tensors).context(|| path.display())
+}
+
+fn pack(path: &Path, tensors: &IndexMap<String, Tensor>) -> Result<()> {
+    let failed = |error: ZipError| match error {
+        ZipError::Io(error) => Error::Io(error),
+        other => invalid!("{other}"),
+    };
+    // Built in memory: the zip writer needs to seek, which a pipe cannot.
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, tensor) in tensors {
+        let (header, elements) = array::encode(tensor).context(|| format!("tensor `{name}`"))?;
+        let entry = format!("{name}.npy");
+        ensure!(entry.len() <= usize::from(u16::MAX), "the name `{name:.40}...` is too long for an archive");
+        let is_large = (header.len() + elements.len()) as u64 >= u64::from(u32::MAX);
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(is_large);
+        archive.start_file(entry, options).map_err(failed)?;
+        archive.write_all(&header)?;
+        archive.write_all(&elements)?;
+    }
+    let mut pending = Pending::create(path)?;
+    pending.write_pieces([archive.finish().map_err(failed)?.get_ref().as_slice()])?;
+    Ok(pending.commit()?)
+}
