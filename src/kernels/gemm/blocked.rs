@@ -20,7 +20,7 @@ const PACKED_DEPTH: usize = 1024;
 /// The depth when `B` is packed on the way. Shallow blocks are tall, so that each panel is packed less often.
 const PACKING_DEPTH: usize = 256;
 /// The depth when a large `B` is read where it lies: no more rows than the hardware can prefetch at once.
-const STREAMING_DEPTH: usize = 16;
+const STREAMING_DEPTH: usize = 32;
 /// The floats of a `B` that is in the L1 cache whatever its layout.
 const SMALL_AREA: usize = 4096;
 

@@ -23,6 +23,8 @@ pub use pack::{PackedMatrix, PanelSource};
 
 /// The multiply-adds below which handing work to another thread costs more than it saves.
 const MIN_WORK_PER_TASK: usize = 1 << 17;
+/// The multiply-adds from which a part is worth halving, so that a slowed thread's half can be taken over.
+const WORK_TO_HALVE: usize = 1 << 24;
 
 /// The `B` of a product. Matrices and packed matrices convert into it.
 #[derive(Clone, Copy)]
@@ -158,6 +160,17 @@ impl<'a> Gemm<'a> {
             height * width + 8 * height + 16 * width
         };
         let grids = (1..=tasks.min(row_tiles)).map(|row_parts| [row_parts, (tasks / row_parts).min(panels.count())]);
-        grids.min_by_key(cost).unwrap_or([1, 1])
+        let [mut row_parts, mut column_parts] = grids.min_by_key(cost).unwrap_or([1, 1]);
+        for _ in 0..2 {
+            if work / (row_parts * column_parts) < WORK_TO_HALVE {
+                break;
+            }
+            if rows / row_parts >= 256 {
+                row_parts *= 2;
+            } else if panels.count() / column_parts >= 8 {
+                column_parts *= 2;
+            }
+        }
+        [row_parts, column_parts]
     }
 }

@@ -36,7 +36,8 @@ impl Stored {
             Layout::Columns => [1, rows + 1],
             Layout::Scattered => [2 * columns + 1, 2],
         };
-        let mut data = vec![f32::NAN; rows * strides[0] + columns * strides[1]];
+        let len = if rows * columns == 0 { 0 } else { (rows - 1) * strides[0] + (columns - 1) * strides[1] + 1 };
+        let mut data = vec![f32::NAN; len];
         for (index, value) in random(rows * columns, seed).into_iter().enumerate() {
             data[index / columns * strides[0] + index % columns * strides[1]] = value;
         }
