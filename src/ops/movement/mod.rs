@@ -12,6 +12,8 @@ pub(super) mod scatter;
 pub(super) mod select;
 pub(super) mod sequence;
 pub(super) mod slice;
+#[cfg(test)]
+mod tests;
 pub(super) mod transpose;
 
 use super::{Call, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, normalize_axis};
