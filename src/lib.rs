@@ -1,5 +1,7 @@
 //! A pure-Rust ONNX graph optimizer whose levels mirror ONNX Runtime's.
 
+pub mod check;
+pub mod cli;
 pub mod dim;
 mod error;
 pub mod exec;
@@ -11,6 +13,7 @@ pub mod npz;
 pub mod onnx;
 pub mod ops;
 pub mod passes;
+mod report;
 pub mod rewrite;
 pub mod tensor;
 pub mod text;

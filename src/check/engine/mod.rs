@@ -1,0 +1,140 @@
+//! One interface to the engines that can execute a model.
+
+mod feed;
+mod ort;
+mod ort_library;
+mod ort_values;
+#[cfg(feature = "tract")]
+mod tract;
+#[cfg(feature = "tract")]
+mod tract_fused;
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+pub use self::ort::ort_dump;
+pub(crate) use feed::check_feed;
+
+use crate::error::{Error, Result};
+use crate::exec;
+use crate::ir::Model;
+use crate::passes::Level;
+use crate::tensor::Tensor;
+
+/// A model's inputs or outputs, by name.
+pub type Tensors = IndexMap<String, Tensor>;
+
+/// Something that executes models.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Engine {
+    /// This crate's own engine. It shares its operators with constant folding, so it is the weakest judge.
+    Native,
+    /// ONNX Runtime's CPU provider, loaded at run time.
+    Ort,
+    /// tract, in a build with the `tract` feature.
+    Tract,
+}
+
+/// How an engine prepares a model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SessionOptions {
+    /// Threads for one run, or `None` for the engine's default. tract always uses one.
+    pub threads: Option<usize>,
+    /// How far ONNX Runtime or tract may optimize the model itself. The default runs it as it is written.
+    pub engine_level: Level,
+}
+
+impl Default for SessionOptions {
+    fn default() -> SessionOptions {
+        SessionOptions { threads: None, engine_level: Level::Disable }
+    }
+}
+
+/// A model that an engine has prepared.
+pub trait Session {
+    /// Computes every output. A sequence or map is flattened into tensors, named as in `scores[0].keys`.
+    fn run(&mut self, inputs: &Tensors) -> Result<Tensors>;
+
+    /// Runs several times on the same inputs, and returns the last outputs.
+    fn repeat(&mut self, inputs: &Tensors, times: NonZeroUsize) -> Result<Tensors> {
+        (1..times.get()).try_for_each(|_| self.run(inputs).map(drop))?;
+        self.run(inputs)
+    }
+}
+
+impl Engine {
+    /// Every engine, the most trusted judge first.
+    pub const ALL: [Engine; 3] = [Engine::Ort, Engine::Tract, Engine::Native];
+
+    /// Fails, with a line on how to get the engine, unless it can be used.
+    pub fn require(self) -> Result<()> {
+        match self {
+            Engine::Native => Ok(()),
+            Engine::Ort => ort_library::environment().map(drop),
+            Engine::Tract if cfg!(feature = "tract") => Ok(()),
+            Engine::Tract => Err(no_tract()),
+        }
+    }
+
+    /// Prepares a model for any number of runs.
+    pub fn load(self, model: &Model, options: &SessionOptions) -> Result<Box<dyn Session>> {
+        match self {
+            Engine::Native => {
+                let mut native = exec::Options::default();
+                native.threads = options.threads.unwrap_or(native.threads);
+                Ok(Box::new(exec::Plan::new(model, &native)?))
+            }
+            Engine::Ort => Ok(Box::new(ort::OrtSession::new(model, options)?)),
+            #[cfg(feature = "tract")]
+            Engine::Tract => Ok(Box::new(tract::TractSession::new(model, options)?)),
+            #[cfg(not(feature = "tract"))]
+            Engine::Tract => Err(no_tract()),
+        }
+    }
+}
+
+fn no_tract() -> Error {
+    Error::Engine("this build has no tract; build it with `--features tract`".into())
+}
+
+impl Session for exec::Plan {
+    fn run(&mut self, inputs: &Tensors) -> Result<Tensors> {
+        exec::Plan::run(self, inputs)
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Engine::Native => "the native engine",
+            Engine::Ort => "ONNX Runtime",
+            Engine::Tract => "tract",
+        })
+    }
+}
+
+impl FromStr for Engine {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Engine> {
+        match name.to_ascii_lowercase().as_str() {
+            "native" => Ok(Engine::Native),
+            "ort" | "onnxruntime" => Ok(Engine::Ort),
+            "tract" => Ok(Engine::Tract),
+            _ => Err(Error::Usage(format!("unknown engine `{name}`; choose native, ort or tract"))),
+        }
+    }
+}
+
+/// Reports another engine's failure on one line.
+fn refusal(engine: Engine, cause: impl fmt::Display) -> Error {
+    let cause = format!("{cause:#}");
+    Error::Engine(format!("{engine}: {}", cause.split_whitespace().collect::<Vec<_>>().join(" ")))
+}

@@ -1,0 +1,94 @@
+//! Running a model in ONNX Runtime, and reading back what its optimizer makes of one.
+
+use std::path::Path;
+
+use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
+use tempfile::TempDir;
+
+use super::{Engine, Session, SessionOptions, Tensors, ort_library, ort_values, refusal};
+use crate::error::{Context, Error, Result};
+use crate::ir::Model;
+use crate::passes::Level;
+
+/// Models with more bytes of weights go through a file. That spares a copy, and past 2 GiB nothing else works.
+const IN_MEMORY_LIMIT: usize = 256 << 20;
+
+pub(super) struct OrtSession {
+    session: ort::session::Session,
+    /// ONNX Runtime maps external data, so the files must outlive the session.
+    _files: Option<TempDir>,
+}
+
+pub(super) fn refused(cause: impl std::fmt::Display) -> Error {
+    refusal(Engine::Ort, cause.to_string())
+}
+
+impl OrtSession {
+    pub(super) fn new(model: &Model, options: &SessionOptions) -> Result<OrtSession> {
+        OrtSession::commit(builder(options)?, model)
+    }
+
+    fn commit(mut builder: SessionBuilder, model: &Model) -> Result<OrtSession> {
+        if weight_bytes(model) <= IN_MEMORY_LIMIT {
+            let session = builder.commit_from_memory(&crate::onnx::encode(model)?).map_err(refused)?;
+            return Ok(OrtSession { session, _files: None });
+        }
+        let folder = scratch_folder()?;
+        let path = folder.path().join("model.onnx");
+        crate::save(model, &path)?;
+        Ok(OrtSession { session: builder.commit_from_file(path).map_err(refused)?, _files: Some(folder) })
+    }
+}
+
+impl Session for OrtSession {
+    fn run(&mut self, inputs: &Tensors) -> Result<Tensors> {
+        let convert = |(name, tensor): (&String, _)| {
+            Ok((name.clone(), ort_values::to_ort(tensor).context(|| format!("input `{name}`"))?))
+        };
+        let inputs = inputs.iter().map(convert).collect::<Result<Vec<_>>>()?;
+        let mut outputs = Tensors::new();
+        for (name, value) in self.session.run(inputs).map_err(refused)? {
+            ort_values::flatten(name.to_owned(), value, &mut outputs).context(|| format!("output `{name}`"))?;
+        }
+        Ok(outputs)
+    }
+}
+
+/// The model as ONNX Runtime's own optimizer leaves it at a level, on this CPU.
+pub fn ort_dump(model: &Model, level: Level) -> Result<Model> {
+    let folder = scratch_folder()?;
+    let path = folder.path().join("dump.onnx");
+    let builder = builder(&SessionOptions { threads: Some(1), engine_level: level })?;
+    drop(OrtSession::commit(dumping(builder, &path, weight_bytes(model) > IN_MEMORY_LIMIT)?, model)?);
+    crate::load(&path).context(|| "ONNX Runtime's dump")
+}
+
+fn builder(options: &SessionOptions) -> Result<SessionBuilder> {
+    let level = match options.engine_level {
+        Level::Disable => GraphOptimizationLevel::Disable,
+        Level::Basic => GraphOptimizationLevel::Level1,
+        Level::Extended => GraphOptimizationLevel::Level2,
+        // `Level3` stops after the layout passes.
+        Level::All => GraphOptimizationLevel::All,
+    };
+    let mut builder = SessionBuilder::new(ort_library::environment()?).map_err(refused)?;
+    builder = builder.with_optimization_level(level).map_err(refused)?;
+    builder = builder.with_log_level(ort::logging::LogLevel::Fatal).map_err(refused)?;
+    builder.with_intra_threads(options.threads.unwrap_or(0)).map_err(refused)
+}
+
+fn dumping(builder: SessionBuilder, path: &Path, external_data: bool) -> Result<SessionBuilder> {
+    let builder = builder.with_optimized_model_path(path).map_err(refused)?;
+    if !external_data {
+        return Ok(builder);
+    }
+    builder.with_config_entry("session.optimized_model_external_initializers_file_name", "dump.data").map_err(refused)
+}
+
+fn scratch_folder() -> Result<TempDir> {
+    TempDir::with_prefix("graphwright-").context(|| "a temporary folder for ONNX Runtime")
+}
+
+fn weight_bytes(model: &Model) -> usize {
+    crate::check::census::stored_tensors(model).map(|tensor| tensor.byte_len()).sum()
+}

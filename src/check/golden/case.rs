@@ -1,0 +1,101 @@
+//! Reading a golden case.
+
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::directives::Directives;
+use crate::check::inputs::seed_weights;
+use crate::error::{Error, Result};
+use crate::ir::{DeclaredDim, DimSize, Model, TensorType, ValueId};
+use crate::passes::{self, Level};
+use crate::rewrite::Pass;
+use crate::tensor::{Tensor, element_count};
+
+/// The channel block of expected graphs, which must not depend on the CPU.
+const BLOCK_SIZE: usize = 8;
+
+const MAX_SEEDED_BYTES: usize = 64 << 20;
+
+/// A model, how to optimize it, and what should happen.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub(super) model: Model,
+    pub(super) directives: Directives,
+    /// The weights that were declared without data.
+    pub(super) seeded: Vec<Tensor>,
+    pass: Option<&'static Pass>,
+}
+
+impl Case {
+    /// Parses a case and seeds its weights.
+    pub fn read(path: &Path) -> Result<Case> {
+        let text = std::fs::read_to_string(path)?;
+        let text = text.trim_start_matches('\u{feff}');
+        let mut directives = Directives::parse(text)?;
+        let absolute = std::path::absolute(path)?;
+        let folder = absolute.parent().and_then(Path::file_name);
+        let pass = passes::all().find(|pass| folder.is_some_and(|folder| folder == pass.name));
+        settle_passes(&mut directives, pass)?;
+
+        let (mut model, blanks) = parse_with_blanks(text)?;
+        crate::infer::check_arity(&model)?;
+        seed_weights(&mut model, &blanks, &directives.inputs.ranges)?;
+        directives.inputs.ranges.retain(|name, _| blanks.iter().all(|&(value, _)| model[value].name != *name));
+        let seeded = blanks.iter().filter_map(|&(value, _)| model[value].initializer()?.dense().cloned()).collect();
+        Ok(Case { model, directives, seeded, pass })
+    }
+
+    /// The pass that the case is about, if its folder is named after one.
+    pub fn pass(&self) -> Option<&'static Pass> {
+        self.pass
+    }
+
+    /// Whether that pass, or any if there is none, has to rewrite something.
+    pub fn must_fire(&self) -> bool {
+        self.directives.fires || (self.directives.declines.is_empty() && !self.directives.unchanged)
+    }
+
+    /// Whether the case holds something that has to be left alone.
+    pub fn must_refuse(&self) -> bool {
+        self.directives.unchanged || !self.directives.declines.is_empty()
+    }
+}
+
+/// Fills in which passes run, and the level at which ONNX Runtime is asked.
+fn settle_passes(directives: &mut Directives, pass: Option<&Pass>) -> Result<()> {
+    let options = &mut directives.options;
+    if options.only.is_empty() && directives.level.is_none() {
+        let unnamed = || Error::Usage("the folder is not named after a pass, so say `# passes:` or `# level:`".into());
+        options.only.push(pass.ok_or_else(unnamed)?.name.to_owned());
+    }
+    let chosen = passes::all().filter(|pass| options.only.iter().any(|name| name == pass.name));
+    options.level = directives.level.or(chosen.map(passes::level_of).max()).unwrap_or(Level::All);
+    options.block_size.get_or_insert(BLOCK_SIZE);
+    Ok(())
+}
+
+/// Parses a model with zeros for the weights that have no data, and lists those.
+fn parse_with_blanks(text: &str) -> Result<(Model, Vec<(ValueId, Tensor)>)> {
+    let mut filled = Vec::new();
+    let model = crate::text::parse_with(text, |name, declared| {
+        let blank = zeros(declared)?;
+        filled.push((name.to_owned(), blank.clone()));
+        Some(blank)
+    })?;
+    let stored = model.nested_graphs(model.main()).into_iter().flat_map(|graph| model.initializers(graph));
+    let weights = stored.filter_map(|value| Some((value, model[value].initializer()?.dense()?.clone())));
+    let blanks =
+        weights.filter(|(value, tensor)| filled.contains(&(model[*value].name.clone(), tensor.clone()))).collect();
+    Ok((model, blanks))
+}
+
+fn zeros(declared: &TensorType) -> Option<Tensor> {
+    let size = |dim: &DeclaredDim| match dim.size {
+        DimSize::Value(size) => usize::try_from(size).ok(),
+        _ => None,
+    };
+    let shape: Vec<usize> = declared.shape.as_ref()?.iter().map(size).collect::<Option<_>>()?;
+    let length = declared.dtype.byte_len(element_count(&shape).ok()?).filter(|&length| length <= MAX_SEEDED_BYTES)?;
+    Tensor::from_bytes(declared.dtype, &shape, Bytes::from(vec![0; length])).ok()
+}

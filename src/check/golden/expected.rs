@@ -1,0 +1,59 @@
+//! The text of an optimized graph, in a form that is the same on every CPU.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use similar::TextDiff;
+
+use super::Case;
+use crate::check::census::stored_tensors;
+use crate::error::{Context, Result};
+use crate::ir::Model;
+use crate::tensor::{DType, Tensor};
+use crate::text::{PrintOptions, print_with};
+
+pub(super) const EXTENSION: &str = "expected";
+
+/// Computed weights with more elements than these show only their shape; the oracles check their values.
+const SHOWN_FLOATS: usize = 8;
+const SHOWN_INTEGERS: usize = 32;
+
+/// Prints a model with the weights that the case spells out, and small computed ones rounded.
+pub(super) fn render(case: &Case, optimized: &Model) -> Result<String> {
+    let mut model = optimized.clone();
+    let mut hidden = Vec::new();
+    for value in optimized.nested_graphs(model.main()).into_iter().flat_map(|graph| optimized.initializers(graph)) {
+        let Some(tensor) = optimized[value].initializer().and_then(|stored| stored.dense()) else { continue };
+        let shown = if tensor.dtype().is_float() { SHOWN_FLOATS } else { SHOWN_INTEGERS };
+        let is_seeded = case.seeded.contains(tensor);
+        let is_written = !is_seeded && stored_tensors(&case.model).any(|written| written == tensor);
+        if is_seeded || (!is_written && tensor.len() > shown) {
+            hidden.push(value);
+        } else if !is_written && matches!(tensor.dtype(), DType::F32 | DType::F64) {
+            model.set_initializer(value, rounded(tensor)?);
+        }
+    }
+    Ok(print_with(&model, &PrintOptions::default().without_value_info().elide_if(|value| hidden.contains(&value))))
+}
+
+/// Keeps four digits, since the last ones depend on the order in which a CPU's kernels sum. Whole numbers stay.
+fn rounded(tensor: &Tensor) -> Result<Tensor> {
+    let round = |value: f64| if value.fract() == 0.0 { value } else { format!("{value:.3e}").parse().unwrap_or(value) };
+    Tensor::from_f64s(tensor.dtype(), tensor.shape(), &tensor.to_f64s()?.into_iter().map(round).collect::<Vec<_>>())
+}
+
+/// How the text differs from the case's expected graph, or `None` if it does not.
+pub(super) fn difference(case: &Path, text: &str) -> Result<Option<String>> {
+    let path = case.with_extension(EXTENSION);
+    let expected = match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Some(format!("none is stored yet\n{text}"))),
+        read => read.context(|| path.display())?.replace("\r\n", "\n"),
+    };
+    let diff = || TextDiff::from_lines(expected.as_str(), text).unified_diff().header("expected", "found").to_string();
+    Ok((expected != text).then(|| format!("it has changed\n{}", diff())))
+}
+
+pub(super) fn write(case: &Path, text: &str) -> Result<()> {
+    let path = case.with_extension(EXTENSION);
+    std::fs::write(&path, text).context(|| path.display())
+}

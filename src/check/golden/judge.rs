@@ -1,0 +1,119 @@
+//! The checks that every golden case goes through.
+
+use super::{Case, Harness, Outcome, expected};
+use crate::check::{Census, Engine, Verdict, VerifyOptions, ort_dump, verify};
+use crate::error::{Context, Error, Result};
+use crate::ir::Model;
+use crate::passes;
+use crate::rewrite::Record;
+
+impl Harness {
+    pub(super) fn judge(&self, case: &Case, outcome: &mut Outcome) -> Result<()> {
+        let options = &case.directives.options;
+        let (optimized, record) = self.optimize(&case.model, options)?;
+
+        let text = expected::render(case, &optimized)?;
+        match expected::difference(&outcome.path, &text)? {
+            Some(_) if self.bless => {
+                expected::write(&outcome.path, &text)?;
+                outcome.blessed = true;
+            }
+            Some(difference) => outcome.failures.push(format!("expected graph: {}", difference.trim_end())),
+            None => {}
+        }
+        outcome.failures.extend(check_firing(case, &record));
+        outcome.failures.extend(check_declines(case, &record));
+        if let Some(again) = self.optimize(&optimized, options)?.1.rewrites.first() {
+            outcome.failures.push(format!("idempotence: `{}` fires again on the result", again.pass));
+        }
+
+        // ONNX Runtime runs blocked layouts only in its CPU's own block size.
+        let mut for_host = options.clone();
+        for_host.block_size = None;
+        let (runnable, _) = self.optimize(&case.model, &for_host)?;
+        let excused = &case.directives.excused;
+        if excused.contains(&Engine::Ort) && excused.contains(&Engine::Tract) {
+            outcome.failures.push("numbers: every oracle is excused, so nothing checks them".into());
+        }
+        for &oracle in &self.oracles {
+            outcome.failures.extend(check_numbers(case, &runnable, oracle)?);
+        }
+        if self.oracles.contains(&Engine::Ort) {
+            outcome.failures.extend(check_count(case, &runnable));
+        }
+        Ok(())
+    }
+
+    fn optimize(&self, model: &Model, options: &passes::Options) -> Result<(Model, Record)> {
+        let mut optimized = model.clone();
+        let record = (self.optimizer)(&mut optimized, options)?;
+        optimized.verify().context(|| "the optimized graph")?;
+        Ok((optimized, record))
+    }
+}
+
+fn concerns(case: &Case, pass: &str) -> bool {
+    case.pass().is_none_or(|own| own.name == pass)
+}
+
+fn reasons<'a>(case: &Case, record: &'a Record) -> Vec<&'a str> {
+    let own = record.declines.iter().filter(|decline| concerns(case, decline.pass));
+    own.map(|decline| decline.reason.as_str()).collect()
+}
+
+fn check_firing(case: &Case, record: &Record) -> Option<String> {
+    match (record.rewrites.iter().find(|rewrite| concerns(case, rewrite.pass)), case.must_fire()) {
+        (None, true) => {
+            Some(format!("firing: nothing was rewritten; the recorded reasons are {:?}", reasons(case, record)))
+        }
+        (Some(rewrite), false) => Some(format!("firing: `{}` fired; if it should, add `# fires: yes`", rewrite.pass)),
+        _ => None,
+    }
+}
+
+fn check_declines(case: &Case, record: &Record) -> Option<String> {
+    let reasons = reasons(case, record);
+    let missing = case.directives.declines.iter().find(|part| !reasons.iter().any(|reason| reason.contains(*part)))?;
+    Some(format!("declines: no reason contains {missing:?}; the recorded reasons are {reasons:?}"))
+}
+
+fn check_numbers(case: &Case, optimized: &Model, oracle: Engine) -> Result<Option<String>> {
+    let generated = case.directives.inputs.clone();
+    let options = VerifyOptions { engine: Some(oracle), threads: Some(1), generated, ..VerifyOptions::default() };
+    let fault = match verify(&case.model, optimized, &options) {
+        // A random output cannot be compared, but the others were.
+        Ok(found) if matches!(found.verdict, Verdict::Same | Verdict::Varies) => None,
+        Ok(found) => Some(found.summary()),
+        Err(error) if matches!(error.root(), Error::Usage(_)) => return Err(error),
+        Err(error) => Some(error.to_string()),
+    };
+    Ok(match (fault, case.directives.excused.contains(&oracle)) {
+        (Some(fault), false) => Some(format!("numbers under {oracle}: {fault}")),
+        (None, true) => Some(format!("numbers under {oracle}: they agree, so remove the exception")),
+        _ => None,
+    })
+}
+
+fn check_count(case: &Case, optimized: &Model) -> Option<String> {
+    let (level, stated) = (case.directives.options.level, case.directives.ort_count_differs);
+    let is_excused = case.directives.excused.contains(&Engine::Ort);
+    let theirs = match ort_dump(&case.model, level) {
+        Ok(_) | Err(_) if is_excused => return None,
+        Ok(dump) => Census::of(&dump),
+        Err(_) if stated => return None,
+        Err(error) => return Some(format!("node count: there is no dump at level {level}: {error}")),
+    };
+    let ours = Census::of(optimized);
+    match (ours.nodes == theirs.nodes, stated) {
+        (true, true) => Some(format!("node count: ONNX Runtime has {} nodes too, so remove `ort-count`", ours.nodes)),
+        (false, false) => Some(format!(
+            "node count: {} here, {} in ONNX Runtime's dump at level {level}; only here {:?}, only there {:?}; \
+             if that is right, say why with `# ort-count:`",
+            ours.nodes,
+            theirs.nodes,
+            ours.surplus_over(&theirs),
+            theirs.surplus_over(&ours),
+        )),
+        _ => None,
+    }
+}

@@ -1,0 +1,243 @@
+//! Generating inputs that a real model accepts.
+//!
+//! [`roles`] reads from the graph what each input is used for, [`sizes`] picks the open dimensions, and [`values`]
+//! draws the elements. No analysis finds every constraint, so there are several attempts, to be tried in turn.
+
+mod roles;
+mod sizes;
+mod values;
+
+use std::ops::RangeInclusive;
+
+use indexmap::IndexMap;
+
+use self::roles::{Role, role_of};
+use self::sizes::{Axis, SCHEMES, Scheme};
+use self::values::{Draw, Setting};
+use super::Tensors;
+use crate::error::{Context, Error, Result, unsupported};
+use crate::infer::Facts;
+use crate::ir::{DimSize, Model, Port, TensorType, TypeKind, ValueId};
+use crate::tensor::{DType, Tensor};
+
+/// The sizes of open dimensions, by name.
+pub type Sizes = IndexMap<String, usize>;
+
+/// What a caller decides about generated inputs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct InputOptions {
+    /// The same seed gives the same inputs on every machine.
+    pub seed: u64,
+    /// Sizes of named dimensions, for every trial.
+    pub dims: Sizes,
+    /// Whole shapes, by input.
+    pub shapes: IndexMap<String, Vec<usize>>,
+    /// The least and greatest value, by input.
+    pub ranges: IndexMap<String, RangeInclusive<f64>>,
+    /// All the elements of an input, or one to fill it with.
+    pub values: IndexMap<String, Vec<f64>>,
+}
+
+struct Input {
+    name: String,
+    dtype: DType,
+    axes: Vec<Axis>,
+    role: Role,
+}
+
+/// One choice of sizes and values.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Attempt {
+    scheme: Scheme,
+    cautious: bool,
+}
+
+/// Makes inputs for one model.
+pub(crate) struct Generator<'a> {
+    inputs: Vec<Input>,
+    options: &'a InputOptions,
+}
+
+impl<'a> Generator<'a> {
+    pub(crate) fn new(model: &Model, options: &'a InputOptions) -> Result<Generator<'a>> {
+        let facts = Facts::of(model);
+        let mut inputs = Vec::new();
+        for port in model[model.main()].inputs() {
+            let name = &model[port.value()].name;
+            if model[port.value()].initializer().is_some() && !options.values.contains_key(name) {
+                continue;
+            }
+            let declared =
+                tensor_type(port).ok_or_else(|| unsupported!("input `{name}` is not declared as a tensor"))?;
+            let (axes, role) = (axes(declared, options.shapes.get(name)), role_of(model, &facts, port.value()));
+            inputs.push(Input { name: name.clone(), dtype: declared.dtype, axes, role });
+        }
+        let open = sizes::open_axes(&inputs);
+        require_known("dimension", options.dims.keys(), open.keys().copied().collect())?;
+        let named = options.shapes.keys().chain(options.ranges.keys()).chain(options.values.keys());
+        require_known("input", named, inputs.iter().map(|input| &input.name).collect())?;
+        Ok(Generator { inputs, options })
+    }
+
+    /// The attempts in the order to try them, the most searching first.
+    pub(crate) fn attempts(&self) -> impl Iterator<Item = Attempt> + use<> {
+        let is_open = sizes::open_axes(&self.inputs).keys().any(|name| !self.options.dims.contains_key(*name));
+        let schemes = &SCHEMES[..if is_open { SCHEMES.len() } else { 1 }];
+        let has_integers = self.inputs.iter().any(|input| input.dtype.is_integer());
+        let moods = std::iter::once(false).chain(has_integers.then_some(true));
+        moods.flat_map(move |cautious| schemes.iter().map(move |&scheme| Attempt { scheme, cautious }))
+    }
+
+    /// The inputs of one trial, and their open sizes. Trial 1 is the large one; all others are small.
+    pub(crate) fn generate(&self, attempt: Attempt, trial: usize) -> Result<(Sizes, Tensors)> {
+        let sizes = sizes::choose(&self.inputs, &self.options.dims, attempt.scheme, usize::from(trial == 1));
+        let setting =
+            Setting { sizes: &sizes, row_length: self.row_length(&sizes), amplitude: 2.0, cautious: attempt.cautious };
+        let mut tensors = Tensors::new();
+        for Input { name, dtype, axes, role } in &self.inputs {
+            let shape: Vec<usize> = axes.iter().map(|axis| axis.size(&sizes)).collect();
+            let draw = Draw { name, dtype: *dtype, shape: &shape, seed: self.options.seed, trial };
+            let tensor = match (self.options.values.get(name), self.options.ranges.get(name)) {
+                (Some(values), _) => draw.given(values),
+                (None, Some(range)) => draw.uniform(range.clone()),
+                (None, None) => draw.for_role(role, &setting),
+            };
+            tensors.insert(name.clone(), tensor.context(|| format!("input `{name}`"))?);
+        }
+        Ok((sizes, tensors))
+    }
+
+    /// The first open axis that is not a batch, or else the second axis of the first input that has one.
+    fn row_length(&self, sizes: &Sizes) -> usize {
+        let open =
+            sizes::open_axes(&self.inputs).into_iter().find(|(_, is_batch)| !is_batch).map(|(name, _)| sizes[name]);
+        open.or_else(|| self.inputs.iter().find_map(|input| Some(input.axes.get(1)?.size(sizes)))).unwrap_or(1)
+    }
+}
+
+/// Generates one small set of inputs, without asking an engine whether the model accepts them.
+pub fn generate_inputs(model: &Model, options: &InputOptions) -> Result<Tensors> {
+    let first = Attempt { scheme: SCHEMES[0], cautious: false };
+    Ok(Generator::new(model, options)?.generate(first, 0)?.1)
+}
+
+/// Replaces the content of some weights with seeded values that suit their use, or lie in the given range.
+pub(crate) fn seed_weights(
+    model: &mut Model,
+    weights: &[(ValueId, Tensor)],
+    ranges: &IndexMap<String, RangeInclusive<f64>>,
+) -> Result<()> {
+    let facts = Facts::of(model);
+    let setting = Setting { sizes: &Sizes::new(), row_length: 1, amplitude: 1.0, cautious: false };
+    for (value, blank) in weights {
+        let name = &model[*value].name;
+        let draw = Draw { name, dtype: blank.dtype(), shape: blank.shape(), seed: 0, trial: 0 };
+        let tensor = match ranges.get(name) {
+            Some(range) => draw.uniform(range.clone()),
+            None => draw.for_role(&role_of(model, &facts, *value), &setting),
+        };
+        let tensor = tensor.context(|| format!("weight `{name}`"))?;
+        model.set_initializer(*value, tensor);
+    }
+    Ok(())
+}
+
+/// An optional input is fed a value.
+fn tensor_type(port: &Port) -> Option<&TensorType> {
+    match &port.info.ty.as_ref()?.kind {
+        TypeKind::Optional(Some(inner)) => match &inner.kind {
+            TypeKind::Tensor(tensor) => Some(tensor),
+            _ => None,
+        },
+        _ => port.info.tensor(),
+    }
+}
+
+fn axes(declared: &TensorType, given: Option<&Vec<usize>>) -> Vec<Axis> {
+    let unnamed = |position: usize| Axis::Open(format!("axis{position}"));
+    let axis = |position, size: &DimSize| match size {
+        DimSize::Value(size) => usize::try_from(*size).map_or_else(|_| unnamed(position), Axis::Fixed),
+        DimSize::Param(name) if !matches!(name.as_str(), "" | "?") => Axis::Open(name.clone()),
+        _ => unnamed(position),
+    };
+    match (given, &declared.shape) {
+        (Some(shape), _) => shape.iter().copied().map(Axis::Fixed).collect(),
+        (None, Some(dims)) => dims.iter().enumerate().map(|(position, dim)| axis(position, &dim.size)).collect(),
+        (None, None) => vec![unnamed(0), unnamed(1)],
+    }
+}
+
+fn require_known<'a>(kind: &str, mut named: impl Iterator<Item = &'a String>, known: Vec<&String>) -> Result<()> {
+    let Some(stray) = named.find(|name| !known.contains(name)) else { return Ok(()) };
+    let known = if known.is_empty() {
+        "none".into()
+    } else {
+        known.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ")
+    };
+    Err(Error::Usage(format!("the model has no {kind} `{stray}` to generate; it has: {known}")))
+}
+
+/// Pins the dimensions that `model` leaves open but `other` fixes, so that both accept the same inputs.
+pub(crate) fn pin_dims(options: &mut InputOptions, model: &Model, other: &Model) {
+    for port in model.required_inputs() {
+        let name = &model[port.value()].name;
+        let twin = other.required_inputs().find(|twin| other[twin.value()].name == *name).and_then(tensor_type);
+        let Some((ours, theirs)) = tensor_type(port).zip(twin).filter(|_| !options.shapes.contains_key(name)) else {
+            continue;
+        };
+        for pair in axes(ours, None).into_iter().zip(axes(theirs, None)) {
+            if let (Axis::Open(name), Axis::Fixed(size)) = pair {
+                options.dims.entry(name).or_insert(size);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn generate(graph: &str, trial: usize) -> (Sizes, Tensors) {
+        let model = crate::text::parse(&format!("<ir_version: 8, opset_import: [\"\" : 17]> {graph}")).unwrap();
+        let options = InputOptions::default();
+        let generator = Generator::new(&model, &options).unwrap();
+        generator.generate(generator.attempts().next().unwrap(), trial).unwrap()
+    }
+
+    #[test]
+    fn indices_cover_their_table_and_stay_inside_it() {
+        let graph = "g (int32[200] i) => (float[200] y) <float[5] table = {1,2,3,4,5}, int64 two = {2}> {
+            wide = Cast <to = 7> (i)  shifted = Add(wide, two)  y = Gather(table, shifted) }";
+        let indices = generate(graph, 0).1["i"].to_i64s().unwrap();
+        assert_eq!((indices.iter().min(), indices.iter().max()), (Some(&0), Some(&2)));
+    }
+
+    #[test]
+    fn a_mask_is_known_by_its_use_and_pads_later_rows() {
+        let graph = "g (int64[N,5] m) => (float[N,5] y) <float one = {1}> { f = Cast <to = 1> (m)  y = Sub(one, f) }";
+        assert_eq!(generate(graph, 1).1["m"].to_i64s().unwrap(), [1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 1, 0, 0, 0, 0]);
+    }
+
+    #[test]
+    fn a_decoders_mask_spans_the_cache_and_the_tokens() {
+        let graph = "g (int64[B,new] ids, int64[B,total] mask, float[B,2,past,4] key) => (int64[B,new] y) {
+            y = Identity(ids) }";
+        let (small, large) = (generate(graph, 0).0, generate(graph, 1).0);
+        assert_eq!(large["total"], large["past"] + large["new"]);
+        assert!(small.iter().all(|(name, size)| large[name] != *size));
+    }
+
+    #[test]
+    fn lengths_fit_their_rows() {
+        let graph = "g (float[B,T] x, int64[B] n) => (float[B,T] y) {
+            y = ReverseSequence <batch_axis = 0, time_axis = 1> (x, n) }";
+        assert_eq!(generate(graph, 1).1["n"].to_i64s().unwrap(), [12, 10, 8]);
+    }
+
+    #[test]
+    fn a_condition_takes_both_values() {
+        let graph = "g (bool c) => (bool y) { y = Not(c) }";
+        assert_ne!(generate(graph, 0).1["c"], generate(graph, 1).1["c"]);
+    }
+}

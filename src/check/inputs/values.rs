@@ -1,0 +1,141 @@
+//! Drawing seeded values that suit a role.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+
+use super::Sizes;
+use super::roles::Role;
+use crate::dim::{Dim, Symbol};
+use crate::error::{Error, Result, unsupported};
+use crate::tensor::{DType, Tensor, element_count};
+
+/// The most elements that one generated tensor may have.
+const MAX_ELEMENTS: usize = 1 << 26;
+
+/// One tensor to draw.
+pub(super) struct Draw<'a> {
+    pub(super) name: &'a str,
+    pub(super) dtype: DType,
+    pub(super) shape: &'a [usize],
+    pub(super) seed: u64,
+    /// Which trial this is for. A lone boolean alternates with it, so that both branches of an If run.
+    pub(super) trial: usize,
+}
+
+/// What the values may depend on besides their role.
+pub(super) struct Setting<'a> {
+    pub(super) sizes: &'a Sizes,
+    /// The length of the rows that a [`Role::Length`] describes, where the graph does not say.
+    pub(super) row_length: usize,
+    /// The largest magnitude of a float that has no role.
+    pub(super) amplitude: f64,
+    /// Keeps to zeros and ones, for a model that refused bolder integers.
+    pub(super) cautious: bool,
+}
+
+impl Setting<'_> {
+    fn evaluate(&self, dim: &Dim) -> Option<i64> {
+        dim.evaluate(&|symbol| match symbol {
+            Symbol::Named(name) => self.sizes.get(&**name).map(|&size| size as i64),
+            _ => None,
+        })
+    }
+}
+
+impl Draw<'_> {
+    pub(super) fn for_role(&self, role: &Role, setting: &Setting<'_>) -> Result<Tensor> {
+        let bold = |most: f64| if setting.cautious { 1.0 } else { most };
+        let (row, is_float) = (self.shape.last().copied().unwrap_or(1), self.dtype.is_float());
+        match role {
+            _ if self.dtype == DType::String => self.words(),
+            // The first row is whole, and each later one is padded a little more.
+            Role::Mask => self.tabulate(|at| f64::from(at % row < padded_length(row, at / row))),
+            _ if self.dtype == DType::Bool && self.count()? == 1 => self.tabulate(|_| f64::from(self.trial % 2 == 0)),
+            _ if self.dtype == DType::Bool => self.uniform(0.0..=1.0),
+            Role::Index(limits) => {
+                let limit = limits.iter().filter_map(|limit| setting.evaluate(limit)).min().unwrap_or(2);
+                self.whole(0.0..=if setting.cautious { 0.0 } else { (limit - 1).max(0) as f64 })
+            }
+            Role::Length(full) => {
+                let full = full.as_ref().and_then(|full| usize::try_from(setting.evaluate(full)?).ok());
+                self.tabulate(|at| padded_length(full.unwrap_or(setting.row_length), at) as f64)
+            }
+            Role::Target => self.tabulate(|at| if at == 0 { -1.0 } else { 1.0 }),
+            Role::Axes => self.tabulate(|at| at as f64),
+            Role::Count => self.whole(1.0..=bold(3.0)),
+            Role::Positive if is_float => self.uniform(0.5..=1.5),
+            Role::Positive => self.whole(1.0..=bold(5.0)),
+            Role::Fraction => self.uniform(0.05..=0.95),
+            Role::Free if is_float => self.uniform(-setting.amplitude..=setting.amplitude),
+            Role::Free if setting.cautious => self.whole(0.0..=1.0),
+            Role::Free => match self.dtype.integer_range() {
+                Some((least, most)) if self.dtype.size() == Some(1) => self.whole(least as f64..=most as f64),
+                Some((least, _)) => self.whole(least.max(-4) as f64..=8.0),
+                None => self.packed(),
+            },
+        }
+    }
+
+    /// Spreads values evenly over a range: whole ones, unless the type is a float.
+    pub(super) fn uniform(&self, range: RangeInclusive<f64>) -> Result<Tensor> {
+        if !self.dtype.is_float() {
+            return self.whole(range);
+        }
+        let mut random = self.random();
+        self.tabulate(|_| range.start() + (range.end() - range.start()) * random.random::<f64>())
+    }
+
+    /// Takes one value for all elements, or one for each.
+    pub(super) fn given(&self, values: &[f64]) -> Result<Tensor> {
+        let count = self.count()?;
+        if values.len() != 1 && values.len() != count {
+            return Err(Error::Usage(format!("{} values are given for shape {:?}", values.len(), self.shape)));
+        }
+        self.tabulate(|at| values[at % values.len()])
+    }
+
+    fn whole(&self, range: RangeInclusive<f64>) -> Result<Tensor> {
+        let mut random = self.random();
+        self.tabulate(|_| (range.start() + (range.end() - range.start() + 1.0) * random.random::<f64>()).floor())
+    }
+
+    fn words(&self) -> Result<Tensor> {
+        const WORDS: [&str; 5] = ["a", "b", "the", "Graph", "two words"];
+        let mut random = self.random();
+        let words = (0..self.count()?).map(|_| Bytes::from(WORDS[random.random_range(0..WORDS.len() as u32) as usize]));
+        Tensor::from_strings(self.shape, words.collect())
+    }
+
+    /// Every bit pattern of a 2-bit or 4-bit integer is a valid value.
+    fn packed(&self) -> Result<Tensor> {
+        let length = self.dtype.byte_len(self.count()?);
+        let length = length.filter(|_| matches!(self.dtype, DType::I4 | DType::U4 | DType::I2 | DType::U2));
+        let length = length.ok_or_else(|| unsupported!("values of {} cannot be generated", self.dtype))?;
+        let mut random = self.random();
+        Tensor::from_bytes(self.dtype, self.shape, (0..length).map(|_| random.random::<u8>()).collect())
+    }
+
+    fn tabulate(&self, value_at: impl FnMut(usize) -> f64) -> Result<Tensor> {
+        Tensor::from_f64s(self.dtype, self.shape, &(0..self.count()?).map(value_at).collect::<Vec<_>>())
+    }
+
+    fn count(&self) -> Result<usize> {
+        let count = element_count(self.shape).ok().filter(|&count| count <= MAX_ELEMENTS);
+        count.ok_or_else(|| Error::Limit(format!("shape {:?} is too large to generate", self.shape)))
+    }
+
+    /// Each name has its own stream, so adding a tensor to a model leaves the others' values alone.
+    fn random(&self) -> Pcg64 {
+        let fnv = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        let bytes = self.name.bytes().chain(self.seed.to_le_bytes()).chain((self.trial as u64).to_le_bytes());
+        Pcg64::seed_from_u64(bytes.fold(0xcbf2_9ce4_8422_2325, fnv))
+    }
+}
+
+/// The real positions of a row: two fewer than in the row before, and at least one.
+fn padded_length(full: usize, row: usize) -> usize {
+    full.saturating_sub(2 * (row % 4)).max(full.min(1))
+}

@@ -1,0 +1,24 @@
+//! Running models and comparing their answers.
+//!
+//! [`verify`] holds one model against another, [`levels`] does so for each level of one model, and [`golden`] for
+//! a folder of test cases. All three stand on a [`Baseline`]: a model's answers on an [`Engine`].
+
+mod baseline;
+mod census;
+mod compare;
+mod engine;
+pub mod golden;
+mod inputs;
+mod levels;
+mod tolerance;
+mod verify;
+
+pub use baseline::Baseline;
+pub use census::{Census, OpCounts};
+pub use compare::Difference;
+pub(crate) use engine::check_feed;
+pub use engine::{Engine, Session, SessionOptions, Tensors, ort_dump};
+pub use inputs::{InputOptions, Sizes, generate_inputs};
+pub use levels::{LevelOutcome, LevelsOptions, levels};
+pub use tolerance::Tolerance;
+pub use verify::{OutputCheck, Trial, Verdict, Verification, VerifyOptions, verify};

@@ -1,0 +1,140 @@
+//! How far two correct computations of one output may be apart, and why.
+
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+use serde::Serialize;
+
+use super::Tensors;
+use super::census::stored_tensors;
+use super::compare::is_byte;
+use crate::ir::Model;
+use crate::tensor::{DType, Tensor};
+
+/// A limit on an output's [`Difference`](super::Difference).
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Tolerance {
+    /// The largest difference that passes.
+    pub limit: f64,
+    /// Where the limit comes from.
+    pub reason: String,
+}
+
+impl Tolerance {
+    /// However sensitive a model is, a larger difference never passes.
+    pub(super) const CEILING: f64 = 0.25;
+
+    pub(super) fn new(limit: f64, reason: impl Into<String>) -> Tolerance {
+        Tolerance { limit, reason: reason.into() }
+    }
+
+    /// The limit for an output that moves by `noise` when the reference's numbers are nudged.
+    pub(super) fn of_noise(noise: f64) -> Tolerance {
+        let reason = "3 times what the reference itself moves when its weights and inputs change in their last bits";
+        Tolerance::new((3.0 * noise).min(Tolerance::CEILING), reason)
+    }
+}
+
+/// The coarsest arithmetic in a model. A float32 output is no more precise than a float16 step before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Precision {
+    Double,
+    Single,
+    Half,
+    Quantized,
+    BFloat,
+}
+
+impl Precision {
+    pub(super) fn of(model: &Model) -> Precision {
+        let main = &model[model.main()];
+        let declared = main.inputs().iter().chain(main.outputs()).filter_map(|port| Some(port.info.tensor()?.dtype));
+        let stored = stored_tensors(model).map(Tensor::dtype);
+        let computed = model.all_nodes().into_iter().map(|node| model[node].op()).filter_map(|op| {
+            if op.op_type == "QuantizeLinear" || op.op_type.starts_with("QLinear") || op.op_type == "QGemm" {
+                return Some(Precision::Quantized);
+            }
+            let target = op.attributes.int("to").ok().flatten().filter(|_| op.is("Cast"))?;
+            Precision::of_type(DType::from_code(i32::try_from(target).ok()?))
+        });
+        declared.chain(stored).filter_map(Precision::of_type).chain(computed).max().unwrap_or(Precision::Double)
+    }
+
+    fn of_type(dtype: DType) -> Option<Precision> {
+        match dtype {
+            DType::F64 => Some(Precision::Double),
+            DType::F32 => Some(Precision::Single),
+            DType::F16 => Some(Precision::Half),
+            DType::BF16 => Some(Precision::BFloat),
+            _ => None,
+        }
+    }
+
+    /// The tolerance for an output of this type.
+    pub(super) fn tolerance(self, dtype: DType) -> Tolerance {
+        let quantized = (self == Precision::Quantized && is_byte(dtype)).then_some(self);
+        let Some(own) = Precision::of_type(dtype).or(quantized) else {
+            return Tolerance::new(0.0, format!("{dtype} values must be equal"));
+        };
+        let (limit, reason) = match own.max(self) {
+            Precision::Double => (1e-9, "double keeps 16 digits, and reordered sums can lose several"),
+            Precision::Single => (1e-4, "float32 keeps 7 digits, and reordered sums and fused functions lose up to 3"),
+            Precision::Half => (5e-3, "a model computes in float16, which rounds by 5e-4 at each step"),
+            Precision::Quantized => (2e-2, "a model quantizes to 8 bits, where rounding may fall two steps apart"),
+            Precision::BFloat => (4e-2, "a model computes in bfloat16, which rounds by 4e-3 at each step"),
+        };
+        Tolerance::new(limit, reason)
+    }
+}
+
+/// Whether a model rounds computed values to integers. There a change in the last bit mostly vanishes, but
+/// now and then flips a rounding and grows to a whole step.
+pub(super) fn rounds_activations(model: &Model) -> bool {
+    model.all_nodes().into_iter().any(|node| {
+        let op_type = &model[node].op().op_type;
+        op_type.starts_with("DynamicQuantize") || op_type.starts_with("QLinear") || op_type == "QuantizeLinear"
+    })
+}
+
+/// Changes numbers in their last bits, to see how much rounding alone can move a model's answers.
+pub(super) struct Nudger(Pcg64);
+
+impl Nudger {
+    pub(super) fn new(seed: u64) -> Nudger {
+        Nudger(Pcg64::seed_from_u64(seed))
+    }
+
+    /// Short constants stay, as they hold sizes and exponents; so do huge ones, to spare memory.
+    pub(super) fn model(&mut self, model: &Model) -> Model {
+        let mut nudged = model.clone();
+        for value in model.nested_graphs(model.main()).into_iter().flat_map(|graph| model.initializers(graph)) {
+            let weight = model[value].initializer().and_then(|stored| stored.dense());
+            if let Some(weight) = weight.filter(|weight| (9..=1 << 18).contains(&weight.len())) {
+                nudged.set_initializer(value, self.tensor(weight));
+            }
+        }
+        nudged
+    }
+
+    pub(super) fn inputs(&mut self, inputs: &Tensors) -> Tensors {
+        inputs.iter().map(|(name, tensor)| (name.clone(), self.tensor(tensor))).collect()
+    }
+
+    /// Whole numbers stay, as they are masks and counts.
+    fn tensor(&mut self, tensor: &Tensor) -> Tensor {
+        let step = match tensor.dtype() {
+            DType::F64 => 4.0 * f64::EPSILON,
+            DType::F32 => 4.0 * f64::from(f32::EPSILON),
+            DType::F16 => half::f16::EPSILON.to_f64(),
+            DType::BF16 => half::bf16::EPSILON.to_f64(),
+            _ => return tensor.clone(),
+        };
+        let nudged = tensor.to_f64s().and_then(|mut values| {
+            for value in values.iter_mut().filter(|value| value.fract() != 0.0) {
+                *value *= 1.0 + step * self.0.random_range(-1.0..1.0);
+            }
+            Tensor::from_f64s(tensor.dtype(), tensor.shape(), &values)
+        });
+        nudged.unwrap_or_else(|_| tensor.clone())
+    }
+}

@@ -1,0 +1,39 @@
+//! Results go to standard output and everything else to standard error. A closed pipe is no failure.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::error::{Context, Result};
+use crate::ir::Model;
+use crate::report;
+
+pub(super) struct Console {
+    pub(super) json: bool,
+}
+
+impl Console {
+    pub(super) fn report(&self, report: &(impl Display + Serialize)) -> Result<()> {
+        let mut stdout = std::io::stdout().lock();
+        match stdout.write_all(report::render(report, self.json)?.as_bytes()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => written.context(|| "standard output"),
+        }
+    }
+
+    /// Writes an error, a warning or a hint.
+    pub(super) fn tell(&self, kind: &str, message: impl Display) {
+        // There is nowhere left to report a failure of this write.
+        let _ = writeln!(std::io::stderr(), "{kind}: {message}");
+    }
+
+    /// Loads and checks a model, and passes its warnings on.
+    pub(super) fn load(&self, path: &Path) -> Result<Model> {
+        let loaded = crate::load_with_warnings(path)?;
+        loaded.warnings.iter().for_each(|warning| self.tell("warning", warning));
+        crate::infer::check_arity(&loaded.model).context(|| path.display())?;
+        Ok(loaded.model)
+    }
+}

@@ -1,0 +1,85 @@
+//! The command line: one file per command, each a thin layer over the library.
+
+mod args;
+mod console;
+mod golden;
+mod levels;
+mod optimize;
+mod passes;
+mod run;
+mod verify;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+use self::console::Console;
+use crate::check::Verdict;
+
+/// Optimizes ONNX models at ONNX Runtime's four levels, and checks the result.
+#[derive(Parser)]
+#[command(name = "graphwright", version)]
+#[command(after_help = "Exit status: 0 done or yes; 1 a check answered no; 2 bad input or usage, or no verdict.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Rewrite a model and summarize what changed
+    Optimize(optimize::Optimize),
+    /// Show the four levels of a model side by side
+    Levels(levels::Levels),
+    /// Check whether two models give the same answers
+    Verify(verify::Verify),
+    /// Execute a model
+    Run(run::Run),
+    /// List the passes and what each does
+    Passes(passes::Passes),
+    /// Check a folder of golden test cases
+    Golden(golden::Golden),
+}
+
+/// How a command ended, as its exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Yes = 0,
+    No = 1,
+    Failed = 2,
+}
+
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Status {
+        match verdict {
+            Verdict::Same => Status::Yes,
+            Verdict::Different => Status::No,
+            Verdict::Blank | Verdict::Varies => Status::Failed,
+        }
+    }
+}
+
+/// Runs the program on its arguments, the first being its own name, and returns the exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(message) => {
+            // A closed pipe leaves nobody to tell.
+            let _ = message.print();
+            return if message.use_stderr() { Status::Failed } else { Status::Yes } as u8;
+        }
+    };
+    let console = Console { json: cli.json };
+    let ended = match cli.command {
+        Command::Optimize(command) => command.execute(&console),
+        Command::Levels(command) => command.execute(&console),
+        Command::Verify(command) => command.execute(&console),
+        Command::Run(command) => command.execute(&console),
+        Command::Passes(command) => command.execute(&console),
+        Command::Golden(command) => command.execute(&console),
+    };
+    ended.inspect_err(|error| console.tell("error", error)).unwrap_or(Status::Failed) as u8
+}

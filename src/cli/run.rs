@@ -1,0 +1,74 @@
+//! `graphwright run`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+
+use super::args::{PassArgs, SizeArgs, read_inputs};
+use super::{Console, Status};
+use crate::check::{self, Engine, InputOptions, SessionOptions};
+use crate::error::{Context, Result};
+use crate::passes::{self, Level};
+use crate::report::RunReport;
+
+#[derive(Args)]
+pub(super) struct Run {
+    /// The model, as a binary or in ONNX's text syntax
+    model: PathBuf,
+    /// An .npz file with an array for each input [default: generated inputs]
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    /// Write the outputs to this .npz file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Run this many times on one prepared plan
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroUsize,
+    /// native, ort or tract
+    #[arg(long, default_value = "native")]
+    engine: Engine,
+    /// Threads for each run
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// How far to optimize first [default: all; basic for tract, which lacks some of the later operators]
+    #[arg(long)]
+    level: Option<Level>,
+    /// The seed of generated inputs
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "inputs")]
+    seed: u64,
+    #[command(flatten)]
+    sizes: SizeArgs,
+    #[command(flatten)]
+    passes: PassArgs,
+}
+
+impl Run {
+    pub(super) fn execute(self, console: &Console) -> Result<Status> {
+        self.engine.require()?;
+        let mut model = console.load(&self.model)?;
+        let place = || self.model.display();
+        let inputs = match &self.inputs {
+            Some(path) => read_inputs(&model, path)?,
+            None => {
+                let mut options = InputOptions { seed: self.seed, ..InputOptions::default() };
+                self.sizes.apply(&mut options);
+                check::generate_inputs(&model, &options).context(place)?
+            }
+        };
+        let level = self.level.unwrap_or(if self.engine == Engine::Tract { Level::Basic } else { Level::All });
+        passes::optimize(&mut model, &self.passes.options(level)).context(place)?;
+        let options = SessionOptions { threads: self.threads.map(NonZeroUsize::get), ..SessionOptions::default() };
+        let mut session = self.engine.load(&model, &options).context(place)?;
+
+        let start = Instant::now();
+        let outputs = session.repeat(&inputs, self.repeat).context(place)?;
+        let report = RunReport::new(self.engine, self.repeat.get(), start.elapsed(), &outputs);
+        if let Some(path) = &self.output {
+            crate::npz::write(path, &outputs)?;
+        }
+        console.report(&report)?;
+        Ok(Status::Yes)
+    }
+}

@@ -1,0 +1,34 @@
+//! `graphwright verify`
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::args::{CheckArgs, SizeArgs};
+use super::{Console, Status};
+use crate::check;
+use crate::error::{Context, Result};
+
+#[derive(Args)]
+pub(super) struct Verify {
+    /// The model whose answers count as right
+    reference: PathBuf,
+    /// The model under test
+    candidate: PathBuf,
+    #[command(flatten)]
+    check: CheckArgs,
+    #[command(flatten)]
+    sizes: SizeArgs,
+}
+
+impl Verify {
+    pub(super) fn execute(self, console: &Console) -> Result<Status> {
+        let (reference, candidate) = (console.load(&self.reference)?, console.load(&self.candidate)?);
+        let mut options = self.check.options(&reference)?;
+        self.sizes.apply(&mut options.generated);
+        let both = || format!("{} against {}", self.candidate.display(), self.reference.display());
+        let found = check::verify(&reference, &candidate, &options).context(both)?;
+        console.report(&found)?;
+        Ok(found.verdict.into())
+    }
+}

@@ -1,0 +1,97 @@
+//! The summary of `optimize`.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::byte_size;
+use super::table::{Table, write_list};
+use crate::Saved;
+use crate::check::{Census, Verification};
+use crate::rewrite::Record;
+
+#[derive(Serialize)]
+pub(crate) struct OptimizationReport {
+    before: Census,
+    after: Census,
+    /// What each pass did, in the order in which they first spoke.
+    passes: IndexMap<&'static str, Activity>,
+    hints: Vec<String>,
+    pub(crate) verification: Option<Verification>,
+    /// Empty if the verification failed.
+    written: Vec<WrittenFile>,
+}
+
+#[derive(Default, Serialize)]
+struct Activity {
+    rewrites: usize,
+    declines: usize,
+}
+
+#[derive(Serialize)]
+struct WrittenFile {
+    path: String,
+    bytes: u64,
+}
+
+impl OptimizationReport {
+    pub(crate) fn new(before: Census, after: Census, record: &Record) -> OptimizationReport {
+        let mut passes = IndexMap::<_, Activity>::new();
+        record.rewrites.iter().for_each(|rewrite| passes.entry(rewrite.pass).or_default().rewrites += 1);
+        record.declines.iter().for_each(|decline| passes.entry(decline.pass).or_default().declines += 1);
+        OptimizationReport {
+            before,
+            after,
+            passes,
+            hints: record.hints.clone(),
+            verification: None,
+            written: Vec::new(),
+        }
+    }
+
+    pub(crate) fn wrote(&mut self, path: PathBuf, saved: Saved) {
+        let files = std::iter::once((path, saved.bytes)).chain(saved.data_file.map(|data| (data, saved.data_bytes)));
+        self.written.extend(files.map(|(path, bytes)| WrittenFile { path: path.display().to_string(), bytes }));
+    }
+
+    fn changes(&self) -> Table {
+        let mut table = Table::new(["operator", "before", "after"]);
+        for name in self.before.operators.keys().chain(self.after.operators.keys()).collect::<BTreeSet<_>>() {
+            let [before, after] = [&self.before, &self.after].map(|census| *census.operators.get(name).unwrap_or(&0));
+            if before != after {
+                table.row([name.clone(), before.to_string(), after.to_string()]);
+            }
+        }
+        table.row(["all nodes".into(), self.before.nodes.to_string(), self.after.nodes.to_string()]);
+        table
+    }
+}
+
+impl fmt::Display for OptimizationReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.changes())?;
+        let fired = self.passes.iter().filter(|(_, activity)| activity.rewrites > 0);
+        let fired: Vec<_> = fired.map(|(name, activity)| format!("{name} x{}", activity.rewrites)).collect();
+        match fired.is_empty() {
+            true => writeln!(f, "Rewrites: none")?,
+            false => write_list(f, "Rewrites:", &fired)?,
+        }
+        let [before, after] = [&self.before, &self.after].map(|census| byte_size(census.weight_bytes as u64));
+        writeln!(f, "Weights: {before} before, {after} after")?;
+        let new_domains = self.after.domains.difference(&self.before.domains).filter(|domain| *domain != "ai.onnx");
+        let new_domains: Vec<_> = new_domains.cloned().collect();
+        if !new_domains.is_empty() {
+            write_list(f, "The result needs a runtime that has:", &new_domains)?;
+        }
+        if let Some(verification) = &self.verification {
+            writeln!(f, "\n{verification}")?;
+        }
+        if self.written.is_empty() {
+            writeln!(f, "Nothing was written.")?;
+        }
+        self.written.iter().try_for_each(|file| writeln!(f, "Wrote {} ({})", file.path, byte_size(file.bytes)))
+    }
+}

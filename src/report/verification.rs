@@ -1,0 +1,81 @@
+//! The text of `verify`.
+
+use std::fmt;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::table::{Table, write_list};
+use super::{counted, magnitude};
+use crate::check::{OutputCheck, Trial, Verdict, Verification};
+
+/// A decoder has dozens of outputs, and a sequence may have thousands; the worst ones are shown.
+const SHOWN_OUTPUTS: usize = 16;
+
+impl fmt::Display for Verification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_trials(f, self)?;
+        let mut worst = IndexMap::<&str, &OutputCheck>::new();
+        for check in self.trials.iter().flat_map(|trial| &trial.outputs) {
+            let kept = worst.entry(&check.name).or_insert(check);
+            if check.cmp_severity(kept).is_gt() {
+                *kept = check;
+            }
+        }
+        if worst.len() > SHOWN_OUTPUTS {
+            worst.sort_by(|_, a, _, b| b.cmp_severity(a));
+        }
+        let mut table = Table::new(["output", "type", "difference", "tolerance", "verdict"]);
+        for check in worst.values().take(SHOWN_OUTPUTS) {
+            let (name, dtype, limit) = (check.name.clone(), check.dtype.clone(), magnitude(check.tolerance.limit));
+            table.row([name, dtype, difference(check), limit, verdict(check.verdict).into()]);
+        }
+        if !worst.is_empty() {
+            write!(f, "\n{table}")?;
+        }
+        if worst.len() > SHOWN_OUTPUTS {
+            writeln!(f, "and {} that fare no worse", counted(worst.len() - SHOWN_OUTPUTS, "output", "outputs"))?;
+        }
+        writeln!(f)?;
+        write_tolerances(f, worst.values().copied().take(SHOWN_OUTPUTS))?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {note}"))?;
+        writeln!(f, "Result: {}", self.summary())
+    }
+}
+
+pub(super) fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Same => "same",
+        Verdict::Blank => "no numbers",
+        Verdict::Varies => "varies between runs",
+        Verdict::Different => "DIFFERENT",
+    }
+}
+
+pub(super) fn difference(check: &OutputCheck) -> String {
+    if check.verdict == Verdict::Varies { "-".into() } else { magnitude(check.difference.size) }
+}
+
+/// Names the engine and the sizes that it ran.
+pub(super) fn write_trials(f: &mut fmt::Formatter<'_>, found: &Verification) -> fmt::Result {
+    writeln!(f, "Compared on {}, with {} of inputs", found.engine, counted(found.trials.len(), "set", "sets"))?;
+    let distinct: IndexSet<Vec<String>> = found.trials.iter().map(describe).filter(|items| !items.is_empty()).collect();
+    distinct.iter().try_for_each(|items| write_list(f, " ", items))
+}
+
+fn describe(trial: &Trial) -> Vec<String> {
+    match trial.sizes.is_empty() {
+        true => trial.shapes.iter().map(|(name, shape)| format!("{name} {shape:?}")).collect(),
+        false => trial.sizes.iter().map(|(name, size)| format!("{name}={size}")).collect(),
+    }
+}
+
+/// States each tolerance once, with its reason.
+pub(super) fn write_tolerances<'a>(
+    f: &mut fmt::Formatter<'_>,
+    checks: impl Iterator<Item = &'a OutputCheck>,
+) -> fmt::Result {
+    let state = |check: &OutputCheck| {
+        format!("Tolerance {} for {}: {}", magnitude(check.tolerance.limit), check.dtype, check.tolerance.reason)
+    };
+    checks.map(state).collect::<IndexSet<_>>().iter().try_for_each(|line| writeln!(f, "{line}"))
+}
