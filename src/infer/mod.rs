@@ -6,6 +6,8 @@
 mod annotate;
 mod control;
 mod lattice;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 pub use annotate::annotate;

@@ -15,6 +15,9 @@ const BASE_VISITS: usize = 1 << 20;
 /// The deepest nesting of subgraphs and calls that is followed.
 const MAX_DEPTH: usize = 64;
 
+/// Shapes with more axes are forgotten, or a chain of Unsqueezes would take quadratic memory.
+const MAX_RANK: usize = 64;
+
 /// Inference evaluates operators whose constant inputs have no more elements than this.
 const MAX_EVALUATED_INPUT: usize = 1024;
 
@@ -164,6 +167,9 @@ pub(super) fn infer_call(call: &Call) -> Option<Vec<Fact>> {
     let mut sizes = facts.iter().flat_map(|fact| fact.shape.iter().flatten());
     if sizes.any(|size| size.as_int().is_some_and(i64::is_negative)) {
         return None;
+    }
+    for fact in facts.iter_mut().filter(|fact| fact.rank() > Some(MAX_RANK)) {
+        *fact = Fact::new(fact.dtype, None);
     }
     if is_worth_evaluating(call, &facts) {
         for (fact, tensor) in facts.iter_mut().zip(call.evaluate().unwrap_or_default()) {

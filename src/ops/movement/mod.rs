@@ -66,11 +66,11 @@ fn single(call: &Call, slot: usize) -> Result<Option<Dim>> {
 
 /// Normalizes a list of axes, which must be constants and must differ.
 fn distinct_axes(axes: &[Option<Dim>], rank: usize) -> Result<Vec<usize>> {
-    let mut found = Vec::new();
+    let (mut found, mut is_listed) = (Vec::new(), vec![false; rank]);
     for axis in axes {
         let axis = axis.as_ref().and_then(Dim::as_int).ok_or_else(|| unsupported!("the axes are not constant"))?;
         let axis = normalize_axis(axis, rank)?;
-        ensure!(!found.contains(&axis), "axis {axis} is listed twice");
+        ensure!(!std::mem::replace(&mut is_listed[axis], true), "axis {axis} is listed twice");
         found.push(axis);
     }
     Ok(found)

@@ -137,7 +137,9 @@ fn infer_unique(call: &Call) -> Result<Vec<Fact>> {
 fn unique(call: &Call) -> Result<Vec<Tensor>> {
     let (data, axis) = along_optional_axis(call)?;
     let (keys, (outer, size, inner)) = (keys(&data)?, around(data.shape(), axis));
-    ensure!(size <= keys.len(), "the slices to compare are empty");
+    if size > keys.len() {
+        return Err(unsupported!("the slices to compare are empty"));
+    }
     let keys = &keys;
     let slice = |at: usize| (0..outer).flat_map(move |block| &keys[(block * size + at) * inner..][..inner]);
     let mut order: Vec<usize> = (0..size).collect();
