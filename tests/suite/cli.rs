@@ -1,0 +1,185 @@
+//! The program, as a user runs it.
+
+use std::process::{Command, Stdio};
+
+use graphwright::check::{Census, Engine, Tensors};
+use graphwright::npz;
+use graphwright::tensor::Tensor;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{HEADER, assert_contains, in_repository, require};
+
+/// A folder that holds the bundled example as `six.onnxtxt`.
+struct Workspace {
+    folder: TempDir,
+    has_ort: bool,
+}
+
+struct Ended {
+    stdout: String,
+    stderr: String,
+}
+
+impl Workspace {
+    fn new() -> Workspace {
+        let folder = TempDir::new().unwrap();
+        std::fs::copy(in_repository("examples/six_nodes.onnxtxt"), folder.path().join("six.onnxtxt")).unwrap();
+        Workspace { folder, has_ort: true }
+    }
+
+    fn path(&self, name: &str) -> std::path::PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn write(&self, name: &str, content: &str) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_graphwright"));
+        command.args(arguments.split(' ')).current_dir(self.folder.path());
+        if !self.has_ort {
+            command.env("ORT_DYLIB_PATH", self.path("absent.so"));
+        }
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, arguments: &str, status: i32) -> Ended {
+        let output = self.command(arguments).output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{arguments}\n{stdout}\n{stderr}");
+        Ended { stdout, stderr }
+    }
+
+    #[track_caller]
+    fn json(&self, arguments: &str, status: i32) -> Value {
+        let report: Value = serde_json::from_str(&self.run(&format!("{arguments} --json"), status).stdout).unwrap();
+        assert_eq!(report["version"], 1);
+        report
+    }
+}
+
+#[test]
+fn levels_match_onnx_runtimes_on_the_example() {
+    require(&[Engine::Ort]);
+    let report = Workspace::new().json("levels six.onnxtxt --ort", 0);
+    let levels = report["levels"].as_array().unwrap();
+    assert_eq!(levels.iter().map(|level| &level["nodes"]).collect::<Vec<_>>(), [6, 3, 2, 2]);
+    assert_eq!(levels[1]["operators"], json!({"Gemm": 1, "Mul": 1, "Relu": 1}));
+    assert_eq!(levels[2]["vanished"], json!({"Gemm": 1, "Relu": 1}));
+    assert_eq!(levels[2]["appeared"], json!({"com.microsoft.FusedGemm": 1}));
+    for level in levels {
+        assert_eq!(level["operators"], level["ort"]["operators"]);
+        assert_eq!([&level["verification"]["verdict"], &level["verification"]["engine"]], ["same", "ort"]);
+    }
+}
+
+#[test]
+fn without_onnx_runtime_only_asking_for_it_fails() {
+    let workspace = Workspace { has_ort: false, ..Workspace::new() };
+    assert_ne!(workspace.json("levels six.onnxtxt", 0)["levels"][3]["verification"]["engine"], "ort");
+    for arguments in ["levels six.onnxtxt --ort", "run six.onnxtxt --engine ort"] {
+        let message = workspace.run(arguments, 2).stderr;
+        assert_contains(&message, "pip install onnxruntime");
+        assert_eq!(message.lines().count(), 1);
+    }
+}
+
+#[test]
+fn optimize_obeys_the_level_and_the_choice_of_passes() {
+    let workspace = Workspace::new();
+    for (flags, nodes) in
+        [("", 3), (" --level ORT_ENABLE_ALL", 2), (" --passes matmul-add", 5), (" --skip matmul-add", 4)]
+    {
+        let report = workspace.json(&format!("optimize six.onnxtxt -o out.onnx{flags}"), 0);
+        assert_eq!(Census::of(&graphwright::load(workspace.path("out.onnx")).unwrap()).nodes, nodes, "{flags}");
+        assert_eq!(report["after"]["nodes"], nodes);
+    }
+    assert_contains(&workspace.run("optimize six.onnxtxt -o out.onnx --skip matmul-ad", 2).stderr, "matmul-add");
+}
+
+#[test]
+fn optimize_writes_nothing_unless_it_can_verify() {
+    let workspace = Workspace::new();
+    workspace
+        .write("random.onnxtxt", &format!("{HEADER} g (float[9] x) => (float[9] y) {{ y = RandomNormalLike(x) }}"));
+    workspace.write("out.onnx", "earlier");
+    assert_contains(&workspace.run("optimize random.onnxtxt -o out.onnx --verify", 2).stdout, "varies between runs");
+    assert_eq!(workspace.read("out.onnx"), "earlier");
+    assert_contains(&workspace.run("optimize six.onnxtxt -o out.onnx --verify", 0).stdout, "Wrote out.onnx");
+}
+
+#[test]
+fn verify_answers_with_its_exit_status() {
+    let workspace = Workspace::new();
+    workspace.write("off.onnxtxt", &workspace.read("six.onnxtxt").replace("{2, 0.5, 1.5}", "{2.1, 0.525, 1.575}"));
+    assert_contains(&workspace.run("verify six.onnxtxt six.onnxtxt", 0).stdout, "Tolerance 1.0e-4 for float: ");
+    assert_eq!(workspace.json("verify six.onnxtxt off.onnxtxt", 1)["verdict"], "different");
+    workspace.run("verify six.onnxtxt off.onnxtxt --tolerance 0.06", 0);
+    assert_eq!(
+        workspace.json("verify six.onnxtxt six.onnxtxt --dim N=9", 0)["trials"][0]["shapes"]["x"],
+        json!([9, 4])
+    );
+}
+
+#[test]
+fn run_computes_the_example_on_every_engine() {
+    require(&Engine::ALL);
+    let workspace = Workspace::new();
+    let x = Tensor::new(&[1, 4], vec![1f32, 2.0, 0.0, 0.0]).unwrap();
+    npz::write(workspace.path("in.npz"), &Tensors::from([("x".to_owned(), x)])).unwrap();
+    for engine in ["native", "ort", "tract"] {
+        workspace.run(&format!("run six.onnxtxt --inputs in.npz -o {engine}.npz --engine {engine} --repeat 3"), 0);
+        let y = npz::read(workspace.path(&format!("{engine}.npz"))).unwrap()["y"].to_array::<f32>().unwrap();
+        assert!((y - ndarray::array![[1.7, 0.725, 0.0]]).iter().all(|error| error.abs() < 1e-6), "{engine}");
+    }
+}
+
+#[test]
+fn bad_input_is_named_and_exits_2() {
+    let workspace = Workspace::new();
+    npz::write(workspace.path("wide.npz"), &Tensors::from([("x".to_owned(), Tensor::vector([1f64]))])).unwrap();
+    workspace.write("page.onnx", "<!DOCTYPE html><html></html>");
+    for (arguments, cause) in [
+        ("run six.onnxtxt --inputs wide.npz", "wide.npz: input `x` must be float[N, 4], but is double[1]"),
+        ("verify six.onnxtxt absent.onnx", "absent.onnx"),
+        ("verify six.onnxtxt six.onnxtxt --dim M=2", "no dimension `M`"),
+        ("levels page.onnx", "page.onnx"),
+        ("optimize six.onnxtxt -o out.onnx --seed 1", "--verify"),
+        ("golden .. --engine nothing", "unknown engine"),
+    ] {
+        assert_contains(&workspace.run(arguments, 2).stderr, cause);
+    }
+}
+
+#[test]
+fn passes_lists_every_pass() {
+    let workspace = Workspace::new();
+    assert_eq!(workspace.json("passes", 0)["passes"].as_array().unwrap().len(), graphwright::passes::all().count());
+    assert_eq!(workspace.json("passes matmul-add", 0)["passes"][0]["level"], "basic");
+}
+
+#[test]
+fn golden_fails_until_a_case_is_blessed() {
+    require(&[Engine::Ort]);
+    let workspace = Workspace::new();
+    workspace.write("six.onnxtxt", &format!("# golden: 1\n# level: extended\n{}", workspace.read("six.onnxtxt")));
+    assert_contains(&workspace.run("golden .", 1).stdout, "none is stored yet");
+    assert_contains(&workspace.run("golden . --bless", 0).stdout, "(blessed)");
+    assert_contains(&workspace.read("six.expected"), "FusedGemm");
+    assert_contains(&workspace.run("golden six.onnxtxt", 0).stdout, "1 of 1 case passed");
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = Workspace::new().command("passes").stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr.as_slice()), (Some(0), &b""[..]));
+}

@@ -1,0 +1,110 @@
+//! The golden harness itself: each of its checks can fail.
+
+use std::path::PathBuf;
+
+use graphwright::check::golden::{Harness, find_cases};
+use graphwright::passes;
+use graphwright::rewrite::{Answer, Node, Pass, Record, Rule};
+use tempfile::TempDir;
+
+use crate::support::{HEADER, ORACLES, assert_contains, require};
+
+const LAYER: &str = "g (float[N,4] x) => (float[N,3] y) <float[4,3] w, float[3] b> { h = MatMul(x, w)  y = Add(h, b) }";
+
+/// One case in a folder named after `matmul-add`.
+struct Fixture {
+    path: PathBuf,
+    harness: Harness,
+    _folder: TempDir,
+}
+
+impl Fixture {
+    /// Writes a case and blesses it with the real optimizer.
+    fn new(directives: &str, graph: &str) -> Fixture {
+        require(&ORACLES);
+        let folder = TempDir::new().unwrap();
+        std::fs::create_dir(folder.path().join("matmul-add")).unwrap();
+        let path = folder.path().join("matmul-add/case.onnxtxt");
+        std::fs::write(&path, format!("# golden: 1\n{directives}\n{HEADER}\n{graph}")).unwrap();
+        let mut harness = Harness::new(&ORACLES).unwrap();
+        harness.bless = true;
+        harness.check(&path);
+        harness.bless = false;
+        Fixture { path, harness, _folder: folder }
+    }
+
+    fn failures(&self) -> String {
+        self.harness.check(&self.path).failures.join("\n")
+    }
+}
+
+/// Fuses MatMul and Add into a Gemm that subtracts its bias.
+fn fuse_wrongly(add: Node) -> Answer {
+    let [product, bias] = add.operands()?;
+    let matmul = product.made_by("MatMul")?;
+    let [a, b] = matmul.operands()?;
+    let mut patch = add.patch();
+    let gemm = patch.absorb([matmul]).node(graphwright::ir::Operator::new("Gemm").with("beta", -1.0), [a, b, bias]);
+    patch.finish(gemm)
+}
+
+#[test]
+fn a_broken_pass_fails_even_if_its_result_is_blessed() {
+    const BROKEN: Pass = Pass::rounding("matmul-add", "Gets the sign wrong", &[Rule::on(&["Add"], fuse_wrongly)]);
+    let mut fixture = Fixture::new("", LAYER);
+    assert_eq!(fixture.failures(), "");
+
+    fixture.harness.optimizer = |model, options| passes::optimize_with(model, options, &[&BROKEN]);
+    assert_contains(&fixture.failures(), "expected graph: it has changed");
+    fixture.harness.bless = true;
+    let failures = fixture.failures();
+    assert_contains(&failures, "numbers under ONNX Runtime: different");
+    assert_contains(&failures, "numbers under tract: different");
+}
+
+#[test]
+fn a_pass_that_does_nothing_fails() {
+    let mut fixture = Fixture::new("", LAYER);
+    fixture.harness.optimizer = |_, _| Ok(Record::default());
+    let failures = fixture.failures();
+    assert_contains(&failures, "nothing was rewritten");
+    assert_contains(&failures, "node count: 2 here, 1 in ONNX Runtime's dump");
+}
+
+#[test]
+fn a_pass_that_leaves_work_for_a_second_run_fails() {
+    let mut fixture = Fixture::new("", &LAYER.replace("y = Add(h, b)", "copy = Identity(h)  y = Add(copy, b)"));
+    fixture.harness.optimizer = |model, options| {
+        let record = passes::optimize(model, options)?;
+        let mut late = options.clone();
+        late.only = vec![passes::all().find(|pass| pass.name.contains("identity")).unwrap().name.into()];
+        passes::optimize(model, &late)?;
+        Ok(record)
+    };
+    assert_contains(&fixture.failures(), "idempotence: `matmul-add` fires again");
+}
+
+#[test]
+fn statements_that_do_not_hold_fail() {
+    for (directives, failure) in [
+        ("# ort-count: It used to differ.", "remove `ort-count`"),
+        ("# no-tract: It used to fail.", "numbers under tract: they agree"),
+        ("# no-ort: It used to fail.", "numbers under ONNX Runtime: they agree"),
+        ("# no-ort: One.\n# no-tract: The other.", "every oracle is excused"),
+        ("# unchanged: Nothing matches.", "`matmul-add` fired"),
+        ("# declines: no such reason\n# fires: yes", "no reason contains"),
+        ("# no-trakt: A slip.", "line 2: unknown directive"),
+        ("# golden: 2", "format 2"),
+        ("# dims: M=2", "no dimension `M`"),
+    ] {
+        assert_contains(&Fixture::new(directives, LAYER).failures(), failure);
+    }
+}
+
+#[test]
+fn a_file_without_its_partner_fails() {
+    let fixture = Fixture::new("", LAYER);
+    std::fs::rename(fixture.path.with_extension("expected"), fixture.path.with_file_name("stray.expected")).unwrap();
+    let cases = find_cases(fixture.path.parent().unwrap()).unwrap();
+    assert_eq!(cases.iter().filter(|case| !fixture.harness.check(case).failures.is_empty()).count(), 2);
+}

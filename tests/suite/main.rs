@@ -1,0 +1,8 @@
+//! The integration tests, in one binary so that they link once. `scripts/test` supplies the oracles that they need.
+
+mod cli;
+mod engines;
+mod golden;
+mod harness;
+mod support;
+mod verify;
