@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{GraphId, ValueId, Model, Port};
+use super::{GraphId, Model, Port, ValueId};
 
 #[derive(Default)]
 struct Namespace {

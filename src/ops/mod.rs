@@ -42,7 +42,6 @@ const FAMILIES: &[&[Op]] = &[
     movement::sequence::OPS,
     movement::slice::OPS,
     movement::transpose::OPS,
-
     // Operators that compute.
     compute::elementwise::activation::OPS,
     compute::elementwise::arithmetic::OPS,

@@ -1,7 +1,7 @@
 //! Every pass, with its level and its place in the pipeline.
 
 use super::Level::{self, Basic, Extended};
-use super::{cleanup, control, fused, linear};
+use super::{algebra, cleanup, control, fused, linear, shapes};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
 
@@ -25,7 +25,19 @@ const SIMPLIFY: Stage = Stage {
         (Basic, &cleanup::identity::PASS),
         (Basic, &cleanup::constant_folding::PASS),
         (Basic, &cleanup::duplicate_constants::PASS),
+        (Basic, &cleanup::no_ops::PASS),
+        (Basic, &algebra::neutral_operands::PASS),
+        (Basic, &algebra::add_zero::PASS),
         (Basic, &cleanup::common_subexpressions::PASS),
+        (Basic, &shapes::shape_arithmetic::PASS),
+        (Basic, &shapes::reshape_chains::PASS),
+        (Basic, &shapes::gemm_reshapes::PASS),
+        (Basic, &shapes::reshape_targets::PASS),
+        (Basic, &algebra::casts::PASS),
+        (Basic, &algebra::repeated_operators::PASS),
+        (Basic, &algebra::selections::PASS),
+        (Basic, &algebra::reciprocals::PASS),
+        (Basic, &algebra::relu_clip::PASS),
         (Basic, &control::trivial_loop::PASS),
         (Basic, &control::loop_invariants::PASS),
     ],
@@ -62,7 +74,13 @@ const FUSE: Stage = Stage {
 };
 
 /// Joins and shares weights, which would keep the stages above from changing them one by one.
-const PACK: Stage = Stage { stays_on: false, passes: &[] };
+const PACK: Stage = Stage {
+    stays_on: false,
+    passes: &[
+        // Twins go first, so that neither is packed with a sibling.
+        (Basic, &cleanup::duplicate_weights::PASS),
+    ],
+};
 
 /// Changes the memory layout.
 const LAYOUT: Stage = Stage { stays_on: false, passes: &[] };

@@ -3,6 +3,7 @@
 //! Each pass is one file, which opens with its pattern, why the rewrite is sound, and when it must not
 //! fire. `catalogue.rs` lists them all; [`optimize`] runs the ones that [`Options`] select.
 
+mod algebra;
 mod catalogue;
 mod cleanup;
 mod control;
@@ -10,6 +11,7 @@ mod fused;
 mod level;
 mod linear;
 mod pipeline;
+mod shapes;
 
 pub use catalogue::{all, find, level_of};
 pub use level::Level;

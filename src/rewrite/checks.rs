@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::driver::Context;
-use super::removal::{Removal, reads};
+use super::removal::Removal;
 use super::worklist::Site;
 use super::{Match, Miss, Pass, Patch, decline, growth, require};
 use crate::ir::{Def, Fragment, GraphId, Model, NodeId, Operator, Step, Use, ValueId};
@@ -30,14 +30,13 @@ pub(super) fn approve(context: &Context, pass: &Pass, site: Site, patch: Patch) 
         require!(model[node].graph() == graph, "{} is in another graph", model.describe(node));
     }
 
-    let operands = existing_operands(model, &patch);
+    let operands = patch.operands(model);
     let mut replaced: Vec<ValueId> = patch.replacements.iter().map(|&(old, _)| old).collect();
     if let Site::Constant(value) = site {
         require!(replaced.contains(&value) || model[value].uses().is_empty(), "`{}` is used", model[value].name);
         replaced.push(value);
     }
-    let forwarded = patch.replacements.iter().map(|&(_, new)| new).filter(|&new| Fragment::position(new).is_none());
-    let kept: Vec<ValueId> = operands.iter().copied().chain(forwarded).collect();
+    let kept: Vec<ValueId> = operands.iter().copied().chain(patch.forwarded()).collect();
     let removal = Removal::of(model, &matched, &replaced, &kept);
 
     nothing_else_needs(model, &matched, &removal, &replaced, &kept)?;
@@ -51,22 +50,6 @@ pub(super) fn approve(context: &Context, pass: &Pass, site: Site, patch: Patch) 
     });
     let growth = growth::check(context, &removal, &kept, added.sum())?;
     Ok(Approved { patch, root, removal, position, growth })
-}
-
-/// The model's values that the new nodes read.
-fn existing_operands(model: &Model, patch: &Patch) -> Vec<ValueId> {
-    let mut operands = Vec::new();
-    for step in patch.builder.fragment.steps() {
-        if let Step::Node { inputs, .. } | Step::Inline { inputs, .. } = step {
-            operands.extend(inputs.iter().flatten().filter(|&&input| Fragment::position(input).is_none()));
-        }
-        if let Step::Inline { body, .. } = *step {
-            let returned = model[body].outputs().iter().map(|port| port.value());
-            let read = model.nodes(body).flat_map(|node| reads(model, node));
-            operands.extend(read.chain(returned).filter(|&value| model[value].graph() != body));
-        }
-    }
-    operands
 }
 
 /// Each output of a matched node is replaced, or read only by nodes that go too.

@@ -156,6 +156,15 @@ impl<'a> Node<'a> {
         self.patch().finish(value.id)
     }
 
+    /// How many nodes fewer the graph would have after a patch rooted here, those left unread included.
+    pub fn savings(self, patch: &Patch) -> isize {
+        let matched: Vec<NodeId> = patch.absorbed.iter().copied().chain([self.id]).collect();
+        let replaced: Vec<ValueId> = patch.replacements.iter().map(|&(old, _)| old).collect();
+        let kept: Vec<ValueId> = patch.operands(self.model()).into_iter().chain(patch.forwarded()).collect();
+        let removed = Removal::of(self.model(), &matched, &replaced, &kept).nodes;
+        removed.iter().filter(|&&node| !self.node(node).is("Constant")).count() as isize - patch.node_count() as isize
+    }
+
     /// Declines if `bytes` of constants in place of this node would break the growth budget. The driver
     /// checks that anyway; asking first saves computing constants that it would refuse.
     pub fn afford(self, bytes: usize) -> Match<()> {

@@ -4,8 +4,9 @@ use std::ops::{Deref, DerefMut};
 
 use smallvec::SmallVec;
 
+use super::removal::reads;
 use super::{Answer, Match, Node, OrMiss};
-use crate::ir::{Attributes, GraphId, Model, NodeId, Step, ValueId, ValueList};
+use crate::ir::{Attributes, Fragment, GraphId, Model, NodeId, Step, ValueId, ValueList};
 use crate::ops::Builder;
 
 /// New nodes, the values that they replace, and the nodes that must go. It is a [`Builder`] too.
@@ -76,13 +77,38 @@ impl Patch {
         self.builder.fragment.inline(model, body, inputs, bindings)
     }
 
+    /// Puts the new nodes in the graph of a node that encloses the root, just ahead of that node.
+    pub fn place_ahead_of(&mut self, node: Node) {
+        self.ahead_of = Some(node.id);
+    }
+
     pub(super) fn inlines(&self) -> bool {
         self.builder.fragment.steps().iter().any(|step| matches!(step, Step::Inline { .. }))
     }
 
-    /// Puts the new nodes in the graph of a node that encloses the root, just ahead of that node.
-    pub fn place_ahead_of(&mut self, node: Node) {
-        self.ahead_of = Some(node.id);
+    pub(super) fn node_count(&self) -> usize {
+        self.builder.fragment.steps().iter().filter(|step| matches!(step, Step::Node { .. })).count()
+    }
+
+    /// The model's values that the new nodes read.
+    pub(super) fn operands(&self, model: &Model) -> Vec<ValueId> {
+        let mut operands = Vec::new();
+        for step in self.builder.fragment.steps() {
+            if let Step::Node { inputs, .. } | Step::Inline { inputs, .. } = step {
+                operands.extend(inputs.iter().flatten().filter(|&&input| Fragment::position(input).is_none()));
+            }
+            if let Step::Inline { body, .. } = *step {
+                let returned = model[body].outputs().iter().map(|port| port.value());
+                let read = model.nodes(body).flat_map(|node| reads(model, node));
+                operands.extend(read.chain(returned).filter(|&value| model[value].graph() != body));
+            }
+        }
+        operands
+    }
+
+    /// The model's values that stand in for replaced ones.
+    pub(super) fn forwarded(&self) -> impl Iterator<Item = ValueId> {
+        self.replacements.iter().map(|&(_, new)| new).filter(|&new| Fragment::position(new).is_none())
     }
 }
 

@@ -4,4 +4,6 @@ pub mod common_subexpressions;
 pub mod constant_folding;
 pub mod dead_code;
 pub mod duplicate_constants;
+pub mod duplicate_weights;
 pub mod identity;
+pub mod no_ops;

@@ -1,0 +1,33 @@
+//! Passes that apply identities of arithmetic and logic.
+
+pub mod add_zero;
+pub mod casts;
+pub mod neutral_operands;
+pub mod reciprocals;
+pub mod relu_clip;
+pub mod repeated_operators;
+pub mod selections;
+
+use crate::rewrite::{Match, Value, require};
+use crate::tensor::{Element, with_element};
+
+/// Whether a value is a constant whose elements are all `number`, down to the sign of a zero.
+fn is_filled_with(value: Value, number: f64) -> bool {
+    let Some(tensor) = value.fact().constant().filter(|tensor| !tensor.is_empty()) else { return false };
+    // Comparing bytes stops at the first difference, so a large weight is not read.
+    with_element!(tensor.dtype(), T => {
+        let wanted = T::from_f64(number);
+        tensor.bytes().chunks_exact(size_of::<T>()).all(|element| element == bytemuck::bytes_of(&wanted))
+    }, _ => false)
+}
+
+/// Declines unless `operand` is sure to leave the shape of `data` as it is.
+fn check_no_broadcast(data: Value, operand: Value) -> Match<()> {
+    let sizes = operand.shape()?;
+    let fits = |full: &[crate::dim::Dim]| {
+        sizes.len() <= full.len()
+            && sizes.iter().rev().zip(full.iter().rev()).all(|(size, full)| *size == 1 || size == full)
+    };
+    require!(sizes.is_empty() || fits(data.shape()?), "{operand} may broadcast {data} to a larger shape");
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! ```text
+//! Where(Not(c), a, b)   =>   Where(c, b, a)
+//! Where(true, a, b)     =>   a
+//! Where(c, a, a)        =>   a
+//! ```
+//!
+//! Where broadcasts all three operands, so one branch stands for it only if the others cannot enlarge its shape.
+
+use super::{check_no_broadcast, is_filled_with};
+use crate::rewrite::{Answer, Miss, Node, Pass, Rule};
+
+pub const PASS: Pass = Pass::exact(
+    "selections",
+    "Removes a Where that has no choice to make, and a Not before one",
+    &[Rule::on(&["Where"], settled), Rule::on(&["Where"], negated)],
+);
+
+fn settled(node: Node) -> Answer {
+    let [condition, yes, no] = node.operands()?;
+    let (taken, other) = match () {
+        () if yes == no || is_filled_with(condition, 1.0) => (yes, no),
+        () if is_filled_with(condition, 0.0) => (no, yes),
+        () => return Err(Miss::NoMatch),
+    };
+    check_no_broadcast(taken, condition)?;
+    check_no_broadcast(taken, other)?;
+    node.forward(taken)
+}
+
+fn negated(node: Node) -> Answer {
+    let [condition, yes, no] = node.operands()?;
+    let original = condition.made_by("Not")?.input(0)?;
+    let mut patch = node.patch();
+    let swapped = patch.node("Where", [original, no, yes]);
+    patch.finish(swapped)
+}

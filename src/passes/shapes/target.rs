@@ -1,0 +1,86 @@
+//! Writing a change of shape with constants only.
+
+use crate::dim::Dim;
+use crate::ir::ValueId;
+use crate::ops::{self, Builder};
+use crate::rewrite::{Match, Node, decline, require};
+
+/// A constant Reshape target that turns `from` into `to` in every run.
+///
+/// A size that keeps its place is a 0, and one other unknown size is a -1. The two do not mix freely: a runtime
+/// cannot infer the -1 when a copied size is 0, so an empty batch would fail where it used to run. Sizes in
+/// `nonzero` are known not to be 0 in any run that succeeded before.
+pub fn constant_target(from: &[Dim], to: &[Dim], nonzero: &[Dim]) -> Match<Vec<i64>> {
+    let entry = |(axis, size): (usize, &Dim)| match size.as_int() {
+        Some(number) if number > 0 => number,
+        _ if from.get(axis) == Some(size) => 0,
+        _ => -1,
+    };
+    let target: Vec<i64> = to.iter().enumerate().map(entry).collect();
+    let sizes_marked =
+        |mark: i64| to.iter().zip(&target).filter(move |&(_, &entry)| entry == mark).map(|(size, _)| size);
+    let mut inferred = sizes_marked(-1);
+    let Some(unknown) = inferred.next() else { return Ok(target) };
+    if let Some(second) = inferred.next() {
+        return Err(decline!("a constant target can infer one size, but not both {unknown} and {second}"));
+    }
+    for copied in sizes_marked(0) {
+        let is_positive = copied.lower_bound() > Some(0) || nonzero.contains(copied);
+        require!(is_positive, "a constant target could not infer {unknown} when {copied} is 0");
+    }
+    Ok(target)
+}
+
+/// The sizes that a node proves to be positive: those beside a -1 in a Reshape's target.
+pub fn proved_nonzero(node: Node) -> Vec<Dim> {
+    let proved = || {
+        let target = node.optional(1).filter(|_| node.is("Reshape"))?.fact().elements()?;
+        let inferred = target.iter().position(|entry| entry.as_ref().is_some_and(|entry| *entry == -1))?;
+        let mut sizes = node.output_at(0)?.fact().shape.clone()?.into_vec();
+        (inferred < sizes.len()).then(|| sizes.remove(inferred))?;
+        Some(sizes)
+    };
+    proved().unwrap_or_default()
+}
+
+/// One node that turns `data` from one shape into the other, and reads no computed value besides.
+pub fn reshape_to(builder: &mut Builder, data: ValueId, from: &[Dim], to: &[Dim], nonzero: &[Dim]) -> Match<ValueId> {
+    if let Some(axes) = extra_ones(from, to) {
+        return Ok(builder.unsqueeze(data, axes));
+    }
+    if let Some(axes) = extra_ones(to, from) {
+        return Ok(builder.squeeze(data, axes));
+    }
+    let flattens = |axis: &usize| {
+        let (outer, inner) = from.split_at(*axis);
+        to == [outer.iter().cloned().product::<Dim>(), inner.iter().cloned().product()]
+    };
+    match (constant_target(from, to, nonzero), (0..=from.len()).find(flattens)) {
+        (Ok(target), _) => Ok(builder.reshape(data, target)),
+        (Err(_), Some(axis)) if builder.opset() >= 9 => Ok(builder.node(flatten(axis), [data])),
+        (Err(miss), _) => Err(miss),
+    }
+}
+
+fn flatten(axis: usize) -> crate::ir::Operator {
+    crate::ir::Operator::new("Flatten").with("axis", axis as i64)
+}
+
+/// The axes of size 1 that `long` has on top of `short`, if nothing else differs.
+fn extra_ones(short: &[Dim], long: &[Dim]) -> Option<Vec<i64>> {
+    let mut remaining = short.iter().peekable();
+    let mut axes = Vec::new();
+    for (axis, size) in (0..).zip(long) {
+        if remaining.next_if_eq(&size).is_none() {
+            axes.push((*size == 1).then_some(axis)?);
+        }
+    }
+    (remaining.next().is_none() && !axes.is_empty()).then_some(axes)
+}
+
+/// Whether a Reshape would give the same shape whatever its input's shape, because no entry of its target copies.
+pub fn ignores_input_shape(reshape: Node) -> bool {
+    let literal_zeros = reshape.call().is_ok_and(|call| ops::Reshape::of(&call).is_ok_and(|view| view.allow_zero));
+    let entries = reshape.optional(1).and_then(|target| target.fact().known_elements());
+    reshape.is("Reshape") && (literal_zeros || entries.is_some_and(|entries| entries.iter().all(|entry| *entry != 0)))
+}
