@@ -93,7 +93,7 @@ impl<'a> Generator<'a> {
     pub(crate) fn generate(&self, attempt: Attempt, trial: usize) -> Result<(Sizes, Tensors)> {
         let sizes = sizes::choose(&self.inputs, &self.options.dims, attempt.scheme, usize::from(trial == 1));
         let setting =
-            Setting { sizes: &sizes, row_length: self.row_length(&sizes), amplitude: 2.0, cautious: attempt.cautious };
+            Setting { sizes: &sizes, row_length: self.row_length(&sizes), is_weight: false, cautious: attempt.cautious };
         let mut tensors = Tensors::new();
         for Input { name, dtype, axes, role } in &self.inputs {
             let shape: Vec<usize> = axes.iter().map(|axis| axis.size(&sizes)).collect();
@@ -129,7 +129,7 @@ pub(crate) fn seed_weights(
     ranges: &IndexMap<String, RangeInclusive<f64>>,
 ) -> Result<()> {
     let facts = Facts::of(model);
-    let setting = Setting { sizes: &Sizes::new(), row_length: 1, amplitude: 1.0, cautious: false };
+    let setting = Setting { sizes: &Sizes::new(), row_length: 1, is_weight: true, cautious: false };
     for (value, blank) in weights {
         let name = &model[*value].name;
         let draw = Draw { name, dtype: blank.dtype(), shape: blank.shape(), seed: 0, trial: 0 };

@@ -30,8 +30,8 @@ pub(super) struct Setting<'a> {
     pub(super) sizes: &'a Sizes,
     /// The length of the rows that a [`Role::Length`] describes, where the graph does not say.
     pub(super) row_length: usize,
-    /// The largest magnitude of a float that has no role.
-    pub(super) amplitude: f64,
+    /// Whether the values are a weight's, which are kept smaller than an input's.
+    pub(super) is_weight: bool,
     /// Keeps to zeros and ones, for a model that refused bolder integers.
     pub(super) cautious: bool,
 }
@@ -69,7 +69,9 @@ impl Draw<'_> {
             Role::Positive if is_float => self.uniform(0.5..=1.5),
             Role::Positive => self.whole(1.0..=bold(5.0)),
             Role::Fraction => self.uniform(0.05..=0.95),
-            Role::Free if is_float => self.uniform(-setting.amplitude..=setting.amplitude),
+            Role::Free if is_float => self.uniform(if setting.is_weight { -1.0..=1.0 } else { -2.0..=2.0 }),
+            // With all 8 bits, ONNX Runtime's integer products saturate on CPUs that lack VNNI.
+            Role::Free if setting.is_weight && self.dtype == DType::I8 => self.whole(-64.0..=63.0),
             Role::Free if setting.cautious => self.whole(0.0..=1.0),
             Role::Free => match self.dtype.integer_range() {
                 Some((least, most)) if self.dtype.size() == Some(1) => self.whole(least as f64..=most as f64),
