@@ -129,7 +129,7 @@ impl<'a> Baseline<'a> {
         }
         // Small trials are the likeliest to be free of flipped roundings, which could excuse a real fault.
         if let Some(attempt) = best.filter(|_| rounds_activations(self.model)) {
-            self.samples.extend((2..6).filter_map(|trial| run(attempt, trial).ok()));
+            self.samples.extend((2..8).filter_map(|trial| run(attempt, trial).ok()));
         }
         Ok(())
     }

@@ -38,6 +38,9 @@ impl fmt::Display for Verification {
         writeln!(f)?;
         write_tolerances(f, worst.values().copied().take(SHOWN_OUTPUTS))?;
         self.notes.iter().try_for_each(|note| writeln!(f, "Note: {note}"))?;
+        if self.verdict == Verdict::Varies {
+            writeln!(f, "Note: if an input turns the randomness off, set it with --inputs or --range")?;
+        }
         writeln!(f, "Result: {}", self.summary())
     }
 }
