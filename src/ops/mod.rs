@@ -59,5 +59,17 @@ const FAMILIES: &[&[Op]] = &[
     compute::statistics::normalization::OPS,
     compute::statistics::reduce::OPS,
     compute::statistics::softmax::OPS,
+    compute::declared::OPS,
+    compute::linear::determinant::OPS,
+    compute::linear::einsum::OPS,
+    compute::linear::grouped::OPS,
+    compute::spatial::regions::OPS,
+    compute::spatial::sample::OPS,
+    compute::statistics::loss::OPS,
+    compute::temporal::attention::OPS,
+    compute::temporal::recurrent::OPS,
+    compute::temporal::rotary::OPS,
+    compute::temporal::signal::OPS,
+    compute::temporal::stateful::OPS,
     // ONNX Runtime's own operators.
 ];

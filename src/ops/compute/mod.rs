@@ -1,11 +1,13 @@
 //! The operators that compute new numbers, as opposed to moving data.
 
+pub(super) mod declared;
 pub(super) mod elementwise;
 pub(super) mod linear;
 pub(super) mod quantized;
 pub(super) mod spatial;
 pub(super) mod statistics;
 mod support;
+pub(super) mod temporal;
 
 pub use elementwise::activation::{Clip, activation_of, fused_activation};
 pub use linear::product::Gemm;

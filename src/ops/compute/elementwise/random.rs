@@ -31,9 +31,7 @@ pub(in crate::ops) const OPS: &[Op] = &[
 ];
 
 fn infer_from_attributes(call: &Call) -> Result<Vec<Fact>> {
-    let shape = call.attributes.ints("shape")?.ok_or_else(|| invalid!("attribute `shape` is missing"))?;
-    ensure!(shape.iter().all(|&size| size >= 0), "shape {shape:?} has a negative size");
-    Ok(vec![shaped(dtype_attribute(call, "dtype")?, shape.iter().map(|&size| size.into()))])
+    Ok(vec![shaped(dtype_attribute(call, "dtype")?, shape_attribute(call)?)])
 }
 
 fn infer_like(call: &Call) -> Result<Vec<Fact>> {

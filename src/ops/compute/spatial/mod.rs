@@ -2,5 +2,7 @@
 
 pub(in crate::ops) mod conv;
 pub(in crate::ops) mod pool;
+pub(in crate::ops) mod regions;
 pub(in crate::ops) mod resize;
+pub(in crate::ops) mod sample;
 pub(in crate::ops::compute) mod window;

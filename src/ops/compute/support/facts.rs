@@ -1,10 +1,10 @@
 //! Building blocks of inference.
 
-use super::{broadcast_to, is_integral};
+use super::{broadcast_to, from_floats, is_integral};
 use crate::dim::Dim;
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ops::{Call, Content, Dims, Fact, broadcast_shapes};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 
 /// Infers one output with the type and shape of input 0.
 pub fn like_input(call: &Call) -> Result<Vec<Fact>> {
@@ -110,4 +110,37 @@ pub fn sizes_in(call: &Call, slot: usize) -> Result<Option<Dims>> {
     let sizes: Dims = elements.into_iter().map(|size| size.unwrap_or_else(|| call.fresh())).collect();
     ensure!(sizes.iter().all(|size| size.known_lt(&Dim::ZERO) != Some(true)), "input {slot} holds a negative size");
     Ok(Some(sizes))
+}
+
+/// The size that a scalar input holds, or a fresh symbol.
+pub fn size_in(call: &Call, slot: usize) -> Result<Dim> {
+    Ok(sizes_in(call, slot)?.and_then(|sizes| sizes.into_iter().next()).unwrap_or_else(|| call.fresh()))
+}
+
+/// Declines a call with an empty input, for operators whose loops take their sizes to be positive.
+pub fn require_elements(call: &Call, slots: impl IntoIterator<Item = usize>) -> Result<()> {
+    match slots.into_iter().find(|&slot| call.optional(slot).is_some_and(|x| x.element_count() == Some(Dim::ZERO))) {
+        Some(slot) => Err(unsupported!("the evaluator needs input {slot} to have elements")),
+        None => Ok(()),
+    }
+}
+
+/// Rounds the values of each wanted output to the type and shape that inference gives it.
+pub fn float_outputs(call: &Call, outputs: impl IntoIterator<Item = Vec<f64>>) -> Result<Vec<Tensor>> {
+    let finish =
+        |(slot, values)| call.output_layout(slot).and_then(|(dtype, shape)| from_floats(dtype, &shape, values));
+    (0..call.outputs).zip(outputs).map(finish).collect()
+}
+
+/// The shapes of the first `N` outputs, whether or not the node asks for them.
+pub fn static_shapes<const N: usize>(outputs: Vec<Fact>) -> Result<[Shape; N]> {
+    let shapes: Vec<Shape> = outputs.iter().take(N).map_while(Fact::static_shape).collect();
+    shapes.try_into().map_err(|_| invalid!("the shapes of its outputs cannot be determined"))
+}
+
+/// The sizes that the attribute `shape` lists.
+pub fn shape_attribute(call: &Call) -> Result<Dims> {
+    let shape = call.attributes.ints("shape")?.ok_or_else(|| invalid!("attribute `shape` is missing"))?;
+    ensure!(shape.iter().all(|&size| size >= 0), "shape {shape:?} has a negative size");
+    Ok(shape.iter().map(|&size| size.into()).collect())
 }

@@ -265,3 +265,19 @@ macro_rules! with_number {
 }
 
 pub(crate) use with_number;
+
+/// The elements of an input that must have this shape.
+pub fn floats_shaped(tensor: &Tensor, shape: &[usize]) -> Result<Vec<f64>> {
+    ensure!(tensor.shape() == shape, "an input needs shape {shape:?}, but has {:?}", tensor.shape());
+    floats(tensor)
+}
+
+/// As [`floats_shaped`], for an input that is all `otherwise` when it is omitted.
+pub fn floats_or(tensor: Option<&Tensor>, shape: &[usize], otherwise: f64) -> Result<Vec<f64>> {
+    tensor.map_or_else(|| filled(shape, otherwise), |tensor| floats_shaped(tensor, shape))
+}
+
+/// Turns an index into a position below `len`.
+pub fn position_below(index: i64, len: usize) -> Result<usize> {
+    usize::try_from(index).ok().filter(|&at| at < len).ok_or_else(|| invalid!("index {index} is outside 0..{len}"))
+}
