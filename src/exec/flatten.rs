@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::program::{Body, Node, Program, Slot};
+use super::steps;
 use crate::error::{Context, Error, Result, ensure, invalid, unsupported};
 use crate::ir::{
     AttrValue, Attributes, Def, GraphId, Initializer, Model, NodeId, Operator, Opsets, SparseTensor, ValueId,
@@ -54,6 +55,7 @@ struct Flattener<'a> {
     /// Each operator that cannot run, with the first node that needs it.
     missing: IndexMap<String, String>,
     inlined_nodes: usize,
+    programs: usize,
 }
 
 #[derive(Default)]
@@ -99,7 +101,7 @@ impl Place<'_> {
 
 impl<'a> Flattener<'a> {
     fn new(model: &'a Model, folds: bool) -> Self {
-        Flattener { model, folds, frames: Vec::new(), missing: IndexMap::new(), inlined_nodes: 0 }
+        Flattener { model, folds, frames: Vec::new(), missing: IndexMap::new(), inlined_nodes: 0, programs: 0 }
     }
 
     fn frame(&mut self) -> &mut Frame {
@@ -171,6 +173,8 @@ impl<'a> Flattener<'a> {
             self.program().output_types.push(port.info.tensor().cloned());
         }
         let Frame { mut program, captures, .. } = self.frames.pop().expect("it was pushed above");
+        program.id = self.programs;
+        self.programs += 1;
         program.finish();
         Ok(Body { program, captures })
     }
@@ -194,7 +198,7 @@ impl<'a> Flattener<'a> {
                 op.attributes.graph(name).and_then(|graph| graph.ok_or_else(|| invalid!("`{name}` is missing")));
             bodies.push(self.graph(graph.context(|| model.describe(id))?, place.deeper()?)?);
         }
-        if bodies.is_empty() && !entry.is_some_and(ops::Op::can_evaluate) {
+        if bodies.is_empty() && !entry.is_some_and(|entry| entry.can_evaluate() || steps::draws(&op)) {
             let is_known = ops::first_opset(&op).is_some() && entry.is_none();
             let name = if is_known { format!("{op} in opset {opset}") } else { op.to_string() };
             self.missing.entry(name).or_insert_with(|| model.label(id).to_owned());

@@ -1,14 +1,22 @@
 //! The prepared model.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use indexmap::IndexMap;
 
-use super::flatten;
-use super::interpret::Interpreter;
+use super::lower::Settings;
+use super::machine::Stages;
 use super::program::Program;
+use super::session::State;
 use super::signature::Signature;
+use super::{Session, flatten};
 use crate::error::Result;
 use crate::ir::Model;
+use crate::kernels::{Isa, ThreadPool, Workspace};
 use crate::tensor::Tensor;
+
+/// More threads than any machine has cores; a larger request is a mistake, and is cut to this.
+const MAX_THREADS: usize = 1024;
 
 /// How a [`Plan`] runs.
 #[derive(Clone, Debug)]
@@ -19,11 +27,13 @@ pub struct Options {
     /// Whether one kernel may cover several nodes, such as a MatMul and the Add after it. It is on by default;
     /// turn it off to measure only what the graph's own fused operators buy.
     pub fuse: bool,
+    /// The instruction set of the kernels. The default is [`Isa::detect`].
+    pub isa: Isa,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { threads: 1, fuse: true }
+        Options { threads: 1, fuse: true, isa: Isa::detect() }
     }
 }
 
@@ -41,11 +51,15 @@ impl Options {
     }
 }
 
-/// A model that is ready to run, any number of times and from any number of threads.
-#[derive(Debug)]
+/// A model that is ready to run, any number of times, with any input shapes, and from any number of threads.
 pub struct Plan {
-    signature: Signature,
-    program: Program,
+    pub(super) signature: Signature,
+    pub(super) program: Program,
+    pub(super) stages: Stages,
+    isa: Isa,
+    pool: Option<Arc<ThreadPool>>,
+    /// The memory of finished calls of `run`, for the next ones.
+    idle: Mutex<Vec<State>>,
 }
 
 impl Plan {
@@ -53,20 +67,50 @@ impl Plan {
     ///
     /// # Errors
     /// [`Error::Unsupported`](crate::Error::Unsupported) names every operator that the engine lacks.
-    pub fn new(model: &Model, _options: &Options) -> Result<Plan> {
-        Ok(Plan { program: flatten::main_graph(model)?, signature: Signature::of(model)? })
+    pub fn new(model: &Model, options: &Options) -> Result<Plan> {
+        let (program, signature) = (flatten::main_graph(model)?, Signature::of(model)?);
+        let threads = match options.threads {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            threads => threads.min(MAX_THREADS),
+        };
+        let pool = (threads > 1).then(|| Arc::new(ThreadPool::new(threads)));
+        let threads = pool.as_ref().map_or(1, |pool| pool.threads());
+        let stages = Stages::new(Settings { isa: options.isa, threads, fuse: options.fuse });
+        Ok(Plan { signature, program, stages, isa: options.isa, pool, idle: Mutex::default() })
     }
 
     /// Computes the outputs. An input that has an initializer may be left out.
+    ///
+    /// # Errors
+    /// [`Error::Usage`](crate::Error::Usage) says what the model expects, if an input is missing or unknown, or has
+    /// the wrong type or shape. Other errors name the node that failed.
     pub fn run(&self, inputs: &IndexMap<String, Tensor>) -> Result<IndexMap<String, Tensor>> {
-        for (name, tensor) in inputs {
-            self.signature.accept(name, tensor.dtype(), tensor.shape())?;
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = idle().pop();
+        let mut session = state.map_or_else(|| self.session(), |state| Session::new(self, state));
+        let outputs = inputs
+            .iter()
+            .try_for_each(|(name, tensor)| session.set_input(name, tensor))
+            .and_then(|()| session.run())
+            .and_then(|()| session.outputs());
+        session.state.forget_values();
+        idle().push(session.state);
+        outputs
+    }
+
+    /// Memory for repeated runs on one thread, with ndarray arrays in and out and without allocation.
+    pub fn session(&self) -> Session<'_> {
+        let mut workspace = Workspace::new().with_isa(self.isa);
+        if let Some(pool) = &self.pool {
+            workspace = workspace.with_pool(Arc::clone(pool));
         }
-        let mut fed = Vec::new();
-        for (name, input) in &self.signature.inputs {
-            fed.push(inputs.get(name).or(input.default.as_ref()).ok_or_else(|| self.signature.missing(name))?.clone());
-        }
-        let outputs = Interpreter::default().interpret(&self.program, fed)?;
-        Ok(self.signature.outputs.iter().cloned().zip(outputs).collect())
+        Session::new(self, State::new(self, workspace))
+    }
+}
+
+impl std::fmt::Debug for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (inputs, outputs) = (self.signature.inputs.keys(), &self.signature.outputs);
+        f.debug_struct("Plan").field("inputs", &inputs).field("outputs", outputs).finish_non_exhaustive()
     }
 }

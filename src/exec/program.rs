@@ -11,6 +11,8 @@ pub(super) type Slot = usize;
 /// The main graph or a body. It holds for inputs of any shape.
 #[derive(Debug, Default)]
 pub(super) struct Program {
+    /// Tells it from the other programs of a plan.
+    pub id: usize,
     /// The graph's inputs, then the values that it reads from enclosing graphs.
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,

@@ -54,6 +54,13 @@ impl Signature {
         }
     }
 
+    /// The position of the named output.
+    pub fn output(&self, name: &str) -> Result<usize> {
+        self.outputs.iter().position(|output| output == name).ok_or_else(|| {
+            Error::Usage(format!("the model has no output `{name}`; it has `{}`", self.outputs.join("`, `")))
+        })
+    }
+
     /// The error for a required input that was not given.
     pub fn missing(&self, name: &str) -> Error {
         Error::Usage(format!("input `{name}` is missing; the model needs {}", self.required()))

@@ -8,7 +8,7 @@ const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// A fixed number of floats that start on a cache line.
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     start: NonNull<f32>,
     len: usize,
 }
@@ -20,12 +20,17 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn zeroed(len: usize) -> Buffer {
+        Buffer::try_zeroed(len).unwrap_or_else(|| alloc::handle_alloc_error(layout(len)))
+    }
+
+    /// `None` if the system refuses that much memory.
+    pub fn try_zeroed(len: usize) -> Option<Buffer> {
         if len == 0 {
-            return Buffer { start: NonNull::dangling(), len };
+            return Some(Buffer { start: NonNull::dangling(), len });
         }
-        let layout = layout(len);
+        let layout = (len < isize::MAX as usize / (2 * size_of::<f32>())).then(|| layout(len))?;
         // SAFETY: the layout is not empty.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) }).unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
         // Streaming through small pages costs a TLB miss every 4 KiB. The advice must come before the first write,
         // and covers whole huge pages only, so it wastes no memory.
         #[cfg(target_os = "linux")]
@@ -35,7 +40,7 @@ impl Buffer {
         }
         // SAFETY: exactly these bytes were just allocated.
         unsafe { start.write_bytes(0, layout.size()) };
-        Buffer { start: start.cast(), len }
+        Some(Buffer { start: start.cast(), len })
     }
 }
 

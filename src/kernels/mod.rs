@@ -24,16 +24,21 @@ mod math;
 mod matrix;
 mod normalize;
 mod pool;
+mod reduce;
 mod rows;
 mod simd;
+mod strided;
 #[cfg(test)]
 mod tests;
 mod workspace;
 
 pub use activation::Activation;
+pub(crate) use buffer::Buffer;
 pub use gemm::{Bias, Gemm, PackedMatrix, PanelSource, RightOperand};
 pub use matrix::Matrix;
 pub use normalize::Normalization;
 pub use pool::ThreadPool;
+pub(crate) use reduce::Reduction;
 pub use simd::Isa;
+pub(crate) use strided::{Arithmetic, Walk};
 pub use workspace::Workspace;

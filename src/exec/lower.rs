@@ -1,0 +1,234 @@
+//! Turns the tasks of a trace into steps. [`Lowering`] is what the rules in [`super::steps`] work with.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::layout::Layout;
+use super::memory::{aligned_copy, byte_len, is_aligned};
+use super::program::Slot;
+use super::stage::{Export, Instruction, Origin, Stage};
+use super::step::{Io, Operand, Place, Step};
+use super::steps;
+use super::trace::{Task, Trace, Value};
+use super::weights::{Prepared, Weights};
+use crate::error::Result;
+use crate::kernels::Isa;
+use crate::tensor::{DType, Tensor};
+
+/// What the choice of kernels depends on, beyond the graph and the shapes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings {
+    pub isa: Isa,
+    pub threads: usize,
+    pub fuse: bool,
+}
+
+/// A stage under construction.
+pub(super) struct Lowering<'a> {
+    pub settings: Settings,
+    weights: &'a mut Weights,
+    operands: FxHashMap<Slot, Operand>,
+    /// Rearranged copies of values, for readers that want the same arrangement.
+    copies: FxHashMap<Slot, Vec<Operand>>,
+    /// Whether a rule has taken charge of each task.
+    claimed: Vec<bool>,
+    /// The task being lowered, then those that its rule has absorbed.
+    covered: Vec<Task<'a>>,
+    /// The size of each temporary, in bytes.
+    temporaries: Vec<usize>,
+    instructions: Vec<Instruction>,
+}
+
+/// Chooses the kernels for a trace, and the memory for them.
+pub(super) fn lower(trace: Trace, settings: Settings, weights: &mut Weights) -> Stage {
+    let mut lowering = Lowering {
+        settings,
+        weights,
+        operands: FxHashMap::default(),
+        copies: FxHashMap::default(),
+        claimed: vec![false; trace.tasks().len()],
+        covered: Vec::new(),
+        temporaries: Vec::new(),
+        instructions: Vec::new(),
+    };
+    trace.tasks().for_each(|task| lowering.lower_task(task));
+    let exports = trace.exports.iter().map(|&slot| (slot, lowering.export(trace.value(slot)))).collect();
+    let Lowering { instructions, temporaries, .. } = lowering;
+    Stage::new(trace.end, trace.assumptions, instructions, exports, &temporaries)
+}
+
+impl<'a> Lowering<'a> {
+    fn lower_task(&mut self, task: Task<'a>) {
+        if std::mem::replace(&mut self.claimed[task.index], true) {
+            return;
+        }
+        let interrupted = std::mem::replace(&mut self.covered, vec![task]);
+        let lowered = steps::rules_for(task).any(|rule| {
+            let accepted = rule(task, self).is_some();
+            if !accepted {
+                self.covered.drain(1..).for_each(|absorbed| self.claimed[absorbed.index] = false);
+            }
+            accepted
+        });
+        if !lowered {
+            steps::evaluate(task, self);
+        }
+        self.covered = interrupted;
+    }
+
+    fn export(&mut self, value: Value<'a>) -> Export {
+        if let Some(tensor) = value.constant() {
+            return Export::Known(tensor.clone());
+        }
+        self.covered = value.producer().into_iter().collect();
+        let mut operand = self.dense(value);
+        loop {
+            match operand.place {
+                Place::Temporary(block) if self.temporaries[block] == byte_len(operand.dtype, &operand.shape) => {
+                    return Export::Block { dtype: operand.dtype, shape: value.shape().into(), block };
+                }
+                _ => operand = steps::copy(self, &operand, Layout::dense(value.shape())),
+            }
+        }
+    }
+
+    /// Where a value is, in whatever layout it has. If its producer comes later in the program, that is moved up.
+    pub fn operand(&mut self, value: Value<'a>) -> Operand {
+        if !self.is_ready(value) {
+            self.lower_ancestors(value);
+        }
+        let place = match (value.constant(), self.operands.get(&value.slot)) {
+            (Some(tensor), _) => Place::Constant(tensor.clone()),
+            (None, Some(operand)) => return operand.clone(),
+            (None, None) => {
+                assert!(value.producer().is_none(), "a rule left an output undefined");
+                Place::Imported(value.slot)
+            }
+        };
+        Operand { place, dtype: value.dtype(), layout: Layout::dense(value.shape()) }
+    }
+
+    fn lower_ancestors(&mut self, value: Value<'a>) {
+        let (mut waiting, mut ancestors, mut seen) = (vec![value], Vec::new(), FxHashSet::default());
+        while let Some(value) = waiting.pop() {
+            if let Some(task) = value.producer().filter(|task| !self.is_ready(value) && seen.insert(task.index)) {
+                ancestors.push(task);
+                waiting.extend(task.inputs());
+            }
+        }
+        ancestors.sort_by_key(|task| task.index);
+        ancestors.into_iter().for_each(|task| self.lower_task(task));
+    }
+
+    /// Whether the steps so far have computed a value.
+    pub fn is_ready(&self, value: Value) -> bool {
+        value.constant().is_some() || value.producer().is_none() || self.operands.contains_key(&value.slot)
+    }
+
+    /// A value in row-major order, copied if need be.
+    pub fn dense(&mut self, value: Value<'a>) -> Operand {
+        self.arranged(value, Layout::dense(value.shape()))
+    }
+
+    /// A value with the strides of a layout that has its shape and no gaps, copied if need be.
+    pub fn arranged(&mut self, value: Value<'a>, layout: Layout) -> Operand {
+        let operand = self.operand(value);
+        let copies = self.copies.get(&value.slot).into_iter().flatten();
+        if let Some(found) = [&operand].into_iter().chain(copies).find(|found| found.matches(&layout)) {
+            return found.view(Layout { offset: found.offset, ..layout });
+        }
+        let copy = steps::copy(self, &operand, layout);
+        self.copies.entry(value.slot).or_default().push(copy.clone());
+        copy
+    }
+
+    /// A value under another shape with as many elements, copied only if strides cannot express that.
+    pub fn reshaped(&mut self, value: Value<'a>, shape: &[usize]) -> Option<Operand> {
+        let mut operand = self.operand(value);
+        if operand.reshaped(shape).is_none() {
+            operand = self.dense(value);
+        }
+        Some(operand.view(operand.reshaped(shape)?))
+    }
+
+    /// Memory for one step to write, in a layout without gaps. Unless it is given to [`define`](Self::define) or
+    /// read by a later step, it is scratch space.
+    pub fn allocate(&mut self, dtype: DType, layout: Layout) -> Operand {
+        self.temporaries.push(byte_len(dtype, &layout.shape));
+        Operand { place: Place::Temporary(self.temporaries.len() - 1), dtype, layout }
+    }
+
+    /// Says where later readers find a value.
+    pub fn define(&mut self, value: Value, operand: Operand) {
+        assert!(operand.dtype == value.dtype() && *operand.shape == *value.shape(), "an operand must match its value");
+        self.operands.insert(value.slot, operand);
+    }
+
+    /// Allocates and defines a value in row-major order.
+    pub fn output(&mut self, value: Value) -> Operand {
+        self.output_in(value, Layout::dense(value.shape()))
+    }
+
+    /// Allocates and defines a value in any layout without gaps.
+    pub fn output_in(&mut self, value: Value, layout: Layout) -> Operand {
+        let operand = self.allocate(value.dtype(), layout);
+        self.define(value, operand.clone());
+        operand
+    }
+
+    /// The task that alone reads a value, if the current rule may take it over.
+    pub fn follower(&self, value: Value<'a>) -> Option<Task<'a>> {
+        value.sole_reader().filter(|task| self.settings.fuse && !self.claimed[task.index])
+    }
+
+    /// Takes over a [`follower`](Self::follower): the current rule must define its outputs, and need not define
+    /// the value that led to it.
+    pub fn absorb(&mut self, task: Task<'a>) {
+        self.claimed[task.index] = true;
+        self.covered.push(task);
+    }
+
+    /// A form of a constant, such as packed weights, that is made once for all input shapes.
+    /// `variant` must tell apart all the forms of type `T` that can be made from the same bytes.
+    pub fn prepare<T: Send + Sync + 'static>(
+        &mut self,
+        source: &Tensor,
+        variant: &[usize],
+        make: impl FnOnce() -> Option<T>,
+    ) -> Option<Arc<Prepared<T>>> {
+        self.weights.prepare(source, variant, make)
+    }
+
+    /// Appends a step.
+    pub fn emit(&mut self, mut step: Step, code: impl Fn(&mut Io) -> Result<()> + Send + Sync + 'static) {
+        let mut alignment = Ok(());
+        for read in step.reads.iter_mut().filter(|read| read.needs_alignment) {
+            if let Place::Constant(tensor) = &mut read.place {
+                alignment = alignment.and(self.align(tensor).ok_or(tensor.byte_len()));
+            }
+        }
+        let code: super::step::Code = match alignment {
+            Ok(()) => Box::new(code),
+            Err(bytes) => Box::new(move |_| Err(crate::Error::Limit(format!("{bytes} bytes do not fit in memory")))),
+        };
+        let origin = Origin::of(self.covered.iter().map(|task| task.node()));
+        self.instructions.push(Instruction { step, code, origin });
+    }
+
+    fn align(&mut self, tensor: &mut Tensor) -> Option<()> {
+        struct Aligned(Arc<Prepared<super::memory::Block>>);
+        impl AsRef<[u8]> for Aligned {
+            fn as_ref(&self) -> &[u8] {
+                (**self.0).as_ref()
+            }
+        }
+        if !is_aligned(tensor) && !tensor.is_empty() {
+            let copy = Aligned(self.prepare(tensor, &[], || aligned_copy(tensor).ok())?);
+            let bytes = Bytes::from_owner(copy).slice(..tensor.byte_len());
+            *tensor = Tensor::from_bytes(tensor.dtype(), tensor.shape(), bytes).ok()?;
+        }
+        Some(())
+    }
+}

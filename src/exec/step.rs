@@ -1,0 +1,182 @@
+//! One kernel call of a stage: what it reads and writes, and how it gets at that while it runs.
+
+use std::ops::Deref;
+
+use bytemuck::Pod;
+use smallvec::SmallVec;
+
+use super::layout::Layout;
+use super::memory::{Blocks, Datum, byte_len};
+use super::program::Slot;
+use crate::error::Result;
+use crate::kernels::Workspace;
+use crate::tensor::{DType, Tensor};
+
+/// A view of memory that will hold elements when the stage runs.
+#[derive(Clone, Debug)]
+pub(super) struct Operand {
+    pub place: Place,
+    pub dtype: DType,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Place {
+    Constant(Tensor),
+    /// A value from before the stage.
+    Imported(Slot),
+    /// Memory that a step of the stage writes: numbered apart during lowering, and by block afterwards.
+    Temporary(usize),
+}
+
+impl Operand {
+    pub fn constant(tensor: Tensor) -> Operand {
+        Operand { dtype: tensor.dtype(), layout: Layout::dense(tensor.shape()), place: Place::Constant(tensor) }
+    }
+
+    /// Another view of the same memory.
+    pub fn view(&self, layout: Layout) -> Operand {
+        Operand { place: self.place.clone(), dtype: self.dtype, layout }
+    }
+
+    /// The bytes in one element.
+    pub fn element_size(&self) -> usize {
+        self.dtype.size().unwrap_or(0)
+    }
+}
+
+impl Deref for Operand {
+    type Target = Layout;
+
+    fn deref(&self) -> &Layout {
+        &self.layout
+    }
+}
+
+/// The description of a step. Declare its operands, then hand it to `Lowering::emit` with the code to run.
+#[derive(Debug)]
+pub(super) struct Step {
+    pub kernel: &'static str,
+    pub flops: u64,
+    pub reads: Vec<Read>,
+    pub writes: Vec<Write>,
+}
+
+#[derive(Debug)]
+pub(super) struct Read {
+    pub place: Place,
+    pub first_byte: usize,
+    /// Constants in a mapped file lie at any address, and are copied for a step that needs them aligned.
+    pub needs_alignment: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Write {
+    pub temporary: usize,
+    pub bytes: usize,
+}
+
+/// A step's ticket for something that it reads.
+#[derive(Clone, Debug)]
+pub(super) struct Source {
+    index: usize,
+    dtype: DType,
+    layout: Layout,
+}
+
+impl Deref for Source {
+    type Target = Layout;
+
+    fn deref(&self) -> &Layout {
+        &self.layout
+    }
+}
+
+/// A step's ticket for something that it writes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Target(usize);
+
+impl Step {
+    /// `kernel` names it in profiles.
+    pub fn new(kernel: &'static str) -> Step {
+        Step { kernel, flops: 0, reads: Vec::new(), writes: Vec::new() }
+    }
+
+    /// Sets the floating-point operations of one run, counting a multiply-add as two.
+    pub fn flops(self, flops: usize) -> Step {
+        Step { flops: flops as u64, ..self }
+    }
+
+    pub fn read(&mut self, operand: &Operand) -> Source {
+        self.add_read(operand, true)
+    }
+
+    /// For a step that reads the operand as bytes only.
+    pub fn read_unaligned(&mut self, operand: &Operand) -> Source {
+        self.add_read(operand, false)
+    }
+
+    fn add_read(&mut self, operand: &Operand, needs_alignment: bool) -> Source {
+        let first_byte = operand.offset * operand.element_size();
+        self.reads.push(Read { place: operand.place.clone(), first_byte, needs_alignment });
+        Source { index: self.reads.len() - 1, dtype: operand.dtype, layout: operand.layout.clone() }
+    }
+
+    /// Declares that the step fills an operand from `Lowering::allocate`. Its old contents are arbitrary.
+    pub fn write(&mut self, operand: &Operand) -> Target {
+        let Place::Temporary(temporary) = operand.place else { unreachable!("only temporaries are written") };
+        self.writes.push(Write { temporary, bytes: byte_len(operand.dtype, &operand.shape) });
+        Target(self.writes.len() - 1)
+    }
+}
+
+/// The code of a step.
+pub(super) type Code = Box<dyn Fn(&mut Io) -> Result<()> + Send + Sync>;
+
+/// The memory and threads of a running step.
+pub(super) struct Io<'a> {
+    pub workspace: &'a mut Workspace,
+    pub(super) reads: &'a [Read],
+    pub(super) imports: &'a [Option<Datum>],
+    pub(super) blocks: &'a Blocks,
+    pub(super) targets: SmallVec<[&'a mut [u8]; 8]>,
+}
+
+impl<'a> Io<'a> {
+    /// The memory from a source's first element on; it may go on beyond the last. Any source can be read as `u8`.
+    pub fn read<T: Pod>(&self, source: &Source) -> &'a [T] {
+        let read = &self.reads[source.index];
+        let bytes: &'a [u8] = match &read.place {
+            Place::Constant(tensor) => tensor.bytes(),
+            Place::Imported(slot) => self.import(*slot).bytes(),
+            Place::Temporary(block) => self.blocks.get(*block).as_ref(),
+        };
+        if bytes.is_empty() { &[] } else { bytemuck::cast_slice(&bytes[read.first_byte..]) }
+    }
+
+    /// Exactly the elements of a source without gaps.
+    pub fn read_all<T: Pod>(&self, source: &Source) -> &'a [T] {
+        &self.read(source)[..byte_len(source.dtype, &source.shape) / size_of::<T>()]
+    }
+
+    /// Exactly the elements of a target. Ask once.
+    pub fn write<T: Pod>(&mut self, target: Target) -> &'a mut [T] {
+        bytemuck::cast_slice_mut(std::mem::take(&mut self.targets[target.0]))
+    }
+
+    /// A dense source as a tensor that shares its memory. Drop it before the step ends.
+    pub fn tensor(&self, source: &Source) -> Result<Tensor> {
+        let read = &self.reads[source.index];
+        let range = read.first_byte..read.first_byte + byte_len(source.dtype, &source.shape);
+        let bytes = match &read.place {
+            Place::Constant(tensor) => tensor.bytes().slice(range),
+            Place::Imported(slot) => self.import(*slot).to_tensor().bytes().slice(range),
+            Place::Temporary(block) => self.blocks.get(*block).share(range),
+        };
+        Tensor::from_bytes(source.dtype, &source.shape, bytes)
+    }
+
+    fn import(&self, slot: Slot) -> &'a Datum {
+        self.imports[slot].as_ref().expect("the stage's assumptions were checked")
+    }
+}

@@ -1,0 +1,211 @@
+//! Operators that work element by element. A result takes the layout of its operands, so channels-last stays so.
+
+use bytemuck::Pod;
+use half::f16;
+
+use super::tail::{Tail, biased_activation};
+use super::*;
+use crate::kernels::{Activation, Arithmetic, Walk};
+use crate::ops::activation_of;
+
+pub(super) const RULES: Rules = &[
+    ("Add", |task, lowering| arithmetic(task, lowering, Arithmetic::Add)),
+    ("Sum", |task, lowering| arithmetic(task, lowering, Arithmetic::Add)),
+    ("Sub", |task, lowering| arithmetic(task, lowering, Arithmetic::Sub)),
+    ("Mul", |task, lowering| arithmetic(task, lowering, Arithmetic::Mul)),
+    ("Div", |task, lowering| arithmetic(task, lowering, Arithmetic::Div)),
+    ("com.microsoft.BiasGelu", |task, lowering| arithmetic(task, lowering, Arithmetic::Add)),
+    ("com.microsoft.FastGelu", |task, lowering| arithmetic(task, lowering, Arithmetic::Add)),
+    ("Add", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_add)),
+    ("Sub", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_sub)),
+    ("Mul", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_mul)),
+    ("Equal", |task, lowering| zip(task, lowering, DType::I64, |a: i64, b| u8::from(a == b))),
+    ("Less", |task, lowering| zip(task, lowering, DType::I64, |a: i64, b| u8::from(a < b))),
+    ("Greater", |task, lowering| zip(task, lowering, DType::I64, |a: i64, b| u8::from(a > b))),
+    ("Equal", |task, lowering| zip(task, lowering, DType::F32, |a: f32, b| u8::from(a == b))),
+    ("Less", |task, lowering| zip(task, lowering, DType::F32, |a: f32, b| u8::from(a < b))),
+    ("Greater", |task, lowering| zip(task, lowering, DType::F32, |a: f32, b| u8::from(a > b))),
+    ("And", |task, lowering| zip(task, lowering, DType::Bool, |a: u8, b| u8::from(a != 0 && b != 0))),
+    ("Or", |task, lowering| zip(task, lowering, DType::Bool, |a: u8, b| u8::from(a != 0 || b != 0))),
+    ("Not", |task, lowering| map(task, lowering, DType::Bool, |x: u8| u8::from(x == 0))),
+    ("IsNaN", |task, lowering| map(task, lowering, DType::F32, |x: f32| u8::from(x.is_nan()))),
+    ("Neg", |task, lowering| map(task, lowering, DType::F32, |x: f32| -x)),
+    ("Abs", |task, lowering| map(task, lowering, DType::F32, f32::abs)),
+    ("Sqrt", |task, lowering| map(task, lowering, DType::F32, f32::sqrt)),
+    ("Reciprocal", |task, lowering| map(task, lowering, DType::F32, f32::recip)),
+    ("Pow", power),
+    ("Cast", cast),
+    ("Where", choose),
+    ("*", activation),
+];
+
+fn activation<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    let (function, y) = (activation_of(&task.call())?, task.output(0)?.float()?);
+    let (x, layout) = without_gaps(lowering, task.input(0)?);
+    let mut step = Step::new("activation").flops(y.len());
+    let (x, y) = (step.read(&x), step.write(&lowering.output_in(y, layout)));
+    lowering.emit(step, move |io| {
+        let (x, y) = (io.read::<f32>(&x), io.write::<f32>(y));
+        in_parallel(io.workspace, y, 1, 1, |start, y, workspace| {
+            function.apply(&x[start..][..y.len()], y, workspace.isa())
+        });
+        Ok(())
+    });
+    Some(())
+}
+
+/// A value with its axes stored in whatever order they are, and that layout for a result.
+pub(super) fn without_gaps<'a>(lowering: &mut Lowering<'a>, value: Value<'a>) -> (Operand, Layout) {
+    let layout = layout_like(value.shape(), &[lowering.operand(value)]);
+    (lowering.arranged(value, layout.clone()), layout)
+}
+
+/// The order of axes of the first operand that has an element of its own for each of the result's.
+fn layout_like(shape: &[usize], operands: &[Operand]) -> Layout {
+    let model = operands.iter().find(|operand| *operand.shape == *shape && !operand.repeats());
+    model.map_or_else(|| Layout::dense(shape), |model| Layout::ordered(shape, &model.order()))
+}
+
+/// The first `N` inputs, broadcast to the output's shape, and a layout for the output.
+fn broadcast<'a, const N: usize>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<([Operand; N], Layout)> {
+    // Before opset 7, operators broadcast by other rules.
+    let is_legacy = task.node().op.attributes.get("broadcast").is_some();
+    let shape = task.only_output().filter(|_| N == 1 || (task.inputs().count() == N && !is_legacy))?.shape();
+    let operands: Vec<_> = task.inputs().take(N).map(|input| lowering.operand(input)).collect();
+    let layout = layout_like(shape, &operands);
+    let innermost = layout.order().into_iter().rfind(|&axis| shape[axis] > 1);
+    let mut views = Vec::new();
+    for (input, mut operand) in task.inputs().zip(operands) {
+        // A transpose and a contiguous pass together are faster than one strided pass.
+        if *operand.shape == *shape && innermost.is_some_and(|axis| operand.strides[axis] > 1) {
+            operand = lowering.arranged(input, layout.clone());
+        }
+        views.push(operand.view(operand.broadcast(shape)?));
+    }
+    Some((views.try_into().ok()?, layout))
+}
+
+fn arithmetic<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, op: Arithmetic) -> Option<()> {
+    let mut tail = Tail::new(task.output(0).filter(|_| task.inputs().all(|input| input.float().is_some()))?);
+    let ([a, b], layout) = broadcast(task, lowering)?;
+    let activation = biased_activation(task).unwrap_or_else(|| tail.activation(lowering));
+    let y = lowering.output_in(tail.value, layout);
+    combine(lowering, &y, [&a, &b], (op, activation));
+    Some(())
+}
+
+/// Emits `y = activation(a op b)`, for `f32` operands of one shape.
+pub(super) fn combine(lowering: &mut Lowering, y: &Operand, [a, b]: [&Operand; 2], function: (Arithmetic, Activation)) {
+    let walk = Walk::new(&y.shape, [&y.strides, &a.strides, &b.strides]);
+    let mut step = Step::new("arithmetic").flops(y.len());
+    let (y, a, b) = (step.write(y), step.read(a), step.read(b));
+    lowering.emit(step, move |io| {
+        walk.arithmetic(io.write(y), [io.read(&a), io.read(&b)], function, io.workspace);
+        Ok(())
+    });
+}
+
+/// The Rust types that steps read and write elements as; `bool` goes as `u8`.
+pub(super) trait Plain: Pod + Send + Sync {}
+
+impl<T: Pod + Send + Sync> Plain for T {}
+
+/// Applies a function to the first input, if that has this type.
+fn map<'a, A: Plain, T: Plain>(
+    task: Task<'a>,
+    lowering: &mut Lowering<'a>,
+    dtype: DType,
+    function: impl Fn(A) -> T + Send + Sync + 'static,
+) -> Option<()> {
+    task.input(0).filter(|x| x.dtype() == dtype)?;
+    let ([x], layout) = broadcast(task, lowering)?;
+    let y = lowering.output_in(task.output(0)?, layout);
+    convert(lowering, &y, &x, function);
+    Some(())
+}
+
+/// Emits `y = function(x)`, for operands of one shape.
+pub(super) fn convert<A: Plain, T: Plain>(
+    lowering: &mut Lowering,
+    y: &Operand,
+    x: &Operand,
+    function: impl Fn(A) -> T + Send + Sync + 'static,
+) {
+    let walk = Walk::new(&y.shape, [&y.strides, &x.strides]);
+    let mut step = Step::new("map");
+    let (y, x) = (step.write(y), step.read(x));
+    lowering.emit(step, move |io| {
+        walk.map(io.write(y), io.read(&x), io.workspace, &function);
+        Ok(())
+    });
+}
+
+/// Applies a function to both inputs, if they have this type.
+fn zip<'a, A: Plain, T: Plain>(
+    task: Task<'a>,
+    lowering: &mut Lowering<'a>,
+    dtype: DType,
+    function: impl Fn(A, A) -> T + Send + Sync + 'static,
+) -> Option<()> {
+    task.inputs().all(|input| input.dtype() == dtype).then_some(())?;
+    let ([a, b], layout) = broadcast(task, lowering)?;
+    let walk = Walk::new(&layout.shape, [&layout.strides, &a.strides, &b.strides]);
+    let mut step = Step::new("map");
+    let (y, a, b) = (step.write(&lowering.output_in(task.output(0)?, layout)), step.read(&a), step.read(&b));
+    lowering.emit(step, move |io| {
+        walk.zip(io.write(y), io.read(&a), io.read(&b), io.workspace, &function);
+        Ok(())
+    });
+    Some(())
+}
+
+fn power<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    let exponent = task.input(1)?.constant().filter(|exponent| exponent.len() == 1);
+    match exponent.and_then(|exponent| exponent.to_f64s().ok()).as_deref() {
+        Some([2.0]) => map(task, lowering, DType::F32, |x: f32| x * x),
+        Some([3.0]) => map(task, lowering, DType::F32, |x: f32| x * x * x),
+        _ => zip(task, lowering, DType::F32, f32::powf),
+    }
+}
+
+/// A float that becomes an integer is left to the evaluator, which checks its range.
+fn cast<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    use DType::{Bool, F16, F32, I32, I64};
+    match (task.input(0)?.dtype(), task.output(0)?.dtype()) {
+        (I64, F32) => map(task, lowering, I64, |x: i64| x as f32),
+        (I64, I32) => map(task, lowering, I64, |x: i64| x as i32),
+        (I64, Bool) => map(task, lowering, I64, |x: i64| u8::from(x != 0)),
+        (I32, F32) => map(task, lowering, I32, |x: i32| x as f32),
+        (I32, I64) => map(task, lowering, I32, |x: i32| i64::from(x)),
+        (Bool, F32) => map(task, lowering, Bool, |x: u8| f32::from(x != 0)),
+        (Bool, I64) => map(task, lowering, Bool, |x: u8| i64::from(x != 0)),
+        (F32, Bool) => map(task, lowering, F32, |x: f32| u8::from(x != 0.0)),
+        (F32, F16) => map(task, lowering, F32, f16::from_f32),
+        (F16, F32) => map(task, lowering, F16, f16::to_f32),
+        _ => None,
+    }
+}
+
+fn choose<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    fn choose_as<'a, T: Plain>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+        let ([condition, a, b], layout) = broadcast(task, lowering)?;
+        (condition.dtype == DType::Bool && a.dtype == b.dtype).then_some(())?;
+        let walk = Walk::new(&layout.shape, [&layout.strides, &condition.strides, &a.strides, &b.strides]);
+        let mut step = Step::new("map");
+        let y = step.write(&lowering.output_in(task.output(0)?, layout));
+        let (condition, a, b) = (step.read(&condition), step.read(&a), step.read(&b));
+        lowering.emit(step, move |io| {
+            let pick = |condition: u8, a: T, b: T| if condition != 0 { a } else { b };
+            walk.zip3(io.write(y), io.read(&condition), io.read(&a), io.read(&b), io.workspace, pick);
+            Ok(())
+        });
+        Some(())
+    }
+    match task.output(0)?.dtype().size()? {
+        1 => choose_as::<u8>(task, lowering),
+        2 => choose_as::<u16>(task, lowering),
+        4 => choose_as::<u32>(task, lowering),
+        8 => choose_as::<[u8; 8]>(task, lowering),
+        _ => None,
+    }
+}

@@ -1,0 +1,90 @@
+//! The element-wise tasks after a kernel that it can do on the way, while its results are still in registers.
+
+use super::movement::only_reshapes;
+use super::*;
+use crate::kernels::Activation;
+use crate::ops::activation_of;
+
+/// Follows an `f32` result through the tasks that alone read it. Ask for what the kernel can do, in the order in
+/// which it does it, and then define [`value`](Self::value) instead of the task's own output.
+pub(super) struct Tail<'a> {
+    /// The output of the last task that was taken over.
+    pub value: Value<'a>,
+    crosses_reshapes: bool,
+    /// The second half of a task that adds a bias and then applies this.
+    pending: Option<Activation>,
+}
+
+impl<'a> Tail<'a> {
+    pub fn new(value: Value<'a>) -> Self {
+        Tail { value, crosses_reshapes: false, pending: None }
+    }
+
+    /// For a kernel that writes in row-major order. The final value and a residual may then have another shape.
+    pub fn across_reshapes(self) -> Self {
+        Tail { crosses_reshapes: true, ..self }
+    }
+
+    /// Takes over the addition of a vector that runs along the last axis, if that has this length.
+    pub fn bias(&mut self, lowering: &mut Lowering<'a>, len: usize) -> Option<Value<'a>> {
+        let (bias, activation) = self.take(lowering, |task, x| {
+            let activation = if is_addition(task) { None } else { Some(biased_activation(task)?) };
+            let bias = task
+                .other_input(x)
+                .filter(|_| activation.is_none() || task.input(0).is_some_and(|a| a.slot == x.slot))?;
+            let fits = bias.len() == len && bias.shape().last() == Some(&len) && x.shape().last() == Some(&len);
+            fits.then_some((bias, activation))
+        })?;
+        self.pending = activation;
+        Some(bias)
+    }
+
+    /// Takes over the addition of a value of the same shape.
+    pub fn residual(&mut self, lowering: &mut Lowering<'a>) -> Option<Value<'a>> {
+        self.take(lowering, |task, x| {
+            task.other_input(x).filter(|other| is_addition(task) && other.shape() == x.shape())
+        })
+    }
+
+    /// Takes over an activation, if there is one.
+    pub fn activation(&mut self, lowering: &mut Lowering<'a>) -> Activation {
+        let next = |task: Task, x: Value| {
+            activation_of(&task.call()).filter(|_| task.input(0).is_some_and(|a| a.slot == x.slot))
+        };
+        self.pending.take().or_else(|| self.take(lowering, next)).unwrap_or_default()
+    }
+
+    /// Takes over the next task if it keeps the size, its other inputs are ready, and `accept(task, input)` agrees.
+    pub fn take<T>(
+        &mut self,
+        lowering: &mut Lowering<'a>,
+        accept: impl FnOnce(Task<'a>, Value<'a>) -> Option<T>,
+    ) -> Option<T> {
+        let (mut x, mut reshapes) = (self.value, Vec::new());
+        let mut task = lowering.follower(x).filter(|_| self.pending.is_none())?;
+        while self.crosses_reshapes && only_reshapes(task) && task.input(0)?.slot == x.slot {
+            reshapes.push(task);
+            x = task.output(0)?;
+            task = lowering.follower(x)?;
+        }
+        let y = task.only_output()?.float().filter(|y| y.shape() == x.shape() && y.constant().is_none())?;
+        task.inputs()
+            .all(|input| input.slot == x.slot || (lowering.is_ready(input) && input.float().is_some()))
+            .then_some(())?;
+        let accepted = accept(task, x)?;
+        reshapes.into_iter().chain([task]).for_each(|task| lowering.absorb(task));
+        self.value = y;
+        Some(accepted)
+    }
+}
+
+/// Before opset 7, Add broadcast by other rules.
+pub(super) fn is_addition(task: Task) -> bool {
+    (task.is("Add") && task.node().opset >= 7) || task.is("Sum")
+}
+
+/// The activation of an operator that adds its second input first.
+pub(super) fn biased_activation(task: Task) -> Option<Activation> {
+    let known = [("com.microsoft.BiasGelu", Activation::Gelu), ("com.microsoft.FastGelu", Activation::GeluTanh)];
+    known.into_iter().find(|(name, _)| task.is(name)).map(|(_, activation)| activation)
+}
