@@ -15,10 +15,13 @@ pub(in crate::ops) const OPS: &[Op] = &[
     Op::new("MatMul", 1).inputs(2, 2).infer(infer_matmul).evaluate(matmul),
     GEMM,
     GEMM.since(11).inputs(2, 3),
+    GEMM.since(29).inputs(2, 3),
     Op { name: "com.microsoft.FusedGemm", ..GEMM }.inputs(2, 3).nonstandard(),
 ];
 
 /// `Gemm` and ONNX Runtime's `FusedGemm`: `activation(alpha * A·B + beta * C)`.
+///
+/// `A` is a matrix, except that from opset 29 on it may be a vector or a stack of matrices.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Gemm {
@@ -51,13 +54,19 @@ impl Gemm {
 }
 
 fn infer_gemm(call: &Call) -> Result<Vec<Fact>> {
-    let oriented = |slot, transposed| -> Result<[Dim; 2]> {
-        let [rows, columns] = dims_of(call, slot)?;
-        Ok(if call.flag(transposed)? { [columns, rows] } else { [rows, columns] })
-    };
-    let ([rows, depth], [other_depth, columns]) = (oriented(0, "transA")?, oriented(1, "transB")?);
-    same_size(&depth, &other_depth)?;
-    Ok(vec![shaped(shared_dtype(call, 0..3)?, [rows, columns])])
+    let dtype = shared_dtype(call, 0..3)?;
+    // From opset 29 on, `A` may have any rank but 0.
+    let a =
+        if call.op.since < 29 { Some(dims_of::<2>(call, 0)?.to_vec().into()) } else { call.input(0)?.shape.clone() };
+    let Some(mut shape) = a else { return Ok(vec![Fact::new(dtype, None)]) };
+    if let (true, [.., rows, columns]) = (call.flag("transA")?, &mut shape[..]) {
+        std::mem::swap(rows, columns);
+    }
+    let [first, second] = dims_of(call, 1)?;
+    let (depth, columns) = if call.flag("transB")? { (second, first) } else { (first, second) };
+    same_size(&shape.pop().ok_or_else(|| invalid!("a scalar has no matrix product"))?, &depth)?;
+    shape.push(columns);
+    Ok(vec![Fact::new(dtype, Some(shape))])
 }
 
 fn gemm(call: &Call) -> Result<Vec<Tensor>> {
@@ -74,12 +83,17 @@ fn gemm_as<T: Number>(call: &Call, view: &Gemm, shape: &[usize]) -> Result<Tenso
     let scales = T::from_attribute(view.alpha).zip(T::from_attribute(view.beta));
     let (alpha, beta) = scales.ok_or_else(|| unsupported!("integers cannot be scaled by a fraction"))?;
     let mut y = filled(shape, T::ZERO)?;
-    T::multiply(
-        Factor::new(&T::load(a)?, a.shape()[0], a.shape()[1]).transposed_if(view.trans_a),
-        Factor::new(&T::load(b)?, b.shape()[0], b.shape()[1]).transposed_if(view.trans_b),
-        &mut y,
-        &mut Workspace::new(),
-    );
+    let (left, right, mut workspace) = (T::load(a)?, T::load(b)?, Workspace::new());
+    let right = Factor::new(&right, b.shape()[0], b.shape()[1]).transposed_if(view.trans_b);
+    let (stored, transposed) = match *a.shape() {
+        [.., rows, columns] if view.trans_a => ([rows, columns], true),
+        ref sizes => ([sizes[..sizes.len() - 1].iter().product(), sizes[sizes.len() - 1]], false),
+    };
+    let product_len = stored[usize::from(transposed)] * shape[shape.len() - 1];
+    for (index, y) in y.chunks_mut(product_len.max(1)).enumerate() {
+        let matrix = Factor::new(&left[index * stored[0] * stored[1]..], stored[0], stored[1]);
+        T::multiply(matrix.transposed_if(transposed), right, y, &mut workspace);
+    }
     y.iter_mut().for_each(|y| *y = y.times(alpha));
     if let Some(c) = call.optional_tensor(2)?.filter(|_| beta != T::ZERO) {
         y = zip_broadcast((&y, shape), (&T::load(c)?, c.shape()), shape, |y, c| y.plus(c.times(beta)))?;

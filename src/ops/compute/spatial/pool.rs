@@ -117,6 +117,10 @@ fn average_pool(call: &Call) -> Result<Vec<Tensor>> {
             let own = pool.tap_counts(axis, include_pads);
             outer.iter().flat_map(|outer| own.iter().map(move |own| outer * own)).collect()
         });
+        let is_dilated = pool.window.dilations.iter().any(|&dilation| dilation > 1);
+        if include_pads && is_dilated && counts.first() != counts.last() {
+            return Err(unsupported!("ONNX and ONNX Runtime count a dilated window's overhang differently"));
+        }
         if counts.contains(&0) {
             return Err(unsupported!("a window holds nothing but padding"));
         }

@@ -112,6 +112,7 @@ pub fn zip_broadcast<A: Copy, B: Copy, R>(
     let mut result = room_for(shape)?;
     let strides = [broadcast_strides(a_shape, shape)?, broadcast_strides(b_shape, shape)?];
     for_each_run(shape, [&strides[0], &strides[1]], &mut |Run { starts: [i, j], steps, len }| match steps {
+        [0, 0] => result.extend((0..len).map(|_| combine(a[i], b[j]))),
         [0, _] => result.extend(b[j..j + len].iter().map(|&y| combine(a[i], y))),
         [_, 0] => result.extend(a[i..i + len].iter().map(|&x| combine(x, b[j]))),
         _ => result.extend(a[i..i + len].iter().zip(&b[j..j + len]).map(|(&x, &y)| combine(x, y))),
