@@ -1,5 +1,6 @@
 //! Operations whose result is one of their operands: minimum, maximum and broadcast.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use super::{Atom, Dim};
@@ -48,22 +49,26 @@ fn choose(a: &Dim, b: &Dim, build: fn(Arc<[Dim]>) -> Atom, beats: impl Fn(&Dim, 
     if beats(b, a) {
         return b.clone();
     }
-    let kind = std::mem::discriminant(&build(Arc::default()));
-    let mut operands = Vec::new();
-    for dim in [a, b] {
-        match dim.as_atom() {
-            Some(atom) if std::mem::discriminant(atom) == kind => operands.extend(atom.operands()),
-            _ => operands.push(dim),
-        }
-    }
+    let kind = build(Arc::default());
+    let mut operands = [spread(a, &kind), spread(b, &kind)].concat();
     operands.sort();
     operands.dedup();
     let mut kept: Vec<Dim> = Vec::new();
-    for operand in operands {
+    for operand in &operands {
         if !kept.iter().any(|earlier| beats(earlier, operand)) {
             kept.retain(|earlier| !beats(operand, earlier));
             kept.push(operand.clone());
         }
     }
     if kept.len() == 1 { kept.remove(0) } else { Dim::from_atom(build(kept.into())) }
+}
+
+/// The operands of `dim` if it is an atom of this kind, else `dim` alone. A constant moves inside a minimum or
+/// maximum, so that cropping twice gives `max(0, n - 2)` and not `max(0, max(0, n - 1) - 1)`.
+fn spread(dim: &Dim, kind: &Atom) -> Vec<Dim> {
+    let offset = if matches!(kind, Atom::Broadcast(_)) { 0 } else { dim.constant_term() };
+    match (dim - offset).as_atom() {
+        Some(atom) if discriminant(atom) == discriminant(kind) => atom.operands().map(|dim| dim + offset).collect(),
+        _ => vec![dim.clone()],
+    }
 }

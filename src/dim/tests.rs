@@ -136,6 +136,8 @@ fn equal_sizes_have_one_form() {
     assert_eq!((&n + &m) * (&n - &m), &n * &n - &m * &m);
     assert_eq!(halved(&halved(&n)), n.ceil_div(&4.into()));
     assert_eq!((&n * 6 + 3).floor_div(&4.into()), (&n * 3 + 1).floor_div(&2.into()));
+    let cropped = |size: &Dim| (size - 1).max_with(&Dim::ZERO);
+    assert_eq!(cropped(&cropped(&n)), (&n - 2).max_with(&Dim::ZERO));
     assert_eq!(n.min_with(&i64::MAX.into()), n);
     assert_eq!(n.min_with(&5.into()).min_with(&3.into()), n.min_with(&3.into()));
     assert_eq!((&n - n.floor_div(&2.into())).max_with(&Dim::ZERO), &n - n.floor_div(&2.into()));

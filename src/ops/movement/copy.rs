@@ -94,6 +94,35 @@ impl Filler {
         }
     }
 
+    /// Appends `rows` runs as [`Filler::copy_every`] does, each starting one element after the last. That transposes
+    /// a matrix, so it goes tile by tile to stay in the cache.
+    fn copy_columns(&mut self, source: &Tensor, start: usize, step: usize, rows: usize, count: usize) {
+        fn tiled<const WIDTH: usize>(source: &[u8], [start, step, rows, count]: [usize; 4], into: &mut Vec<u8>) {
+            const TILE: usize = 32;
+            let cells = &source.as_chunks::<WIDTH>().0[start..];
+            for top in (0..rows).step_by(TILE) {
+                let filled = into.len();
+                into.resize(filled + TILE.min(rows - top) * count * WIDTH, 0);
+                let band = into[filled..].as_chunks_mut::<WIDTH>().0;
+                for left in (0..count).step_by(TILE) {
+                    for (row, line) in (top..).zip(band.chunks_exact_mut(count)) {
+                        for (column, cell) in (left..).zip(&mut line[left..count.min(left + TILE)]) {
+                            *cell = cells[column * step + row];
+                        }
+                    }
+                }
+            }
+        }
+        let layout = [start, step, rows, count];
+        match &mut self.cells {
+            Cells::Whole { width: 1, bytes } => tiled::<1>(source.bytes(), layout, bytes),
+            Cells::Whole { width: 2, bytes } => tiled::<2>(source.bytes(), layout, bytes),
+            Cells::Whole { width: 4, bytes } => tiled::<4>(source.bytes(), layout, bytes),
+            Cells::Whole { width: 8, bytes } => tiled::<8>(source.bytes(), layout, bytes),
+            _ => (0..rows).for_each(|row| self.copy_every(source, start + row, step as isize, count)),
+        }
+    }
+
     /// Replaces `count` elements, from position `at` on, with consecutive elements of `source`.
     pub(super) fn overwrite(&mut self, at: usize, source: &Tensor, start: usize, count: usize) {
         fn move_back<T>(items: &mut Vec<T>, at: usize, count: usize) {
@@ -144,7 +173,12 @@ pub(super) fn strided(source: &Tensor, start: usize, shape: &[usize], strides: &
         return source.reshape(shape);
     }
     Filler::build(source.dtype(), shape, |out| {
-        for_each_offset(&axes, start, |offset| out.copy_every(source, offset, step, run));
+        match axes.split_last() {
+            Some((&(rows, 1), outer)) if step > 1 => {
+                for_each_offset(outer, start, |offset| out.copy_columns(source, offset, step as usize, rows, run));
+            }
+            _ => for_each_offset(&axes, start, |offset| out.copy_every(source, offset, step, run)),
+        }
         Ok(())
     })
 }

@@ -271,6 +271,15 @@ fn elements_of_any_width_move() {
 }
 
 #[test]
+fn transposing_crosses_tile_edges() {
+    let data = counting(&[2, 35, 70]);
+    for perm in [[0, 2, 1], [2, 0, 1], [2, 1, 0], [1, 0, 2]] {
+        let expected = data.to_array::<i64>().unwrap().permuted_axes(&perm[..]);
+        assert_eq!(crate::ops::transpose(&data, &perm).unwrap(), Tensor::from_array(&expected), "{perm:?}");
+    }
+}
+
+#[test]
 fn pad_modes_crop_first() {
     for (mode, expected) in [("edge", [2, 3, 4, 4, 4]), ("reflect", [2, 3, 4, 3, 2]), ("wrap", [2, 3, 4, 2, 3])] {
         let op = Operator::new("Pad").with("mode", mode);
