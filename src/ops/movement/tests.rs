@@ -298,7 +298,7 @@ fn scatter_combines_repeated_indices() {
 
 #[test]
 fn codes_pack_across_bytes_and_back() {
-    let (codes, words) = (Tensor::vector([1u8, 2, 3]), Tensor::vector([0b010_00001u8, 0b0_00011_00]));
+    let (codes, words) = (Tensor::vector([1u8, 2, 3]), Tensor::vector([0x41u8, 0x0c]));
     let op = |name| Operator::new(name).with("bits", 5);
     assert_eq!(evaluate(&op("Pack"), 29, std::slice::from_ref(&codes), 1).unwrap()[0], words);
     assert_eq!(evaluate(&op("Unpack"), 29, &[words, Tensor::scalar(3i64)], 1).unwrap()[0], codes);
