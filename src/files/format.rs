@@ -4,11 +4,13 @@ use crate::error::{Result, ensure, invalid};
 
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// The two ways to store a model.
+/// How a model is stored.
 #[derive(Debug, PartialEq)]
 pub(super) enum Format {
     Binary,
     Text,
+    /// Binary, but without `ir_version` as its first field. That is legal, but rare.
+    Unrecognized,
 }
 
 /// The offset of a signature, the signature, and what a file that has it is.
@@ -59,7 +61,7 @@ pub(crate) fn refuse_failed_download(content: &[u8]) -> Result<()> {
 pub(super) fn identify(content: &[u8]) -> Result<Format> {
     ensure!(!content.is_empty(), "the file is empty");
     // The key of `ir_version`, then a plausible version: the bytes after that may spell anything.
-    if let [0x08, 1..=0x7f, 1..=0xff, ..] = content {
+    if let [0x08, 1..=0x7f, 1..=0xff, ..] | [0x08] | [0x08, _] = content {
         return Ok(Format::Binary);
     }
     refuse_failed_download(content)?;
@@ -69,7 +71,9 @@ pub(super) fn identify(content: &[u8]) -> Result<Format> {
         return foreign(what);
     }
     match opening(content) {
-        head if head.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) => Ok(Format::Binary),
+        head if head.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) => {
+            Ok(Format::Unrecognized)
+        }
         [b'{' | b'[', ..] => foreign("JSON, such as a configuration file or a server's error message"),
         _ if opens_with(content, "<?xml") => foreign("XML, such as an OpenVINO model or a server's error message"),
         _ if opens_with(content, "ir_version:") => {

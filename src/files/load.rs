@@ -40,6 +40,9 @@ fn read(path: &Path) -> Result<Loaded> {
     let (content, mut folder) = (mapped::read(path)?, Folder::of(path));
     let (mut model, warnings) = match format::identify(&content)? {
         Format::Binary => onnx::decode_with(&content, &mut folder)?,
+        Format::Unrecognized => {
+            onnx::decode_with(&content, &mut folder).context(|| "it does not start as an ONNX model does")?
+        }
         Format::Text => (parse_text(&content, &mut folder)?, Vec::new()),
     };
     // Reading the fields between the weights has mapped much of the weights too.

@@ -6,6 +6,9 @@ mod load;
 mod mapped;
 mod pending;
 mod save;
+mod system;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use folder::Folder;
 pub(crate) use format::refuse_failed_download;

@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::folder::folder_of;
-use super::mapped;
-use crate::error::{Error, Result, invalid};
+use super::{mapped, system};
+use crate::error::{Error, Result};
 
 /// How much of a mapped weight is resident at a time.
 const CHUNK: usize = 4 << 20;
@@ -16,39 +16,63 @@ const CHUNK: usize = 4 << 20;
 /// An output being written. Dropping it leaves the target as it was, and nothing else behind.
 pub(crate) struct Pending {
     file: File,
-    /// Absent for a pipe or a device, which cannot be replaced and is written directly.
-    temporary: Option<TempPath>,
+    state: State,
     target: PathBuf,
+}
+
+enum State {
+    /// The file has no name yet, so it vanishes even if the process is killed.
+    Unnamed,
+    Named(TempPath),
+    /// The target is a pipe or a device, which cannot be replaced and is written directly.
+    Stream,
 }
 
 /// Whether a path is a pipe or a device, or a name for an open descriptor such as `/dev/stdout`.
 pub(super) fn is_stream(path: &Path) -> bool {
-    let names_descriptor =
-        ["/dev", "/dev/fd", "/proc/self/fd"].iter().any(|&place| folder_of(path) == Path::new(place));
-    fs::metadata(path).is_ok_and(|found| !found.is_dir() && (names_descriptor || !found.is_file()))
+    let is_descriptor = ["/dev", "/dev/fd", "/proc/self/fd"].iter().any(|&place| folder_of(path) == Path::new(place));
+    fs::metadata(path).is_ok_and(|found| !found.is_dir() && (is_descriptor || !found.is_file()))
+}
+
+/// Calls `create` with unused names beside `target` until it succeeds.
+fn temporary<T>(target: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
+    tempfile::Builder::new().prefix("graphwright-").suffix(".tmp").make_in(folder_of(target), create)
 }
 
 impl Pending {
     pub fn create(target: &Path) -> Result<Pending> {
+        let folder = folder_of(target);
         if target.is_dir() || target.file_name().is_none() {
             return Err(Error::Usage("this is a folder, not a file".to_owned()));
         }
-        if is_stream(target) {
-            return Ok(Pending { file: File::create(target)?, temporary: None, target: target.to_owned() });
-        }
-        let folder = folder_of(target);
         if !folder.is_dir() {
-            return Err(invalid!("the folder `{}` does not exist", folder.display()));
+            return Err(Error::Usage(format!("the folder `{}` does not exist", folder.display())));
         }
-        // Opened the ordinary way, so that the file gets ordinary permissions and not a temporary file's.
-        let create = |path: &Path| File::create_new(path);
-        let (file, temporary) =
-            tempfile::Builder::new().prefix("graphwright-").suffix(".tmp").make_in(folder, create)?.into_parts();
+        if is_stream(target) {
+            return Ok(Pending { file: File::create(target)?, state: State::Stream, target: target.to_owned() });
+        }
+        let pending = match system::create_unnamed(folder) {
+            Some(file) => Pending { file, state: State::Unnamed, target: target.to_owned() },
+            None => Pending::named(target)?,
+        };
         if let Some(earlier) = fs::symlink_metadata(target).ok().filter(fs::Metadata::is_file) {
             // Some file systems have no permissions to set.
-            let _ = file.set_permissions(earlier.permissions());
+            let _ = pending.file.set_permissions(earlier.permissions());
         }
-        Ok(Pending { file, temporary: Some(temporary), target: target.to_owned() })
+        Ok(pending)
+    }
+
+    fn named(target: &Path) -> io::Result<Pending> {
+        // Opened the ordinary way, so that the file gets ordinary permissions and not a temporary file's.
+        let (file, path) = temporary(target, |path| File::create_new(path))?.into_parts();
+        Ok(Pending { file, state: State::Named(path), target: target.to_owned() })
+    }
+
+    /// Announces the size of the whole content, before it is written.
+    pub(super) fn reserve(&self, size: u64) {
+        if !matches!(self.state, State::Stream) {
+            system::preallocate(&self.file, size);
+        }
     }
 
     /// Writes the pieces in order, without leaving mapped ones resident.
@@ -60,13 +84,46 @@ impl Pending {
         Ok(())
     }
 
-    pub fn file(&mut self) -> &mut File {
-        &mut self.file
+    /// Waits until the content is on the disk.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        if matches!(self.state, State::Stream) { Ok(()) } else { self.file.sync_all() }
     }
 
     /// Moves the file into place, in one step.
     pub fn commit(self) -> io::Result<()> {
+        let path = match self.state {
+            State::Stream => return Ok(()),
+            State::Named(path) => path,
+            State::Unnamed => temporary(&self.target, |path| system::give_name(&self.file, path))?.into_temp_path(),
+        };
         drop(self.file);
-        self.temporary.map_or(Ok(()), |temporary| temporary.persist(&self.target).map_err(|failed| failed.error))
+        path.persist(&self.target).map_err(|failed| failed.error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_target_changes_only_on_commit() {
+        let ways: [fn(&Path) -> Pending; 2] = [|p| Pending::create(p).unwrap(), |p| Pending::named(p).unwrap()];
+        for create in ways {
+            let folder = tempfile::tempdir().unwrap();
+            let target = folder.path().join("out");
+            fs::write(&target, "earlier").unwrap();
+            for (commits, expected) in [(false, "earlier"), (true, "later")] {
+                let mut pending = create(&target);
+                pending.write_pieces([&b"la"[..], b"ter"]).unwrap();
+                assert_eq!(fs::read_to_string(&target).unwrap(), "earlier");
+                if commits {
+                    pending.commit().unwrap()
+                } else {
+                    drop(pending)
+                }
+                assert_eq!(fs::read_to_string(&target).unwrap(), expected);
+                assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::folder::folder_of;
 use super::pending::{Pending, is_stream};
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
@@ -39,7 +40,7 @@ pub fn save(model: &Model, path: impl AsRef<Path>) -> Result<Saved> {
 
 /// The canonical path of what writing to `path` replaces: a link itself, not what it leads to.
 fn entry(path: &Path) -> Option<PathBuf> {
-    Some(super::folder::folder_of(path).canonicalize().ok()?.join(path.file_name()?))
+    Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?))
 }
 
 struct Output<'a> {
@@ -51,38 +52,38 @@ struct Output<'a> {
 
 impl Output<'_> {
     fn save(&self) -> Result<Saved> {
-        if entry(self.path).is_some_and(|path| self.model.sources.data.contains(&path)) {
+        if self.path.canonicalize().is_ok_and(|path| self.model.sources.data.contains(&path)) {
             return Err(Error::Usage("this is the input's data file".to_owned()));
         }
         if self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
             let warning = "text is not lossless: it drops doc strings, node metadata and how weights are stored";
-            let saved = self.save_alone([text::print_file(self.model)?.as_bytes()])?;
+            let saved = self.save_alone(&text::print_file(self.model)?.into_bytes().into())?;
             return Ok(Saved { warnings: vec![warning.to_owned()], ..saved });
         }
         if self.model.sources.data.is_empty() || is_stream(self.path) {
             let (encoded, _) = onnx::encode_with(self.model, Placement::Inline);
             if encoded.len() <= onnx::MAX_MESSAGE || is_stream(self.path) {
                 onnx::check_size(&encoded)?;
-                return self.save_alone(encoded.pieces());
+                return self.save_alone(&encoded);
             }
         }
         self.save_with_data()
     }
 
-    fn prepare<'a>(&self, target: &Path, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Pending> {
+    fn prepare(&self, target: &Path, content: &Encoded) -> Result<Pending> {
         let mut pending = Pending::create(target)?;
-        pending.write_pieces(pieces)?;
+        pending.reserve(content.len());
+        pending.write_pieces(content.pieces())?;
         // Waiting for the disk takes longer than all else, so it is kept for when the only copy is at stake.
         if self.in_place {
-            pending.file().sync_all()?;
+            pending.sync()?;
         }
         Ok(pending)
     }
 
-    fn save_alone<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Saved> {
-        let mut bytes = 0;
-        self.prepare(self.path, pieces.into_iter().inspect(|piece| bytes += piece.len() as u64))?.commit()?;
-        Ok(Saved { bytes, ..Saved::default() })
+    fn save_alone(&self, content: &Encoded) -> Result<Saved> {
+        self.prepare(self.path, content)?.commit()?;
+        Ok(Saved { bytes: content.len(), ..Saved::default() })
     }
 
     /// The first name for a data file that is usable: `NAME.data`, then `NAME.1.data` and so on.
@@ -113,9 +114,9 @@ impl Output<'_> {
         let (encoded, data) = as_read.unwrap_or_else(|| encode(&name));
         onnx::check_size(&encoded)?;
         if data.len() == 0 {
-            return self.save_alone(encoded.pieces());
+            return self.save_alone(&encoded);
         }
-        let (model_file, data_path) = (self.prepare(self.path, encoded.pieces())?, self.path.with_file_name(&name));
+        let (model_file, data_path) = (self.prepare(self.path, &encoded)?, self.path.with_file_name(&name));
         let mut saved = Saved { bytes: encoded.len(), data_bytes: data.len(), ..Saved::default() };
         if !self.path.exists() || data_path.symlink_metadata().is_err() {
             self.commit_pair(model_file, &data_path, &data)?;
@@ -126,7 +127,10 @@ impl Output<'_> {
         // So the new pair goes in under a spare name first, and takes over the usual name from there.
         let spare = self.data_name(|other, path| other != name && path.symlink_metadata().is_err());
         let (spare_path, (interim, _)) = (self.path.with_file_name(&spare), encode(&spare));
-        self.commit_pair(self.prepare(self.path, interim.pieces())?, &spare_path, &data)?;
+        self.commit_pair(self.prepare(self.path, &interim)?, &spare_path, &data)?;
+        if let Some(earlier) = data_path.symlink_metadata().ok().filter(fs::Metadata::is_file) {
+            let _ = fs::set_permissions(&spare_path, earlier.permissions());
+        }
         let linked = fs::remove_file(&data_path).and_then(|()| fs::hard_link(&spare_path, &data_path));
         if linked.is_ok() && model_file.commit().is_ok() {
             let _ = fs::remove_file(&spare_path);
@@ -139,7 +143,7 @@ impl Output<'_> {
 
     /// Puts in place a data file that the earlier model does not read, then the model that reads it.
     fn commit_pair(&self, model_file: Pending, data_path: &Path, data: &Encoded) -> Result<()> {
-        let written = self.prepare(data_path, data.pieces()).and_then(|pending| Ok(pending.commit()?));
+        let written = self.prepare(data_path, data).and_then(|pending| Ok(pending.commit()?));
         written.context(|| format!("data file `{}`", data_path.display()))?;
         Ok(model_file.commit().inspect_err(|_| drop(fs::remove_file(data_path)))?)
     }

@@ -104,7 +104,7 @@ impl Model {
     fn remove_use(&mut self, value: ValueId, reader: Use) {
         let position = match reader {
             Use::Node(node, slot) => Some(self[node].use_positions[slot as usize] as usize),
-            Use::Output(..) => self[value].uses.iter().position(|&other| other == reader),
+            Use::Output(..) => self[value].uses.iter().rposition(|&other| other == reader),
         };
         let Some(position) = position else { return };
         self[value].uses.swap_remove(position);

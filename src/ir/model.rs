@@ -195,7 +195,8 @@ impl Model {
 
     /// The values from outside that a node's subgraphs read, each once.
     pub fn captures(&self, node: NodeId) -> Vec<ValueId> {
-        let inner: Vec<GraphId> = self[node].op.attributes.graphs().flat_map(|g| self.nested_graphs(g)).collect();
+        let inner: indexmap::IndexSet<GraphId> =
+            self[node].op.attributes.graphs().flat_map(|g| self.nested_graphs(g)).collect();
         let mut captured = indexmap::IndexSet::new();
         for &graph in &inner {
             let read = self.nodes(graph).flat_map(|node| self[node].inputs.iter().flatten().copied());

@@ -103,7 +103,7 @@ impl<'a> Resolver<'a> {
                 return Err(self.undefined(value));
             }
             let outer = self.read(self.model[value].name.clone().into());
-            for reader in self.model[value].uses().to_vec() {
+            for reader in self.model[value].uses().to_vec().into_iter().rev() {
                 self.model.redirect(reader, outer);
             }
         }

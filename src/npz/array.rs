@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::header::Header;
-use crate::error::{Result, ensure, invalid, unsupported};
+use crate::error::{Error, Result, ensure, invalid, unsupported};
 use crate::ir::check_rank;
 use crate::tensor::{DType, Tensor, element_count};
 
@@ -24,6 +24,9 @@ const TYPES: [(DType, char, usize); 14] = [
     (DType::Complex64, 'c', 8),
     (DType::Complex128, 'c', 16),
 ];
+
+/// A string costs many times more in memory than in a compressed file.
+const MOST_STRINGS: usize = 1 << 24;
 
 /// How one element is stored.
 struct Layout {
@@ -66,6 +69,9 @@ pub(super) fn decode(content: &Bytes) -> Result<Tensor> {
     }
     if layout.dtype != DType::String {
         return Tensor::from_bytes(layout.dtype, &shape, bytes);
+    }
+    if needed / layout.size > MOST_STRINGS {
+        return Err(Error::Limit(format!("it holds more than {MOST_STRINGS} strings")));
     }
     let strings = bytes.chunks(layout.size).map(|padded| decode_string(padded, layout.unit));
     Tensor::from_strings(&shape, strings.collect::<Result<_>>()?)

@@ -26,11 +26,9 @@ impl<'a> Header<'a> {
             _ => return Err(invalid!("its header is truncated")),
         };
         let text = content[start..].get(..length).ok_or_else(|| invalid!("its header is truncated"))?;
-        let text = String::from_utf8_lossy(text);
-        ensure!(!text.contains('['), "it is a structured array, and tensors have one element type");
-        let header = str::from_utf8(&content[start..start + length]).ok().and_then(Header::parse);
-        let header = header
-            .ok_or_else(|| invalid!("its header is malformed: {:.100}", text.trim().escape_debug().to_string()))?;
+        let text = str::from_utf8(text).map_err(|_| invalid!("its header is malformed"))?;
+        ensure!(!text.contains("[("), "it is a structured array, and a tensor has one element type");
+        let header = Header::parse(text).ok_or_else(|| invalid!("its header is malformed"))?;
         check_rank(header.shape.len())?;
         Ok((header, start + length))
     }

@@ -2,6 +2,8 @@
 
 mod array;
 mod header;
+#[cfg(test)]
+mod tests;
 
 use std::io::{Cursor, Read, Write};
 use std::path::Path;
@@ -74,16 +76,22 @@ fn unpack(content: &[u8]) -> Result<IndexMap<String, Tensor>> {
         if total > limit {
             return Err(Error::Limit(format!("it unpacks to more than {limit} bytes; save it uncompressed")));
         }
-        // The buffer grows with the data that really comes. Asking for one byte more reaches the checksum.
-        let mut bytes = Vec::new();
-        let read = entry.by_ref().take(size + 1).read_to_end(&mut bytes).map_err(|error| damaged(error.into()));
-        let tensor = read.and_then(|_| array::decode(&bytes.into())).context(|| format!("array `{name}`"))?;
+        let tensor = read_entry(&mut entry, size).context(|| format!("array `{name}`"))?;
+        total += tensor.strings().map_or(0, size_of_val) as u64;
         tensors.insert(name, tensor);
     }
     Ok(tensors)
 }
 
-/// Writes an uncompressed `.npz` archive, replacing the file in one step. NumPy has no bfloat16, so that widens to float.
+fn read_entry(entry: impl Read, size: u64) -> Result<Tensor> {
+    // The buffer grows with the data that really comes. Asking for one byte more reaches the checksum.
+    let mut bytes = Vec::new();
+    entry.take(size + 1).read_to_end(&mut bytes).context(|| "it cannot be unpacked")?;
+    ensure!(bytes.len() as u64 == size, "it is damaged: it does not unpack to the {size} bytes that it states");
+    array::decode(&bytes.into())
+}
+
+/// Writes an uncompressed `.npz` archive, replacing the file in one step. bfloat16 widens to float, as NumPy lacks it.
 ///
 /// # Errors
 /// If a tensor has another type that NumPy lacks, or the file cannot be written. An earlier file is then as it was.

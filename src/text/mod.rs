@@ -15,6 +15,8 @@
 mod parse;
 mod print;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use parse::parse_file;
 pub use parse::{parse, parse_with};

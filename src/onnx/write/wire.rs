@@ -22,6 +22,12 @@ pub(super) struct Opened {
     len: u64,
 }
 
+impl From<Vec<u8>> for Encoded {
+    fn from(buffer: Vec<u8>) -> Encoded {
+        Encoded { buffer, ..Encoded::default() }
+    }
+}
+
 impl Encoded {
     /// The size in bytes.
     pub fn len(&self) -> u64 {
