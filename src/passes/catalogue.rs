@@ -1,7 +1,7 @@
 //! Every pass, with its level and its place in the pipeline.
 
 use super::Level::{self, Basic, Extended};
-use super::{algebra, cleanup, control, fused, linear, shapes};
+use super::{algebra, cleanup, control, fused, linear, movement, shapes};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
 
@@ -38,6 +38,14 @@ const SIMPLIFY: Stage = Stage {
         (Basic, &algebra::selections::PASS),
         (Basic, &algebra::reciprocals::PASS),
         (Basic, &algebra::relu_clip::PASS),
+        (Basic, &algebra::requantization::PASS),
+        (Basic, &algebra::label_encoders::PASS),
+        (Basic, &movement::full_scatter::PASS),
+        (Basic, &movement::broadcasts::PASS),
+        (Basic, &movement::concats::PASS),
+        (Basic, &movement::slice_chains::PASS),
+        (Basic, &movement::space_to_depth::PASS),
+        (Basic, &movement::gathers_to_split::PASS),
         (Basic, &control::trivial_loop::PASS),
         (Basic, &control::loop_invariants::PASS),
     ],

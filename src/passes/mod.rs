@@ -10,6 +10,7 @@ mod control;
 mod fused;
 mod level;
 mod linear;
+mod movement;
 mod pipeline;
 mod shapes;
 

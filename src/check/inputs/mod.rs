@@ -92,8 +92,12 @@ impl<'a> Generator<'a> {
     /// The inputs of one trial, and their open sizes. Trial 1 is the large one; all others are small.
     pub(crate) fn generate(&self, attempt: Attempt, trial: usize) -> Result<(Sizes, Tensors)> {
         let sizes = sizes::choose(&self.inputs, &self.options.dims, attempt.scheme, usize::from(trial == 1));
-        let setting =
-            Setting { sizes: &sizes, row_length: self.row_length(&sizes), is_weight: false, cautious: attempt.cautious };
+        let setting = Setting {
+            sizes: &sizes,
+            row_length: self.row_length(&sizes),
+            is_weight: false,
+            cautious: attempt.cautious,
+        };
         let mut tensors = Tensors::new();
         for Input { name, dtype, axes, role } in &self.inputs {
             let shape: Vec<usize> = axes.iter().map(|axis| axis.size(&sizes)).collect();

@@ -1,6 +1,7 @@
 //! ```text
 //! Cast<to = T>(Cast<to = wider>(x))   =>   Cast<to = T>(x)
 //! CastLike(x, like)                   =>   Cast<to = like's type>(x)
+//! Shape(Cast(x))                      =>   Shape(x)
 //! ```
 //!
 //! A Cast that keeps every value of its input changes nothing that a second Cast could see. One that rounds,
@@ -13,7 +14,11 @@ use crate::tensor::DType;
 pub const PASS: Pass = Pass::exact(
     "casts",
     "Skips a lossless Cast before another, and gives CastLike its type",
-    &[Rule::on(&["Cast"], skip_lossless), Rule::on(&["CastLike"], name_type)],
+    &[
+        Rule::on(&["Cast"], skip_lossless),
+        Rule::on(&["CastLike"], name_type),
+        Rule::on(&["Shape", "Size"], measure_original),
+    ],
 );
 
 fn skip_lossless(second: Node) -> Answer {
@@ -56,5 +61,12 @@ fn name_type(node: Node) -> Answer {
     cast.attributes = node.op().attributes.clone();
     let mut patch = node.patch();
     let result = patch.node(cast.with("to", i64::from(like.dtype()?.code())), [data]);
+    patch.finish(result)
+}
+
+fn measure_original(shape: Node) -> Answer {
+    let data = shape.input(0)?.made_by("Cast")?.input(0)?;
+    let mut patch = shape.patch();
+    let result = patch.copy_first(shape, &[(0, data.id)])?;
     patch.finish(result)
 }

@@ -2,10 +2,12 @@
 
 pub mod add_zero;
 pub mod casts;
+pub mod label_encoders;
 pub mod neutral_operands;
 pub mod reciprocals;
 pub mod relu_clip;
 pub mod repeated_operators;
+pub mod requantization;
 pub mod selections;
 
 use crate::rewrite::{Match, Value, require};

@@ -4,7 +4,7 @@
 //!
 //! Exporters flatten the leading axes for Gemm and restore them after it, with targets that must be computed at
 //! run time. MatMul takes the leading axes as they are, and ONNX Runtime's transformer fusions look for that form.
-//! A last Reshape stays if it also splits `N` into heads.
+//! One of the Reshapes stays if it also joins heads into `K`, or splits `N` into heads.
 //!
 //! It declines if Gemm scales its operands, transposes the data, or has a bias that differs between rows.
 
@@ -24,13 +24,13 @@ fn unwrap(restore: Node) -> Answer {
     let product = rows.made_by("Gemm").or_else(|_| rows.made_by("MatMul"))?;
     let flatten = product.input(0)?.producer().filter(|node| node.class() == Class::Reshaping).or_miss()?;
     let (data, weights, bias) = (flatten.input(0)?, product.input(1)?, product.optional(2));
-    let ([leading @ .., depth], [_, flat_depth], [_, width]) =
-        (data.shape()?, flatten.output()?.shape()?, rows.shape()?)
-    else {
-        return Err(Miss::NoMatch);
-    };
-    let wanted = restore.output()?.shape()?;
-    matching!(depth == flat_depth && leading.len() > 1 && wanted.starts_with(leading) && weights.rank()? == 2);
+    let (given, wanted) = (data.shape()?, restore.output()?.shape()?);
+    let ([count, depth], [_, width]) = (flatten.output()?.shape()?, rows.shape()?) else { return Err(Miss::NoMatch) };
+    let shared = given.iter().zip(wanted).take_while(|(given, wanted)| given == wanted).count();
+    let holds_rows = |leading: &&[Dim]| leading.iter().cloned().product::<Dim>() == *count;
+    let leading = (2..=shared).map(|axes| &given[..axes]).find(holds_rows).or_miss()?;
+    let stacked = |last: &Dim| leading.iter().chain([last]).cloned().collect::<Vec<Dim>>();
+    matching!((stacked(depth) == given || stacked(width) == wanted) && weights.rank()? == 2);
 
     let gemm = product.is("Gemm").then(|| Ok::<_, Miss>(Gemm::of(&product.call()?)?)).transpose()?;
     let is_plain = |gemm: &Gemm| !gemm.trans_a && gemm.alpha == 1.0 && (gemm.beta == 1.0 || bias.is_none());
@@ -46,13 +46,16 @@ fn unwrap(restore: Node) -> Answer {
         weights.constant()?;
         right = patch.transpose(right, &[1, 0]);
     }
-    let mut result = patch.absorb([product]).node("MatMul", [data.id, right]);
+    let mut result = data.id;
+    if stacked(depth) != given {
+        result = reshape_to(&mut patch, result, given, &stacked(depth), &[])?;
+    }
+    result = patch.absorb([product]).node("MatMul", [result, right]);
     if let Some(bias) = bias {
         result = patch.node("Add", [result, bias.id]);
     }
-    let unflattened: Vec<Dim> = leading.iter().chain([width]).cloned().collect();
-    if unflattened != wanted {
-        result = reshape_to(&mut patch, result, &unflattened, wanted, &proved_nonzero(restore))?;
+    if stacked(width) != wanted {
+        result = reshape_to(&mut patch, result, &stacked(width), wanted, &proved_nonzero(restore))?;
     }
     patch.finish(result)
 }

@@ -154,6 +154,21 @@ impl KnownSizes {
         Some(builder.node("Gather", [pool, indices]))
     }
 
+    /// Builds a single size by one addition or multiplication, from a value of the same rank.
+    pub fn compute(&self, sizes: &Sizes, at: Node, builder: &mut Builder) -> Option<ValueId> {
+        let [size] = sizes.elements.as_slice() else { return None };
+        let factor = size.terms().first()?.coefficient();
+        let ways = [
+            ("Add", size.constant_term(), Some(size - size.constant_term())),
+            ("Mul", factor, size.exact_div(&factor.into())),
+        ];
+        ways.into_iter().find_map(|(op, number, base)| {
+            let base = self.equal(&Sizes::int64(&sizes.shape, &[base.filter(|base| base != size)?]), at)?;
+            let number = builder.constant(Tensor::scalar(number));
+            Some(builder.node(op, [base.id, number]))
+        })
+    }
+
     /// Where a size can be read, and all the sizes that are there.
     fn place_of(&self, size: &Dim, at: Node) -> Option<(Place, Dims)> {
         let held = first_available(self.holders.get(size), at)

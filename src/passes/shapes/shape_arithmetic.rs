@@ -38,7 +38,9 @@ fn simplify(node: Node, known: &mut KnownSizes) -> Answer {
 }
 
 fn reassemble(node: Node, sizes: &Sizes, known: &KnownSizes) -> Option<Patch> {
-    let ways = [KnownSizes::gather, KnownSizes::concatenate].into_iter().filter(|_| sizes.dtype == DType::I64);
+    let ways = [KnownSizes::gather, KnownSizes::compute, KnownSizes::concatenate]
+        .into_iter()
+        .filter(|_| sizes.dtype == DType::I64);
     let patches = ways.filter_map(|way| {
         let mut patch = node.patch();
         let result = way(known, sizes, node, &mut patch)?;

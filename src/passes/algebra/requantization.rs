@@ -1,0 +1,34 @@
+//! ```text
+//! QuantizeLinear(DequantizeLinear(q, scale, zero), scale, zero)   =>   q
+//! ```
+//!
+//! Back-to-back Q/DQ pairs with the same parameters round once: `(q - zero) * scale / scale` is within a rounding
+//! error of an integer of at most 17 bits, and rounds back to it.
+//!
+//! Pairs with different parameters stay. ONNX Runtime merges those too, by choosing a new scale, which changes the
+//! answers by up to a quantization step.
+
+use crate::rewrite::{Answer, Node, Pass, Rule, matching, require};
+use crate::tensor::DType;
+
+pub const PASS: Pass = Pass::exact(
+    "requantization",
+    "Removes a DequantizeLinear that the next QuantizeLinear undoes",
+    &[Rule::on(&["QuantizeLinear"], cancel)],
+);
+
+fn cancel(quantize: Node) -> Answer {
+    let real = quantize.input(0)?;
+    let dequantize = real.made_by("DequantizeLinear")?;
+    let quantized = dequantize.input(0)?;
+    let dtype = quantized.dtype()?;
+    matching!(dtype.is_integer() && dtype.size() <= Some(2) && quantize.output()?.dtype()? == dtype);
+
+    let parameter = |node: Node, slot| node.optional(slot).map_or(Some(0.0), |value| value.scalar());
+    let scale = parameter(quantize, 1).filter(|_| quantize.input(1).is_ok_and(|s| s.fact().dtype == Some(DType::F32)));
+    let same = |slot| parameter(quantize, slot).is_some() && parameter(quantize, slot) == parameter(dequantize, slot);
+    require!(same(1) && same(2), "{dequantize} and {quantize} do not share one constant scale and zero point");
+    let is_safe = scale.is_some_and(|scale| (1e-30..1e30).contains(&scale)) && real.dtype()? == DType::F32;
+    require!(is_safe && quantize.op().attributes.get("precision").is_none(), "the round trip through {real} may round");
+    quantize.forward(quantized)
+}
