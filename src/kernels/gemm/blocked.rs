@@ -41,7 +41,7 @@ struct Block {
     resume: bool,
 }
 
-/// A panel that is ready for the tiles, and where the one after it comes from.
+/// A panel that is ready for the tiles, and what they should fetch meanwhile.
 struct Panel {
     columns: Range<usize>,
     values: Strided,
@@ -52,10 +52,12 @@ struct Panel {
 enum Next {
     /// Not worth fetching, or not known.
     Nothing,
-    /// One run of memory.
+    /// The next panel, as one run of memory.
     Packed(*const f32),
-    /// A strip of a row-major matrix.
+    /// The next panel, as a strip of a row-major matrix.
     Strip(Strided),
+    /// The rows of `A` below each tile, which matter more while a tall block is read for the first time.
+    RowsOfA,
 }
 
 impl Kernel for (Part<'_>, &mut Workspace) {
@@ -201,6 +203,10 @@ impl<'a> Part<'a> {
                 (scratch.as_ptr(), width, Next::Nothing)
             }
         };
+        // One run of memory covers a tile's rows only if there is little between them.
+        let dense = block.a.stride <= block.steps.len() + LINE;
+        let next =
+            if index == self.panels.start && dense && block.rows.len() > 2 * width { Next::RowsOfA } else { next };
         Panel { columns, values: Strided { start, stride }, next }
     }
 
@@ -216,6 +222,10 @@ impl<'a> Part<'a> {
             match panel.next {
                 Next::Packed(start) => tile.upcoming = Strided { start, stride: pace }.skip(index * pace * tile.depth),
                 Next::Strip(strip) if index * LINE <= width => tile.upcoming = strip.skip(index * LINE),
+                Next::RowsOfA => {
+                    tile.upcoming =
+                        Strided { start: tile.a.start, stride: V::TILE_ROWS }.skip(tile_rows * tile.a.stride);
+                }
                 _ => {}
             }
             // SAFETY: the tile lies within this part, and its operands within the block and the panel.

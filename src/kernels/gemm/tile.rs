@@ -112,8 +112,9 @@ impl Tile<'_> {
         &self,
         panel_stride: usize,
     ) {
+        // The end counts too, since a row that is not aligned reaches into one more line.
         for row in 0..ROWS {
-            for column in (0..PANELS * VECTORS * V::LANES).step_by(LINE) {
+            for column in (0..=PANELS * VECTORS * V::LANES).step_by(LINE) {
                 prefetch(self.y.wrapping_add(row * self.y_stride + column));
             }
         }

@@ -100,7 +100,7 @@ fn errors_are_bounded_over_all_magnitudes() {
 }
 
 #[test]
-#[ignore = "takes minutes; run it in release after changing an approximation"]
+#[ignore = "slow; run it in release after changing an approximation"]
 fn errors_are_bounded_on_a_fine_grid() {
     check_bit_patterns(257);
 }
