@@ -10,6 +10,7 @@ mod compute;
 mod control;
 mod fact;
 mod join;
+mod microsoft;
 mod movement;
 mod table;
 
@@ -17,6 +18,9 @@ pub use builder::Builder;
 pub use call::{Call, Symbols, normalize_axis};
 pub use compute::*;
 pub use fact::{Content, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, broadcast_shapes};
+pub use microsoft::attention::MultiHeadAttention;
+pub use microsoft::normalization::SkipLayerNormalization;
+pub use microsoft::rotary::RotaryEmbedding;
 pub use movement::concat::{Concat, Split};
 pub use movement::gather::Gather;
 pub use movement::generate::{ConstantOfShape, ShapeOf};
@@ -72,4 +76,9 @@ const FAMILIES: &[&[Op]] = &[
     compute::temporal::signal::OPS,
     compute::temporal::stateful::OPS,
     // ONNX Runtime's own operators.
+    microsoft::activation::OPS,
+    microsoft::attention::OPS,
+    microsoft::normalization::OPS,
+    microsoft::quantized::OPS,
+    microsoft::rotary::OPS,
 ];

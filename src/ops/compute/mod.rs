@@ -6,7 +6,7 @@ pub(super) mod linear;
 pub(super) mod quantized;
 pub(super) mod spatial;
 pub(super) mod statistics;
-mod support;
+pub(super) mod support;
 pub(super) mod temporal;
 
 pub use elementwise::activation::{Clip, activation_of, fused_activation};

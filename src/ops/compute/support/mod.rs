@@ -4,9 +4,9 @@ mod facts;
 mod number;
 mod walk;
 
-pub(super) use facts::*;
-pub(super) use number::*;
-pub(super) use walk::*;
+pub(in crate::ops) use facts::*;
+pub(in crate::ops) use number::*;
+pub(in crate::ops) use walk::*;
 
 pub(super) use crate::dim::Dim;
 pub(super) use crate::error::{Result, ensure, invalid, unsupported};

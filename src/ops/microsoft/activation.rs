@@ -1,0 +1,55 @@
+//! ONNX Runtime's Gelu and its relatives.
+
+use std::f64::consts::{FRAC_2_PI, SQRT_2};
+
+use smallvec::smallvec;
+
+use super::formula::{self, Formula};
+use crate::error::Result;
+use crate::ir::{Operator, ValueId, ValueList};
+use crate::ops::compute::support::like_input;
+use crate::ops::{Builder, Call, Class, Fallback, Op};
+
+const fn activation(name: &'static str) -> Op {
+    Op::new(name, 1).nonstandard().infer(like_input).evaluate(formula::evaluate).expand(gelu)
+}
+
+pub(in crate::ops) const OPS: &[Op] = &[
+    activation("com.microsoft.Gelu").class(Class::Unary),
+    activation("com.microsoft.BiasGelu").inputs(2, 2),
+    activation("com.microsoft.FastGelu").inputs(1, 2),
+    activation("com.microsoft.QuickGelu")
+        .class(Class::Unary)
+        .defaults(&[("alpha", Fallback::Float(1.702))])
+        .expand(quick_gelu),
+];
+
+fn gelu(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
+    let mut f = Formula::new(call, operands, builder);
+    let x = f.add_optional(f.input(0)?, f.optional(1));
+    let approximate = call.op.name == "com.microsoft.FastGelu";
+    if f.opset() >= 20 {
+        let op = Operator::new("Gelu").with("approximate", if approximate { "tanh" } else { "none" });
+        return Ok(smallvec![Some(f.node(op, [x]))]);
+    }
+    let gate = if approximate {
+        let cube = f.with_number("Pow", x, 3.0)?;
+        let correction = f.with_number("Mul", cube, 0.044715)?;
+        let sum = f.node("Add", [x, correction]);
+        let argument = f.with_number("Mul", sum, FRAC_2_PI.sqrt())?;
+        f.node("Tanh", [argument])
+    } else {
+        let argument = f.with_number("Div", x, SQRT_2)?;
+        f.node("Erf", [argument])
+    };
+    let factors = [f.with_number("Mul", x, 0.5)?, f.with_number("Add", gate, 1.0)?];
+    Ok(smallvec![Some(f.node("Mul", factors))])
+}
+
+fn quick_gelu(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
+    let mut f = Formula::new(call, operands, builder);
+    let (x, alpha) = (f.input(0)?, call.float("alpha")?);
+    let argument = if alpha == 1.0 { x } else { f.with_number("Mul", x, alpha.into())? };
+    let gate = f.node("Sigmoid", [argument]);
+    Ok(smallvec![Some(f.node("Mul", [x, gate]))])
+}
