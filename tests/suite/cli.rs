@@ -159,6 +159,16 @@ fn bad_input_is_named_and_exits_2() {
 }
 
 #[test]
+fn text_models_may_have_any_line_ends() {
+    let workspace = Workspace::new();
+    let text = workspace.read("six.onnxtxt");
+    for line_end in ["\r\n", "\r"] {
+        workspace.write("saved.onnxtxt", &format!("\u{feff}{}", text.replace('\n', line_end)));
+        assert_eq!(workspace.json("optimize saved.onnxtxt -o out.onnx", 0)["before"]["nodes"], 6);
+    }
+}
+
+#[test]
 fn passes_lists_every_pass() {
     let workspace = Workspace::new();
     assert_eq!(workspace.json("passes", 0)["passes"].as_array().unwrap().len(), graphwright::passes::all().count());

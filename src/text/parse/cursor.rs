@@ -27,7 +27,7 @@ impl<'a> Cursor<'a> {
         loop {
             self.rest = rest.trim_start_matches([' ', '\t', '\n', '\r', '\x0b', '\x0c']);
             let Some(comment) = self.rest.strip_prefix('#') else { return token };
-            rest = comment.split_once('\n').map_or("", |(_, next)| next);
+            rest = comment.split_once(['\n', '\r']).map_or("", |(_, next)| next);
         }
     }
 
