@@ -2,11 +2,12 @@
 
 use indexmap::IndexMap;
 
-use super::engine::{Engine, Session, SessionOptions, Tensors, check_feed};
+use super::engine::{Engine, Session, SessionOptions, Tensors};
 use super::inputs::{Attempt, Generator, Sizes};
 use super::tolerance::{Nudger, Precision, rounds_activations};
 use super::{Difference, VerifyOptions};
 use crate::error::{Context, Error, Result};
+use crate::exec::check_feed;
 use crate::ir::Model;
 use crate::tensor::Tensor;
 

@@ -16,7 +16,6 @@ mod verify;
 pub use baseline::Baseline;
 pub use census::{Census, OpCounts};
 pub use compare::Difference;
-pub(crate) use engine::check_feed;
 pub use engine::{Engine, Session, SessionOptions, Tensors, ort_dump};
 pub use inputs::{InputOptions, Sizes, generate_inputs};
 pub use levels::{LevelOutcome, LevelsOptions, levels};

@@ -4,12 +4,13 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::baseline::Baseline;
-use super::engine::{Engine, Tensors, check_feed};
+use super::engine::{Engine, Tensors};
 use super::inputs::{InputOptions, Sizes, pin_dims};
 use super::tolerance::Precision;
 use super::{Difference, Tolerance};
 use crate::error::{Context, Error, Result};
-use crate::ir::Model;
+use crate::exec::check_feed;
+use crate::ir::{Model, Port};
 
 /// How to run and compare models.
 #[derive(Clone, Debug, Default)]
@@ -215,6 +216,6 @@ impl Baseline<'_> {
 
 /// The names of a model's inputs and outputs.
 fn interface(model: &Model) -> (Vec<&String>, Vec<&String>) {
-    let names = |ports: &[crate::ir::Port]| ports.iter().map(|port| &model[port.value()].name).collect();
+    let names = |ports: &[Port]| ports.iter().map(|port| &model[port.value()].name).collect();
     (names(model[model.main()].inputs()), names(model[model.main()].outputs()))
 }

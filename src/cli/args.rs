@@ -2,12 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::check::{Engine, InputOptions, VerifyOptions, check_feed};
+use crate::check::{Engine, InputOptions, Tensors, VerifyOptions};
 use crate::error::{Context, Result};
+use crate::exec::check_feed;
 use crate::ir::Model;
 use crate::passes::{self, Level};
 
@@ -106,7 +107,7 @@ impl SizeArgs {
     }
 }
 
-pub(super) fn read_inputs(model: &Model, path: &std::path::Path) -> Result<crate::check::Tensors> {
+pub(super) fn read_inputs(model: &Model, path: &Path) -> Result<Tensors> {
     let inputs = crate::npz::read(path)?;
     check_feed(model, &inputs).context(|| path.display())?;
     Ok(inputs)

@@ -42,3 +42,4 @@ mod weights;
 pub use interpret::{Budget, evaluate_node};
 pub use plan::{Options, Plan};
 pub use session::{Session, Timing};
+pub(crate) use signature::check_feed;

@@ -20,18 +20,34 @@ pub(super) struct Input {
     pub default: Option<Tensor>,
 }
 
+/// Fails unless `inputs` feeds every required input, and nothing else, with the declared type and shape.
+/// It gives every engine the native one's messages.
+pub(crate) fn check_feed(model: &Model, inputs: &IndexMap<String, Tensor>) -> Result<()> {
+    let signature = Signature::declared(model)?;
+    inputs.iter().try_for_each(|(name, tensor)| signature.accept(name, tensor.dtype(), tensor.shape()).map(drop))?;
+    let unfed = signature.inputs.iter().find(|(name, input)| input.default.is_none() && !inputs.contains_key(*name));
+    unfed.map_or(Ok(()), |(name, _)| Err(signature.missing(name)))
+}
+
 impl Signature {
     pub fn of(model: &Model) -> Result<Signature> {
+        for port in model.required_inputs() {
+            let kind = port.info.ty.as_ref().map(|ty| &ty.kind);
+            if !matches!(kind, None | Some(TypeKind::Tensor(_) | TypeKind::Unknown)) {
+                let place = format!("input `{}`", model[port.value()].name);
+                return Err(unsupported!("the native engine takes only dense tensors").at(place));
+            }
+        }
+        Signature::declared(model)
+    }
+
+    fn declared(model: &Model) -> Result<Signature> {
         let graph = &model[model.main()];
         let mut inputs = IndexMap::new();
         for port in graph.inputs() {
             let value = &model[port.value()];
             let place = || format!("input `{}`", value.name);
             let default = value.initializer().map(flatten::dense).transpose().context(place)?;
-            let kind = port.info.ty.as_ref().map(|ty| &ty.kind);
-            if default.is_none() && !matches!(kind, None | Some(TypeKind::Tensor(_) | TypeKind::Unknown)) {
-                return Err(unsupported!("the native engine takes only dense tensors").at(place()));
-            }
             inputs.insert(value.name.clone(), Input { declared: port.info.tensor().cloned(), default });
         }
         crate::error::ensure!(inputs.len() == graph.inputs().len(), "two inputs of the model have the same name");

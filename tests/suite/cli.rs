@@ -147,7 +147,7 @@ fn bad_input_is_named_and_exits_2() {
     npz::write(workspace.path("wide.npz"), &Tensors::from([("x".to_owned(), Tensor::vector([1f64]))])).unwrap();
     workspace.write("page.onnx", "<!DOCTYPE html><html></html>");
     for (arguments, cause) in [
-        ("run six.onnxtxt --inputs wide.npz", "wide.npz: input `x` must be float[N, 4], but is double[1]"),
+        ("run six.onnxtxt --inputs wide.npz", "wide.npz: input `x` must be float[N,4], but is double[1]"),
         ("verify six.onnxtxt absent.onnx", "absent.onnx"),
         ("verify six.onnxtxt six.onnxtxt --dim M=2", "no dimension `M`"),
         ("levels page.onnx", "page.onnx"),

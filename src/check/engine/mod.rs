@@ -1,6 +1,5 @@
 //! One interface to the engines that can execute a model.
 
-mod feed;
 mod ort;
 mod ort_library;
 mod ort_values;
@@ -17,7 +16,6 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use self::ort::ort_dump;
-pub(crate) use feed::check_feed;
 
 use crate::error::{Error, Result};
 use crate::exec;
@@ -107,6 +105,13 @@ fn no_tract() -> Error {
 impl Session for exec::Plan {
     fn run(&mut self, inputs: &Tensors) -> Result<Tensors> {
         exec::Plan::run(self, inputs)
+    }
+
+    fn repeat(&mut self, inputs: &Tensors, times: NonZeroUsize) -> Result<Tensors> {
+        let mut session = self.session();
+        inputs.iter().try_for_each(|(name, tensor)| session.set_input(name, tensor))?;
+        (0..times.get()).try_for_each(|_| session.run())?;
+        session.outputs()
     }
 }
 
