@@ -53,7 +53,9 @@ impl Draw<'_> {
             _ if self.dtype == DType::String => self.words(),
             // The first row is whole, and each later one is padded a little more.
             Role::Mask => self.tabulate(|at| f64::from(at % row < padded_length(row, at / row))),
-            _ if self.dtype == DType::Bool && self.count()? == 1 => self.tabulate(|_| f64::from(self.trial % 2 == 0)),
+            _ if self.dtype == DType::Bool && self.count()? == 1 => {
+                self.tabulate(|_| f64::from(self.trial.is_multiple_of(2)))
+            }
             _ if self.dtype == DType::Bool => self.uniform(0.0..=1.0),
             Role::Index(limits) => {
                 let limit = limits.iter().filter_map(|limit| setting.evaluate(limit)).min().unwrap_or(2);
