@@ -18,6 +18,7 @@
 //! ```
 
 mod activation;
+mod attention;
 mod buffer;
 mod gemm;
 mod math;
@@ -33,6 +34,7 @@ mod tests;
 mod workspace;
 
 pub use activation::Activation;
+pub(crate) use attention::{Attention, Head};
 pub(crate) use buffer::Buffer;
 pub use gemm::{Bias, Gemm, PackedMatrix, PanelSource, RightOperand};
 pub use matrix::Matrix;

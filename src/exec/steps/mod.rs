@@ -5,7 +5,9 @@
 //! errors. Otherwise it asks for its operands, defines its outputs, and emits steps. It must not define anything
 //! before it is sure. `elementwise::activation` is the shortest example, and `docs/engine.md` walks through it.
 
+mod attention;
 mod elementwise;
+mod embedding;
 mod fallback;
 mod movement;
 mod normalize;
@@ -35,7 +37,9 @@ type Rules = &'static [(&'static str, Rule)];
 const FAMILIES: &[Rules] = &[
     // Views come first, since they cost nothing.
     movement::RULES,
+    attention::RULES,
     product::RULES,
+    embedding::RULES,
     normalize::RULES,
     reduce::RULES,
     random::RULES,
@@ -43,7 +47,7 @@ const FAMILIES: &[Rules] = &[
 ];
 
 /// The operators whose rules cope with empty inputs. With any other, an empty input means the evaluator.
-const TAKE_EMPTY_INPUTS: &[&str] = &["Concat"];
+const TAKE_EMPTY_INPUTS: &[&str] = &["Concat", "com.microsoft.Attention", "com.microsoft.MultiHeadAttention"];
 
 pub(super) fn rules_for(task: Task) -> impl Iterator<Item = Rule> {
     let is_ordinary = task.outputs().all(|output| output.constant().is_none())

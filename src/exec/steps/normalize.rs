@@ -15,6 +15,8 @@ pub(super) const RULES: Rules = &[
     ("LayerNormalization", |task, lowering| layer(task, lowering, true)),
     ("RMSNormalization", |task, lowering| layer(task, lowering, false)),
     ("SimplifiedLayerNormalization", |task, lowering| layer(task, lowering, false)),
+    ("com.microsoft.SkipLayerNormalization", skip),
+    ("com.microsoft.SkipSimplifiedLayerNormalization", skip),
     ("BatchNormalization", batch),
 ];
 
@@ -72,6 +74,51 @@ fn layer<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, centres: bool) -> Opti
     let (x, y) = (lowering.dense(x), lowering.output(y));
     norm.emit(lowering, &y, &x);
     Some(())
+}
+
+/// The sum is a step of its own, unless the product before it has taken that over.
+fn skip<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    let skip = Skip::of(task, lowering)?;
+    let mut sum = lowering.dense(task.input(0)?);
+    for addend in skip.bias.into_iter().chain(task.input(1)) {
+        let (addend, total) = (lowering.operand(addend), lowering.allocate(DType::F32, Layout::dense(&sum.shape)));
+        let addend = addend.view(addend.broadcast(&sum.shape)?);
+        combine(lowering, &total, [&sum, &addend], (Arithmetic::Add, Activation::Identity));
+        sum = total;
+    }
+    skip.finish(lowering, sum);
+    Some(())
+}
+
+/// A SkipLayerNormalization whose statistics nothing needs.
+pub(super) struct Skip<'a> {
+    task: Task<'a>,
+    pub bias: Option<Value<'a>>,
+    norm: Norm,
+}
+
+impl<'a> Skip<'a> {
+    pub fn of(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<Skip<'a>> {
+        let is_skip = task.node().op.op_type.starts_with("Skip") && task.node().op.domain() == crate::ir::MICROSOFT;
+        let view = is_skip.then(|| ops::SkipLayerNormalization::of(&task.call()))?.ok()?;
+        let wants_statistics = [1, 2].iter().any(|&position| task.output(position).is_some_and(Value::is_needed));
+        (!wants_statistics && task.inputs().all(|input| input.float().is_some())).then_some(())?;
+        let [shift, bias] = [view.shift, view.bias].map(|position| task.input(position?));
+        let row = *task.output(0)?.shape().last()?;
+        let norm = Norm::new(lowering, &[row], [task.input(2), shift], view.epsilon, view.centered)?;
+        bias.is_none_or(|bias| bias.shape() == [row]).then_some(Skip { task, bias, norm })
+    }
+
+    /// Defines the outputs, given the dense sum.
+    pub fn finish(self, lowering: &mut Lowering<'a>, sum: Operand) {
+        if let Some(y) = self.task.output(0) {
+            let y = lowering.output(y);
+            self.norm.emit(lowering, &y, &sum);
+        }
+        if let Some(output) = self.task.output(3) {
+            lowering.define(output, sum);
+        }
+    }
 }
 
 /// A layer normalization with a scale, and perhaps a bias, for each element of a row.

@@ -116,10 +116,15 @@ impl Product {
         let mut tail = Tail::new(y).across_reshapes();
         if self.activation == Activation::Identity {
             if self.bias.is_none() {
-                self.bias = tail.bias(lowering, columns).map(|bias| {
-                    let bias = lowering.dense(bias);
-                    bias.view(Layout { offset: bias.offset, ..Layout::dense(&[columns]) })
-                });
+                self.bias = tail.bias(lowering, columns).map(|bias| row_vector(lowering, bias));
+            }
+            if let Some((skip, residual)) = tail.skip(lowering, |len| self.bias.is_none() && len == columns) {
+                self.bias = skip.bias.map(|bias| row_vector(lowering, bias)).or(self.bias);
+                self.residual = Some(lowering.dense(residual));
+                let sum = lowering.allocate(DType::F32, Layout::dense(tail.value.shape()));
+                self.emit(lowering, &sum);
+                skip.finish(lowering, sum);
+                return Some(());
             }
             self.residual = tail.residual(lowering).map(|residual| lowering.dense(residual));
             self.activation = tail.activation(lowering);
@@ -165,6 +170,12 @@ impl Product {
             Ok(())
         });
     }
+}
+
+/// A value with one axis, whatever axes of size 1 it had.
+fn row_vector<'a>(lowering: &mut Lowering<'a>, value: Value<'a>) -> Operand {
+    let operand = lowering.dense(value);
+    operand.view(Layout { offset: operand.offset, ..Layout::dense(&[value.len()]) })
 }
 
 /// One matrix of a stack that starts at `values`.

@@ -1,6 +1,7 @@
 //! The element-wise tasks after a kernel that it can do on the way, while its results are still in registers.
 
 use super::movement::only_reshapes;
+use super::normalize::Skip;
 use super::*;
 use crate::kernels::Activation;
 use crate::ops::activation_of;
@@ -60,6 +61,33 @@ impl<'a> Tail<'a> {
         lowering: &mut Lowering<'a>,
         accept: impl FnOnce(Task<'a>, Value<'a>) -> Option<T>,
     ) -> Option<T> {
+        let (x, task, reshapes) = self.next(lowering)?;
+        let y = task.only_output()?.float().filter(|y| y.shape() == x.shape() && y.constant().is_none())?;
+        let accepted = accept(task, x)?;
+        reshapes.into_iter().chain([task]).for_each(|task| lowering.absorb(task));
+        self.value = y;
+        Some(accepted)
+    }
+
+    /// Takes over a SkipLayerNormalization, if the kernel adds the other operand and any bias, which are returned.
+    /// `has_room` says whether it can add a bias of that length.
+    pub fn skip(
+        &mut self,
+        lowering: &mut Lowering<'a>,
+        has_room: impl Fn(usize) -> bool,
+    ) -> Option<(Skip<'a>, Value<'a>)> {
+        let (x, task, reshapes) = self.next(lowering)?;
+        let (first, second) = (task.input(0)?, task.input(1)?);
+        let other = [(first, second), (second, first)].into_iter().find(|(own, _)| own.slot == x.slot)?.1;
+        let skip = Skip::of(task, lowering).filter(|skip| skip.bias.is_none_or(|bias| has_room(bias.len())))?;
+        (other.shape() == x.shape()).then_some(())?;
+        reshapes.into_iter().chain([task]).for_each(|task| lowering.absorb(task));
+        self.value = x;
+        Some((skip, other))
+    }
+
+    /// The next task beyond any reshapes, if its other inputs are ready: its input, itself, and those reshapes.
+    fn next(&self, lowering: &Lowering<'a>) -> Option<(Value<'a>, Task<'a>, Vec<Task<'a>>)> {
         let (mut x, mut reshapes) = (self.value, Vec::new());
         let mut task = lowering.follower(x).filter(|_| self.pending.is_none())?;
         while self.crosses_reshapes && only_reshapes(task) && task.input(0)?.slot == x.slot {
@@ -67,14 +95,8 @@ impl<'a> Tail<'a> {
             x = task.output(0)?;
             task = lowering.follower(x)?;
         }
-        let y = task.only_output()?.float().filter(|y| y.shape() == x.shape() && y.constant().is_none())?;
-        task.inputs()
-            .all(|input| input.slot == x.slot || (lowering.is_ready(input) && input.float().is_some()))
-            .then_some(())?;
-        let accepted = accept(task, x)?;
-        reshapes.into_iter().chain([task]).for_each(|task| lowering.absorb(task));
-        self.value = y;
-        Some(accepted)
+        let is_usable = |input: Value| input.slot == x.slot || (lowering.is_ready(input) && input.float().is_some());
+        task.inputs().all(is_usable).then_some((x, task, reshapes))
     }
 }
 

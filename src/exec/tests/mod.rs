@@ -1,5 +1,6 @@
 //! Plans against the node-by-node interpreter, which shares none of their layouts, fusions or buffers.
 
+mod attention;
 mod control;
 mod layouts;
 mod products;

@@ -89,3 +89,22 @@ fn empty_operands_give_zeros_or_nothing() {
         "g (float[3,0] a, float[0,2] b, float[0,3] c) => (float[] y, float[] z) { y = MatMul(a, b)  z = MatMul(c, y) }",
     );
 }
+
+#[test]
+fn a_product_takes_over_the_sum_of_a_skip_normalization() {
+    let kernels = check(
+        "g (float[2,3,20] x, float[20,20] w, float[20] wg, float[20] wb) => (float[] y, float[] sum, float[] z) {
+            p = MatMul(x, w)  y, , , sum = com.microsoft.SkipLayerNormalization(x, p, wg, wb, wg)
+            q = MatMul(y, w)  g = com.microsoft.BiasGelu(q, wb)  z = com.microsoft.SkipSimplifiedLayerNormalization(g, y, wg, wb) }",
+    );
+    assert_eq!(kernels, ["packed gemm", "layer norm", "packed gemm", "arithmetic", "arithmetic", "layer norm"]);
+}
+
+#[test]
+fn fused_matmul_transposes_without_a_copy() {
+    let kernels = check(
+        "g (float[4,2,3] a, float[5,2,4] b) => (float[] y) {
+            y = com.microsoft.FusedMatMul <alpha = 0.5, transA = 1, transB = 1, transBatchA = 1, transBatchB = 1> (a, b) }",
+    );
+    assert_eq!(kernels, ["gemm"]);
+}

@@ -2,7 +2,7 @@
 
 use crate::kernels::activation::activate;
 use crate::kernels::rows::Rows;
-use crate::kernels::simd::{Vector, inlined};
+use crate::kernels::simd::{Vector, inlined, unrolled};
 use crate::kernels::{Activation, Matrix};
 
 /// A bias, broadcast to the M×N result.
@@ -64,23 +64,6 @@ pub(super) struct Sums<V, const ROWS: usize, const VECTORS: usize> {
     pub values: [[V; VECTORS]; ROWS],
     pub last_lanes: usize,
 }
-
-/// Runs the body for each index below a constant of at most 8, with the index a constant too.
-///
-/// A loop would do if the compiler always unrolled it; where it does not, the whole tile moves to the stack.
-macro_rules! unrolled {
-    ($index:ident in $count:expr => $body:expr) => {
-        unrolled!($index, $count, $body, 0 1 2 3 4 5 6 7)
-    };
-    ($index:ident, $count:expr, $body:expr, $($value:literal)+) => {{
-        const { assert!($count <= 8) };
-        $(if const { $value < $count } {
-            let $index: usize = $value;
-            $body;
-        })+
-    }};
-}
-pub(super) use unrolled;
 
 impl<V: Vector, const ROWS: usize, const VECTORS: usize> Sums<V, ROWS, VECTORS> {
     /// Adds `scale` times a tile in memory.

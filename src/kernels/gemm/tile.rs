@@ -3,8 +3,8 @@
 //! Each step loads one row of the panel as vectors, and multiplies it by one broadcast element from each row of
 //! `A`. An 8×3 tile thus does 24 multiply-adds for 11 loads. `A` is read where it lies.
 
-use super::epilogue::{Epilogue, Sums, unrolled};
-use crate::kernels::simd::{Vector, prefetch};
+use super::epilogue::{Epilogue, Sums};
+use crate::kernels::simd::{Vector, prefetch, unrolled};
 
 /// The floats in a cache line.
 pub(super) const LINE: usize = 16;

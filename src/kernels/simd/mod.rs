@@ -145,6 +145,23 @@ macro_rules! inlined {
 }
 pub(super) use inlined;
 
+/// Runs the body for each index below a constant of at most 8, with the index a constant too.
+///
+/// A loop would do if the compiler always unrolled it; where it does not, the whole tile moves to the stack.
+macro_rules! unrolled {
+    ($index:ident in $count:expr => $body:expr) => {
+        unrolled!($index, $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident, $count:expr, $body:expr, $($value:literal)+) => {{
+        const { assert!($count <= 8) };
+        $(if const { $value < $count } {
+            let $index: usize = $value;
+            $body;
+        })+
+    }};
+}
+pub(super) use unrolled;
+
 /// Transposes the square held in the first `V::LANES` vectors.
 #[inline(always)]
 pub(super) fn transpose<V: Vector>(mut rows: [V; MAX_LANES]) -> [V; MAX_LANES] {

@@ -1,0 +1,40 @@
+//! Attention for one query, as when a language model adds one token: dot products, then a sum of rows.
+
+use super::{Attention, Head, row};
+use crate::kernels::Normalization;
+use crate::kernels::rows::Rows;
+use crate::kernels::simd::{Kernel, Vector, lane_sum};
+
+/// The vectors of the result that are summed at once.
+const STRIP: usize = 4;
+
+/// Queries, keys and values have contiguous rows, and `scores` has room for every key.
+#[inline(always)]
+pub(super) fn attend<V: Vector>(attention: &Attention, head: &Head, query: usize, y: &mut [f32], scores: &mut [f32]) {
+    let keys = attention.visible_keys(query + 1, scores.len());
+    let (scores, q) = (&mut scores[..keys], row(&head.query, query));
+    for (key, score) in scores.iter_mut().enumerate() {
+        let mut products = V::splat(0.0);
+        for (q, k) in q.chunks(V::LANES).zip(row(&head.key, key).chunks(V::LANES)) {
+            products = V::load(q).mul_add(V::load(k), products);
+        }
+        *score = lane_sum(products) * attention.scale;
+    }
+    for mask in head.masks.iter().flatten() {
+        scores.iter_mut().enumerate().for_each(|(key, score)| *score += mask.get(query, key));
+    }
+    (Normalization::Softmax, Rows::in_place(scores, keys)).run::<V>();
+
+    for (strip, y) in y.chunks_mut(STRIP * V::LANES).enumerate() {
+        let mut sums = [V::splat(0.0); STRIP];
+        for (key, &weight) in scores.iter().enumerate() {
+            let values = &row(&head.value, key)[strip * STRIP * V::LANES..];
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum = V::splat(weight).mul_add(V::load(&values[values.len().min(vector * V::LANES)..]), *sum);
+            }
+        }
+        for (y, sum) in y.chunks_mut(V::LANES).zip(sums) {
+            sum.store(y);
+        }
+    }
+}
