@@ -19,6 +19,8 @@ pub use call::{Call, Symbols, normalize_axis};
 pub use compute::*;
 pub use fact::{Content, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, broadcast_shapes};
 pub use microsoft::attention::MultiHeadAttention;
+pub use microsoft::fused_conv::FusedConv;
+pub use microsoft::fused_matmul::{FusedMatMul, MatMulLayout};
 pub use microsoft::normalization::SkipLayerNormalization;
 pub use microsoft::rotary::RotaryEmbedding;
 pub use movement::concat::{Concat, Split};
@@ -81,4 +83,6 @@ const FAMILIES: &[&[Op]] = &[
     microsoft::normalization::OPS,
     microsoft::quantized::OPS,
     microsoft::rotary::OPS,
+    microsoft::fused_conv::OPS,
+    microsoft::fused_matmul::OPS,
 ];

@@ -1,7 +1,7 @@
 //! Every pass, with its level and its place in the pipeline.
 
-use super::Level::{self, Basic, Extended};
-use super::{algebra, cleanup, control, fused, linear, movement, shapes};
+use super::Level::{self, All, Basic, Extended};
+use super::{algebra, cleanup, control, fused, linear, movement, shapes, transposes};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
 
@@ -13,7 +13,7 @@ pub(super) struct Stage {
 }
 
 /// The stages in order. Each waits for the one before, whose patterns it could otherwise break up.
-pub(super) const STAGES: &[Stage] = &[SIMPLIFY, RECOGNIZE, ABSORB, FUSE, PACK, LAYOUT];
+pub(super) const STAGES: &[Stage] = &[SIMPLIFY, RECOGNIZE, ABSORB, FUSE, PACK, FUSE_PRODUCTS, LAYOUT, FUSE_RESIDUALS];
 
 /// Removes what exporters leave behind, so that later patterns need not look past it.
 const SIMPLIFY: Stage = Stage {
@@ -65,8 +65,21 @@ const RECOGNIZE: Stage = Stage {
 const ABSORB: Stage = Stage {
     stays_on: true,
     passes: &[
+        // Transposes.
+        (Basic, &transposes::merge_transposes::PASS),
+        (Basic, &transposes::unit_transpose::PASS),
+        (Basic, &transposes::reshaped_transpose::PASS),
+        (Basic, &transposes::push_transposes::PASS),
+        (Basic, &transposes::transposed_reductions::PASS),
         // Matrix products and convolutions.
         (Basic, &linear::matmul_add::PASS),
+        (Basic, &linear::fold_batch_norm::PASS),
+        (Basic, &linear::fold_scale_bias::PASS),
+        (Basic, &linear::move_operand_scale::PASS),
+        (Basic, &linear::gemm_add::PASS),
+        (Basic, &linear::gemm_transpose::PASS),
+        (Basic, &linear::fold_pad::PASS),
+        (Basic, &linear::summed_convs::PASS),
     ],
 };
 
@@ -78,6 +91,7 @@ const FUSE: Stage = Stage {
 
         // Matrix products and convolutions.
         (Extended, &fused::gemm_activation::PASS),
+        (Extended, &fused::conv_activation::PASS),
     ],
 };
 
@@ -87,11 +101,19 @@ const PACK: Stage = Stage {
     passes: &[
         // Twins go first, so that neither is packed with a sibling.
         (Basic, &cleanup::duplicate_weights::PASS),
+        (Basic, &linear::sibling_projections::PASS),
+        (Basic, &linear::hoist_over_split::PASS),
     ],
 };
 
+/// Fuses into the MatMuls that are left, which until now were part of longer patterns.
+const FUSE_PRODUCTS: Stage = Stage { stays_on: false, passes: &[(Extended, &fused::fused_matmul::PASS)] };
+
 /// Changes the memory layout.
 const LAYOUT: Stage = Stage { stays_on: false, passes: &[] };
+
+/// Fuses into the Convs that have kept their layout.
+const FUSE_RESIDUALS: Stage = Stage { stays_on: false, passes: &[(All, &fused::conv_add::PASS)] };
 
 fn entries() -> impl Iterator<Item = (Level, &'static Pass)> {
     STAGES.iter().flat_map(|stage| stage.passes).copied()

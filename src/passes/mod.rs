@@ -13,6 +13,7 @@ mod linear;
 mod movement;
 mod pipeline;
 mod shapes;
+mod transposes;
 
 pub use catalogue::{all, find, level_of};
 pub use level::Level;

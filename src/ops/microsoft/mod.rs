@@ -2,7 +2,10 @@
 
 pub(super) mod activation;
 pub(super) mod attention;
+pub(super) mod epilogue;
 mod formula;
+pub(super) mod fused_conv;
+pub(super) mod fused_matmul;
 pub(super) mod normalization;
 pub(super) mod quantized;
 pub(super) mod rotary;

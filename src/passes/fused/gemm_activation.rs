@@ -8,6 +8,7 @@
 //!
 //! ONNX Runtime has a FusedGemm kernel for float only, and for the activations listed here.
 
+use super::check_not_quantized;
 use crate::ir::Operator;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
 use crate::tensor::DType;
@@ -26,6 +27,8 @@ fn fuse(activation: Node) -> Answer {
     let product = activation.input(0)?;
     let gemm = product.made_by("Gemm")?;
     require!(product.dtype()? == DType::F32, "FusedGemm has a kernel for float, but not for {}", product.dtype()?);
+    require!(product.rank()? == 2, "FusedGemm takes matrices, and {product} has rank {}", product.rank()?);
+    check_not_quantized(gemm)?;
 
     let mut fused = Operator::new("com.microsoft.FusedGemm");
     fused.attributes = gemm.op().attributes.clone();

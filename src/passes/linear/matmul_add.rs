@@ -11,7 +11,7 @@ use super::{check_gemm_bias, check_gemm_type};
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
 
 pub const PASS: Pass =
-    Pass::rounding("matmul-add", "Fuses MatMul and a following Add into Gemm", &[Rule::on(&["Add"], fuse)]);
+    Pass::rounding("matmul-add", "Fuses MatMul and a following Add into Gemm", &[Rule::on(&["Add", "Sum"], fuse)]);
 
 fn fuse(add: Node) -> Answer {
     add.either(|product, bias| {

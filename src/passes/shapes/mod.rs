@@ -6,3 +6,5 @@ pub mod reshape_chains;
 pub mod reshape_targets;
 pub mod shape_arithmetic;
 mod target;
+
+pub(super) use target::{ignores_input_shape, proved_nonzero, reshape_to};

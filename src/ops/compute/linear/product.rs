@@ -4,6 +4,7 @@ use crate::kernels::{Activation, Workspace};
 use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::elementwise::activation::{activate, fused_activation};
 use crate::ops::compute::support::*;
+use crate::ops::microsoft::epilogue::expand_gemm;
 
 const GEMM: Op = Op::new("Gemm", 1)
     .inputs(3, 3)
@@ -16,7 +17,7 @@ pub(in crate::ops) const OPS: &[Op] = &[
     GEMM,
     GEMM.since(11).inputs(2, 3),
     GEMM.since(29).inputs(2, 3),
-    Op { name: "com.microsoft.FusedGemm", ..GEMM }.inputs(2, 3).nonstandard(),
+    Op { name: "com.microsoft.FusedGemm", ..GEMM }.inputs(2, 3).nonstandard().expand(expand_gemm),
 ];
 
 /// `Gemm` and ONNX Runtime's `FusedGemm`: `activation(alpha * A·B + beta * C)`.

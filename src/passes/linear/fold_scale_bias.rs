@@ -1,0 +1,57 @@
+//! ```text
+//! y = Mul(Conv(x, w, b), s)                           =>   y = Conv(x, w * s, b * s)
+//! y = Sub(c, Gemm(x, w, b))                           =>   y = Gemm(x, -w, c - b)
+//! y = Div(MatMul(Transpose(MatMul(x, wq)), k), 8)     =>   y = MatMul(Transpose(MatMul(x, wq / 8)), k)
+//! ```
+//!
+//! Mul, Div, Add and Sub by a constant, on either side, are a scale and a shift. Products and convolutions
+//! are linear in their weights, so these fold backward; see `affine` for the producers and the paths to them.
+//!
+//! The constant may vary only from channel to channel, and must not broadcast the other operand. Every
+//! value on the way must have no other reader. Nothing folds forward into later weights: that would take
+//! the last step off a spelled-out LayerNorm or GELU, which a runtime could then no longer recognize.
+
+use super::affine::{Affine, Term, fold};
+use crate::rewrite::{Answer, Match, Miss, Node, Pass, Rule, Value, matching, require};
+
+pub const PASS: Pass = Pass::rounding(
+    "fold-scale-bias",
+    "Folds Mul, Div, Add and Sub by constants into the weights before them",
+    &[Rule::on(&["Mul", "Div", "Add", "Sub"], fold_arithmetic)],
+);
+
+fn fold_arithmetic(node: Node) -> Answer {
+    let [left, right] = node.operands()?;
+    matching!(left.is_stored() != right.is_stored());
+    let (x, constant) = if right.is_stored() { (left, right) } else { (right, left) };
+    let term: fn(f64) -> Term = match (node.op().op_type.as_str(), right.is_stored()) {
+        ("Mul", _) => Term::scaling,
+        ("Add", _) => Term::shifting,
+        ("Div", true) => |divisor| Term::scaling(1.0 / divisor),
+        ("Sub", true) => |amount| Term::shifting(-amount),
+        ("Sub", false) => |shift| Term { scale: -1.0, shift },
+        _ => return Err(Miss::NoMatch),
+    };
+    fold(node, x, as_affine(x, constant, term))
+}
+
+fn as_affine(x: Value, constant: Value, term: fn(f64) -> Term) -> Match<Affine> {
+    let tensor = constant.constant()?;
+    if let Some(number) = constant.scalar().filter(|_| tensor.rank() == 0) {
+        return Ok(Affine::uniform(term(number)));
+    }
+    let (sizes, shape) = (tensor.shape(), x.shape()?);
+    let aligned = &shape[shape.len().saturating_sub(sizes.len())..];
+    let matches = |axis: usize| aligned[axis].as_usize() == Some(sizes[axis]);
+    let fits = sizes.len() == aligned.len() && (0..sizes.len()).all(|axis| sizes[axis] == 1 || matches(axis));
+    require!(fits && !tensor.is_empty(), "{constant} may broadcast {x} to another shape");
+
+    let first = sizes.iter().position(|&size| size > 1).unwrap_or(0);
+    let end = sizes.iter().rposition(|&size| size > 1).map_or(0, |last| last + 1);
+    require!((first..end).all(matches) && tensor.len() <= MAX_TERMS, "{constant} does not have one number per channel");
+    let terms: Vec<Term> = tensor.to_f64s()?.into_iter().map(term).collect();
+    Ok(Affine::ahead_of(&aligned[end..], &terms))
+}
+
+/// Larger constants are masks and position tables, which are not worth reading.
+const MAX_TERMS: usize = 1 << 18;
