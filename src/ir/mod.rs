@@ -16,6 +16,8 @@ mod model;
 mod names;
 mod order;
 mod resolve;
+#[cfg(test)]
+mod tests;
 mod types;
 mod verify;
 
