@@ -1,7 +1,7 @@
 //! Every pass, with its level and its place in the pipeline.
 
 use super::Level::{self, All, Basic, Extended};
-use super::{algebra, cleanup, control, fused, linear, movement, shapes, transposes};
+use super::{algebra, attention, cleanup, control, fused, linear, movement, recognize, shapes, transposes};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
 
@@ -56,8 +56,21 @@ const RECOGNIZE: Stage = Stage {
     stays_on: true,
     passes: &[
         // Into standard operators, where the opset has them.
-
+        (Basic, &recognize::normalization::LAYER),
+        (Basic, &recognize::normalization::RMS),
+        (Basic, &recognize::gelu::PASS),
+        (Basic, &recognize::swish::PASS),
+        (Basic, &recognize::mish::PASS),
+        (Basic, &recognize::hard_sigmoid::PASS),
+        (Basic, &recognize::leaky_relu::PASS),
+        (Basic, &recognize::softmax::PASS),
         // Into ONNX Runtime's, where it has not.
+        (Extended, &recognize::normalization::FOR_ORT),
+        (Extended, &recognize::gelu::FOR_ORT),
+        (Extended, &recognize::swish::FOR_ORT),
+        // The core of attention, before its scale and its Transposes move elsewhere.
+        (Extended, &attention::rotary::PASS),
+        (Extended, &attention::multi_head::PASS),
     ],
 };
 
@@ -88,7 +101,11 @@ const FUSE: Stage = Stage {
     stays_on: true,
     passes: &[
         // Transformer blocks, the longest patterns first.
-
+        (Extended, &attention::integer_matmul::PASS),
+        (Extended, &attention::projections::PASS),
+        (Extended, &attention::embeddings::PASS),
+        (Extended, &attention::skip_norm::PASS),
+        (Extended, &attention::bias_gelu::PASS),
         // Matrix products and convolutions.
         (Extended, &fused::gemm_activation::PASS),
         (Extended, &fused::conv_activation::PASS),

@@ -4,6 +4,7 @@
 //! fire. `catalogue.rs` lists them all; [`optimize`] runs the ones that [`Options`] select.
 
 mod algebra;
+mod attention;
 mod catalogue;
 mod cleanup;
 mod control;
@@ -12,6 +13,7 @@ mod level;
 mod linear;
 mod movement;
 mod pipeline;
+mod recognize;
 mod shapes;
 mod transposes;
 

@@ -1,0 +1,110 @@
+//! ```text
+//! y = LayerNormalization(Gather(words, ids) + Gather(places, 0 1 2 ...) + Gather(kinds, segments), g, b)
+//!   =>   y = com.microsoft.EmbedLayerNormalization(Cast(ids), Cast(segments), words, places, kinds, g, b)
+//! ```
+//!
+//! The operator looks up and sums each token's rows, and normalizes them at once. The segments are optional. Positions
+//! that do not provably count up from 0 are passed as ids too. If the sum is read again, the operator returns it.
+//!
+//! The tables must be float: ONNX Runtime would otherwise convert them whole. Gather counts a negative id from the
+//! end of its table; the fused operator reports it as an error, so a model that relies on that must skip this pass.
+
+use super::skip_norm::check_plain;
+use crate::dim::Dim;
+use crate::ir::{Operator, ValueId};
+use crate::ops::{Class, Gather, Slice};
+use crate::rewrite::{Answer, Match, Node, Pass, Patch, Rule, Value, matching, require};
+use crate::tensor::DType;
+
+pub const PASS: Pass = Pass::rounding(
+    "embed-layer-norm",
+    "Fuses the sum of a token's embeddings and its LayerNormalization into EmbedLayerNormalization",
+    &[Rule::on(&["LayerNormalization"], fuse)],
+)
+.for_onnx_runtime();
+
+/// `Gather(table, ids)`.
+#[derive(Clone, Copy)]
+struct Lookup<'a> {
+    gather: Node<'a>,
+    table: Value<'a>,
+    ids: Value<'a>,
+}
+
+fn fuse(norm: Node) -> Answer {
+    let sum = norm.input(0)?;
+    let add = sum.made_by("Add")?;
+    let nested = add.either(|inner, last| Ok((inner.made_by("Add")?, last))).ok();
+    let addends: Vec<Value> =
+        nested.map_or(add.inputs().collect(), |(inner, last)| inner.inputs().chain([last]).collect());
+    let mut lookups: Vec<Lookup> = addends.into_iter().map(Lookup::of).collect::<Match<_>>()?;
+    let (epsilon, shape, shift) = (check_plain(norm)?, sum.shape()?, norm.input(2)?);
+    require!(
+        sum.dtype()? == DType::F32,
+        "EmbedLayerNormalization has a kernel for float, but not for {}",
+        sum.dtype()?
+    );
+    matching!(lookups.iter().all(|lookup| lookup.table.shape().is_ok_and(|table| table[1] == shape[2])));
+
+    let counting = lookups.iter().position(|lookup| counts_up(lookup.ids, &shape[1]) == Some(true));
+    let places = lookups.remove(counting.unwrap_or(1));
+    for Lookup { ids, .. } in lookups.iter().chain(counting.is_none().then_some(&places)) {
+        require!(ids.shape()? == &shape[..2], "{ids}, a {}, does not have one id for each token", ids.fact());
+    }
+
+    let mut patch = norm.patch();
+    patch.absorb([add]).absorb(nested.map(|(inner, _)| inner)).absorb(lookups.iter().map(|lookup| lookup.gather));
+    let (words, kinds) = (lookups[0], lookups.get(1));
+    let inputs = [
+        Some(words.narrow_ids(&mut patch)),
+        kinds.map(|kinds| kinds.narrow_ids(&mut patch)),
+        Some(words.table.id),
+        Some(places.table.id),
+        kinds.map(|kinds| kinds.table.id),
+        Some(norm.input(1)?.id),
+        Some(shift.id),
+        None,
+        counting.is_none().then(|| places.narrow_ids(&mut patch)),
+    ];
+    // ONNX Runtime insists on the second output, which describes a mask.
+    let op = Operator::new("com.microsoft.EmbedLayerNormalization").with("epsilon", epsilon);
+    let outputs = patch.node_with_outputs(op, inputs, if sum.sole_reader().is_some() { 2 } else { 3 });
+    if let Some(&returned) = outputs.get(2) {
+        patch.replace(sum, returned);
+    }
+    patch.finish(outputs[0])
+}
+
+impl<'a> Lookup<'a> {
+    fn of(rows: Value<'a>) -> Match<Lookup<'a>> {
+        let gather = rows.made_by("Gather")?;
+        let [table, ids] = gather.operands()?;
+        matching!(table.is_stored() && table.fact().rank() == Some(2) && Gather::of(&gather.call()?)?.axis == 0);
+        Ok(Lookup { gather, table, ids })
+    }
+
+    fn narrow_ids(&self, patch: &mut Patch) -> ValueId {
+        if self.ids.fact().dtype == Some(DType::I32) { self.ids.id } else { patch.cast(self.ids.id, DType::I32) }
+    }
+}
+
+/// Whether each row of `ids` is 0, 1, 2 and so on, up to `length`.
+fn counts_up(mut ids: Value, length: &Dim) -> Option<bool> {
+    let is_count = |ids: Value| {
+        let (numbers, last) = (ids.fact().ints()?, ids.fact().shape.as_ref()?.last()?.as_int()?);
+        Some(last > 0 && numbers.iter().zip(0..).all(|(&number, index)| number == index % last))
+    };
+    let last = |ids: Value| ids.fact().shape.as_ref()?.last().cloned();
+    while let Some(node) = ids.producer().filter(|node| node.class() == Class::Reshaping || node.is("Expand")) {
+        ids = node.optional(0).filter(|&source| last(source) == last(ids))?;
+    }
+    let Some(node) = ids.producer() else { return Some(is_count(ids)? && last(ids)? == *length) };
+    let source = node.optional(0)?;
+    if node.is("Range") {
+        return Some(source.scalar()? == 0.0 && node.optional(2)?.scalar()? == 1.0 && last(ids)? == *length);
+    }
+    // A stored count that is too short for the tokens cannot be added to them, unless it is a single 0.
+    let [range] = &Slice::of(&node.call().ok().filter(|_| node.is("Slice"))?).ok()?.ranges[..] else { return None };
+    let is_prefix = range.start == Some(Dim::ZERO) && range.step == Some(1) && range.end.as_ref() == Some(length);
+    Some(is_prefix && range.axis + 1 == source.fact().rank()? && is_count(source)? && last(source)? != 1)
+}

@@ -1,0 +1,123 @@
+//! ```text
+//! y = x·cos + Concat(-x₂, x₁)·sin, where x₁ and x₂ are the halves of each head
+//!   =>   y = com.microsoft.RotaryEmbedding(x, 0 1 2 ..., first half of cos, first half of sin)
+//! ```
+//!
+//! The operator looks its angles up in tables, by position. The tables here are the very `cos` and `sin` that the
+//! model computes, with one row for each token, so any position ids and any scaling of frequencies keep their
+//! effect. Where it can, the operator runs before the split into heads, which leaves that split to attention.
+//!
+//! One angle turns an element of each half, so both halves of `cos`, and of `sin`, must provably be equal. All
+//! heads must share them.
+
+use super::layout::Layout;
+use super::operand::{Form, Heads, Trace, scaling};
+use crate::dim::Dim;
+use crate::ir::{Operator, ValueId};
+use crate::ops::{Builder, Class, Concat, Gather, Slice, Transpose};
+use crate::passes::recognize::check_float_kernel;
+use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, decline, matching, require};
+use crate::tensor::Tensor;
+
+pub const PASS: Pass = Pass::rounding(
+    "rotary-embedding",
+    "Fuses the rotation of queries and keys by their position into RotaryEmbedding",
+    &[Rule::on(&["Add"], fuse)],
+)
+.for_onnx_runtime();
+
+/// How many nodes the proof of equal halves looks through.
+const MAX_STEPS: usize = 12;
+
+fn fuse(add: Node) -> Answer {
+    add.either(|straight, crossed| {
+        let (straight, crossed) = (straight.made_by("Mul")?, crossed.made_by("Mul")?);
+        let ((x, swap), sin) = crossed.either(|swapped, sin| Ok((swapped_halves(swapped)?, sin)))?;
+        let cos = straight.other(x)?;
+        check_float_kernel("RotaryEmbedding", x)?;
+        let heads = Heads::of(x.shape()?).ok_or_else(|| decline!("{x} is not split into heads of a fixed size"))?;
+        let per_row = check_angles(cos, &heads)?;
+        require!(check_angles(sin, &heads)? == per_row, "{cos} and {sin} differ in shape");
+
+        let mut patch = add.patch();
+        patch.absorb([straight, crossed, swap]);
+        let positions = if per_row { row_numbers(&mut patch, cos.id) } else { patch.ints([0]) };
+        let half = heads.size as i64 / 2;
+        let [cos, sin] = [cos, sin].map(|table| {
+            let first = patch.slice(table.id, &[[-1, 0, half]]);
+            patch.reshape(first, [-1, half])
+        });
+        let mut sources = Trace::of(x).sources(&heads, false).into_iter();
+        let rows = sources.find(|rows| rows.form < Form::Heads && rows.scale == 1.0 && rows.heads == heads);
+        let input = rows.as_ref().map_or(x.id, |rows| rows.as_rows(&mut patch));
+        let turned = patch.node(Operator::new("com.microsoft.RotaryEmbedding"), [input, positions, cos, sin]);
+        let result = if rows.is_some() { heads.split(&mut patch, turned) } else { turned };
+        patch.finish(result)
+    })
+}
+
+/// Reads `Concat(-x₂, x₁)`, and gives `x` and the Concat.
+fn swapped_halves(swapped: Value) -> Match<(Value, Node)> {
+    let concat = swapped.made_by("Concat")?;
+    let [negated, first] = concat.operands()?;
+    let negation = negated.producer().or_miss()?;
+    let second = match scaling(negation) {
+        Some((second, -1.0)) => second,
+        _ => negated.made_by("Neg")?.input(0)?,
+    };
+    let x = first.producer().or_miss()?.input(0)?;
+    let shape = x.fact().shape.as_deref().filter(|shape| shape.len() == 4).or_miss()?;
+    let (whole, half) = (Layout::dense(shape), shape[3].exact_div(&2.into()).or_miss()?);
+    for (part, start) in [(first, &Dim::ZERO), (second, &half)] {
+        let cut = part.producer().filter(|cut| cut.optional(0) == Some(x)).or_miss()?;
+        matching!(whole.after(cut, part).or_miss()? == whole.narrowed(3, start, &half).or_miss()?);
+    }
+    matching!(Concat::of(&concat.call()?)?.axis == 3);
+    Ok((x, concat))
+}
+
+/// Whether each row of the batch has angles of its own.
+fn check_angles(table: Value, heads: &Heads) -> Match<bool> {
+    let shape = table.shape()?;
+    let (leading, last) = shape.split_at(shape.len().saturating_sub(2));
+    let per_row = leading.iter().any(|size| *size != 1);
+    let fits =
+        last == &heads.shape()[2..] && leading.len() <= 2 && (!per_row || leading == [heads.batch.clone(), Dim::ONE]);
+    require!(fits, "{table}, a {}, does not have one row for each token", table.fact());
+    let repeats = has_equal_halves(table, shape.len() - 1, MAX_STEPS);
+    require!(repeats == Some(true), "the two halves of {table} may differ");
+    Ok(per_row)
+}
+
+fn has_equal_halves(value: Value, axis: usize, steps: usize) -> Option<bool> {
+    let shape = value.fact().shape.as_deref()?;
+    if let Some(tensor) = value.fact().constant() {
+        let half = tensor.dtype().size()? * tensor.shape()[axis..].iter().product::<usize>() / 2;
+        return Some(half > 0 && tensor.bytes().chunks(2 * half).all(|row| row[..half] == row[half..]));
+    }
+    let node = value.producer()?;
+    let (call, source) = (node.call().ok()?, scaling(node).map(|(source, _)| source).or(node.optional(0))?);
+    let before = source.fact().shape.as_deref()?;
+    // The axis in the source, for operators that leave it and all later ones alone.
+    let kept = before.ends_with(&shape[axis..]).then(|| before.len() + axis - shape.len());
+    let axis = match node.op().op_type.as_str() {
+        "Concat" => return Some(Concat::of(&call).ok()?.axis == axis && node.inputs().eq([source; 2])),
+        "Transpose" => Transpose::of(&call).ok()?.perm[axis],
+        "Gather" => kept.filter(|&kept| Gather::of(&call).is_ok_and(|gather| gather.axis < kept))?,
+        "Slice" => Slice::of(&call).ok()?.ranges.iter().all(|range| range.axis != axis).then_some(axis)?,
+        "Cast" | "Expand" => kept?,
+        _ if scaling(node).is_some() || matches!(node.class(), Class::Unary | Class::Reshaping) => kept?,
+        _ => return None,
+    };
+    has_equal_halves(source, axis, steps.checked_sub(1).filter(|_| node.is_pure())?)
+}
+
+/// `[batch, length]`, counting up from 0, for a table of `[batch, 1, length, size]`.
+fn row_numbers(builder: &mut Builder, table: ValueId) -> ValueId {
+    let inputs = [builder.node("Shape", [table]), builder.ints([0, 2])];
+    let sizes = builder.node("Gather", inputs);
+    let count = builder.reduce("ReduceProd", sizes, [0], false);
+    let [start, step] = [0i64, 1].map(|number| builder.constant(Tensor::scalar(number)));
+    let numbers = builder.node("Range", [start, count, step]);
+    builder.node("Reshape", [numbers, sizes])
+}

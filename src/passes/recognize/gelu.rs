@@ -1,0 +1,51 @@
+//! ```text
+//! y = 0.5·x·(1 + Erf(x/√2))                          =>   y = Gelu(x)
+//! y = 0.5·x·(1 + Tanh(√(2/π)·(x + 0.044715·x³)))     =>   y = Gelu<approximate = "tanh">(x)
+//! ```
+//!
+//! These are Gelu's two definitions, in any arrangement of the arithmetic. Before opset 20 they become ONNX
+//! Runtime's `Gelu` and `FastGelu`.
+//!
+//! Each constant must be right to the precision of its type: dividing by 1.414 is another function.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use super::check_float_kernel;
+use super::spelling::Spelling;
+use crate::ir::Operator;
+use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, matching};
+
+pub const PASS: Pass = Pass::rounding("gelu", "Names a spelled-out Gelu", &[Rule::on(ROOTS, standard)]);
+
+pub const FOR_ORT: Pass =
+    Pass::rounding("ort-gelu", "Names a spelled-out Gelu in opsets that lack one", &[Rule::on(ROOTS, for_ort)])
+        .for_onnx_runtime();
+
+const ROOTS: &[&str] = &["Erf", "Tanh"];
+
+fn standard(gate: Node) -> Answer {
+    find(gate)?.replace_by(Operator::new("Gelu").with("approximate", if gate.is("Erf") { "none" } else { "tanh" }))
+}
+
+fn for_ort(gate: Node) -> Answer {
+    find(gate)?.replace_by(if gate.is("Erf") { "com.microsoft.Gelu" } else { "com.microsoft.FastGelu" })
+}
+
+fn find(gate: Node) -> Match<Spelling> {
+    let (inner, operand) = Spelling::around(gate)?;
+    let [linear, cubic] = operand.coefficients([&[1], &[3]]).or_miss()?;
+    matching!((cubic == 0.0) == gate.is("Erf"));
+    let (whole, ()) = inner.then([&[1], &[1, 1]], |[alone, gated]| {
+        matching!(alone != 0.0 && gated != 0.0);
+        inner.expect("the factor of x", alone, 0.5)?;
+        inner.expect("the factor of the gated x", gated, 0.5)
+    })?;
+    if gate.is("Erf") {
+        whole.expect("the factor inside Erf", linear, FRAC_1_SQRT_2)?;
+    } else {
+        whole.expect("the factor inside Tanh", linear, FRAC_2_PI.sqrt())?;
+        whole.expect("the factor of the cube", cubic / linear, 0.044715)?;
+    }
+    check_float_kernel("Gelu", whole.x)?;
+    Ok(whole)
+}

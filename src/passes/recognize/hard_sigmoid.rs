@@ -1,0 +1,50 @@
+//! ```text
+//! y = Clip(x + 3, 0, 6) / 6                            =>   y = HardSigmoid<alpha = 1/6, beta = 0.5>(x)
+//! y = x·HardSigmoid<alpha = 1/6, beta = 0.5>(x)        =>   y = HardSwish(x)
+//! ```
+//!
+//! Any `c·Clip(a·x + b, low, high) + d` that runs from 0 to 1 is a HardSigmoid, with `alpha = c·a` and
+//! `beta = c·b + d`. Exporters often multiply by `x` before they divide by 6; the factors are then regrouped.
+//!
+//! The bounds must be constant, and HardSwish has no attributes, so it needs these very two values.
+
+use super::check_float_kernel;
+use super::spelling::Spelling;
+use crate::ir::Operator;
+use crate::ops::Clip;
+use crate::rewrite::{Answer, Node, OrMiss, Pass, Rule, matching};
+
+pub const PASS: Pass = Pass::rounding(
+    "hard-sigmoid",
+    "Names a spelled-out HardSigmoid or HardSwish",
+    &[Rule::on(&["Clip"], hard_sigmoid), Rule::on(&["HardSigmoid"], hard_swish)],
+);
+
+fn hard_sigmoid(clip: Node) -> Answer {
+    let Ok(Clip { min: Some(low), max: Some(high) }) = Clip::of(&clip.call()?) else { return None.or_miss() };
+    matching!(low < high && clip.output()?.fact().dtype.is_some_and(|dtype| dtype.is_float()));
+    let (inner, [a, b]) = Spelling::around_affine(clip)?;
+    let spans_unit = |[c, d]: [f64; 2]| {
+        let holds = inner.is_close(c * (high - low), 1.0) && inner.is_close(d, -c * low);
+        holds.then_some([c * a, c * b + d]).or_miss()
+    };
+    let plain = inner.then([&[0, 1], &[]], spans_unit);
+    let is_gated = plain.is_err();
+    let (whole, [alpha, beta]) =
+        plain.or_else(|miss| inner.then([&[1, 1], &[1]], spans_unit).map_err(|m| miss.or(m)))?;
+    matching!(whole.len() > 1 + usize::from(is_gated));
+    check_float_kernel("HardSigmoid", whole.x)?;
+
+    let mut patch = whole.patch()?;
+    let operator = Operator::new("HardSigmoid").with("alpha", alpha as f32).with("beta", beta as f32);
+    let gate = patch.node(operator, [whole.x]);
+    let result = if is_gated { patch.node("Mul", [whole.x.id, gate]) } else { gate };
+    patch.finish(result)
+}
+
+fn hard_swish(gate: Node) -> Answer {
+    let (whole, call) = (Spelling::new(gate.input(0)?, gate.output()?, [gate]).times_x()?, gate.call()?);
+    whole.expect("alpha", call.float("alpha")?.into(), 1.0 / 6.0)?;
+    whole.expect("beta", call.float("beta")?.into(), 0.5)?;
+    whole.replace_by("HardSwish")
+}

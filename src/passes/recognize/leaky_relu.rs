@@ -1,0 +1,62 @@
+//! ```text
+//! y = Max(x, a·x)   or   Where(x > 0, x, a·x)   or   PRelu(x, a)   =>   y = LeakyRelu<alpha = a>(x)
+//! ```
+//!
+//! Each keeps a positive `x` and scales a negative one. Unlike them, LeakyRelu fuses into Conv and Gemm.
+//!
+//! The slope must be one number. `Max` picks the scaled side for negative `x` only if the slope is at most 1.
+
+use super::check_float_kernel;
+use super::polynomial::Polynomial;
+use super::spelling::Spelling;
+use crate::ir::Operator;
+use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
+
+pub const PASS: Pass = Pass::rounding(
+    "leaky-relu",
+    "Names a spelled-out LeakyRelu",
+    &[Rule::on(&["Max"], from_max), Rule::on(&["Where"], from_where), Rule::on(&["PRelu"], from_prelu)],
+);
+
+fn from_max(max: Node) -> Answer {
+    let [a, b] = max.operands()?;
+    let start = |x| Ok(Spelling::new(x, max.output()?, [max]));
+    let (whole, alpha) = with_slope(start(a), b).or_else(|_| with_slope(start(b), a))?;
+    require!(alpha > 0.0 && alpha <= 1.0, "the slope {alpha} is not between 0 and 1");
+    replace(&whole, alpha)
+}
+
+fn from_where(choice: Node) -> Answer {
+    let [condition, then, otherwise] = choice.operands()?;
+    let test = condition.producer().or_miss()?;
+    let is_greater = test.is("Greater") || test.is("GreaterOrEqual");
+    matching!(is_greater || test.is("Less") || test.is("LessOrEqual"));
+    let [left, right] = test.operands()?;
+    let (x, threshold) = if right.scalar().is_some() { (left, right) } else { (right, left) };
+    let (kept, scaled) = if is_greater == (x == left) { (then, otherwise) } else { (otherwise, then) };
+    matching!(kept == x);
+    let number = Polynomial::over(threshold, &[]).or_miss()?;
+    let (whole, alpha) = with_slope(Ok(Spelling::new(x, choice.output()?, [choice, test]).with(&number)), scaled)?;
+    whole.expect("the threshold", threshold.scalar().or_miss()?, 0.0)?;
+    replace(&whole, alpha)
+}
+
+fn from_prelu(prelu: Node) -> Answer {
+    let [x, slope] = prelu.operands()?;
+    let (alpha, number) = slope.scalar().zip(Polynomial::over(slope, &[])).or_miss()?;
+    replace(&Spelling::new(x, prelu.output()?, [prelu]).with(&number), alpha)
+}
+
+/// Takes in `scaled`, which must be a multiple of `x`.
+fn with_slope<'a>(start: Match<Spelling<'a>>, scaled: Value<'a>) -> Match<(Spelling<'a>, f64)> {
+    let start = start?;
+    matching!(start.x.fact().dtype.is_some_and(|dtype| dtype.is_float()));
+    let multiple = Polynomial::over(scaled, &[start.x]).or_miss()?;
+    let [alpha] = multiple.coefficients([&[1]]).or_miss()?;
+    Ok((start.with(&multiple), alpha))
+}
+
+fn replace(whole: &Spelling, alpha: f64) -> Answer {
+    check_float_kernel("LeakyRelu", whole.x)?;
+    whole.replace_by(Operator::new("LeakyRelu").with("alpha", alpha as f32))
+}

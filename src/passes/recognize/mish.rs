@@ -1,0 +1,20 @@
+//! ```text
+//! y = x·Tanh(Softplus(x))   =>   y = Mish(x)
+//! ```
+//!
+//! This is Mish's definition.
+//!
+//! `Log(1 + Exp(x))` is not taken for a Softplus, here or anywhere: ONNX Runtime runs those three nodes faster.
+
+use super::check_float_kernel;
+use super::spelling::Spelling;
+use crate::rewrite::{Answer, Node, Pass, Rule};
+
+pub const PASS: Pass = Pass::rounding("mish", "Names a spelled-out Mish", &[Rule::on(&["Tanh"], name)]);
+
+fn name(tanh: Node) -> Answer {
+    let softplus = tanh.input(0)?.made_by("Softplus")?;
+    let whole = Spelling::new(softplus.input(0)?, tanh.output()?, [softplus, tanh]).times_x()?;
+    check_float_kernel("Mish", whole.x)?;
+    whole.replace_by("Mish")
+}

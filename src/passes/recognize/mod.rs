@@ -1,0 +1,26 @@
+//! Passes that put a name on spelled-out activations and normalizations.
+//!
+//! They match on meaning: [`polynomial`] reads a stretch of arithmetic as a sum of products, whatever the order of
+//! its operands, and a rule then compares coefficients. Each rule is rooted at the one operator that gives its
+//! function away, such as `Erf`, and looks both ways from there.
+
+pub mod gelu;
+pub mod hard_sigmoid;
+pub mod leaky_relu;
+pub mod mish;
+pub mod normalization;
+pub(super) mod polynomial;
+pub mod softmax;
+mod spelling;
+pub mod swish;
+
+use crate::rewrite::{Match, Value, require};
+use crate::tensor::DType;
+
+/// Declines unless ONNX Runtime's CPU provider can run an operator whose only kernel is for float. It runs
+/// float16 through that kernel too, between Casts, just as it would the nodes that the operator replaces.
+pub(super) fn check_float_kernel(operator: &str, value: Value) -> Match<()> {
+    let dtype = value.dtype()?;
+    require!(matches!(dtype, DType::F32 | DType::F16), "ONNX Runtime has no {operator} kernel for {dtype}");
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! ```text
+//! e = Exp(x - ReduceMax(x));  y = e / ReduceSum(e)     =>   y = Softmax(x)
+//! y = x - Log(ReduceSum(Exp(x)))                       =>   y = LogSoftmax(x)
+//! y = Log(Softmax(x))                                  =>   y = LogSoftmax(x)
+//! ```
+//!
+//! Subtracting the maximum changes nothing in real arithmetic, so it may be there or not. The operators always
+//! subtract it, and so give a finite answer also where the spelled-out form overflows or underflows.
+//!
+//! The reductions must keep their axes, and run over the last one, or before opset 13 over the last few. For an
+//! inner axis, ONNX Runtime's Softmax transposes the tensor there and back.
+
+use super::polynomial::Polynomial;
+use super::spelling::Spelling;
+use crate::ir::Operator;
+use crate::ops::{Reduce, Softmax};
+use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
+use crate::tensor::DType;
+
+pub const PASS: Pass = Pass::rounding(
+    "softmax",
+    "Names a spelled-out Softmax or LogSoftmax",
+    &[Rule::on(&["ReduceSum"], from_quotient), Rule::on(&["Sub"], from_difference), Rule::on(&["Log"], from_log)],
+);
+
+fn from_quotient(sum: Node) -> Answer {
+    let powers = sum.input(0)?;
+    let exp = powers.made_by("Exp")?;
+    let inner = Spelling::new(exp.input(0)?, sum.output()?, [exp, sum]);
+    inner.onward(|result| {
+        let quotient = Polynomial::over(result, &[powers, inner.result]).or_miss()?;
+        matching!(quotient.coefficients([&[1, -1]]) == Some([1.0]));
+        replace(inner.up_to(result, &quotient), sum, "Softmax")
+    })
+}
+
+fn from_difference(sub: Node) -> Answer {
+    let [x, total] = sub.operands()?;
+    let nodes = match total.made_by("ReduceLogSumExp") {
+        Ok(reduction) => vec![reduction],
+        Err(_) => {
+            let log = total.made_by("Log")?;
+            let sum = log.input(0)?.made_by("ReduceSum")?;
+            vec![sum, log, sum.input(0)?.made_by("Exp")?]
+        }
+    };
+    matching!(nodes[nodes.len() - 1].input(0)? == x);
+    replace(Spelling::new(x, sub.output()?, nodes.iter().copied().chain([sub])), nodes[0], "LogSoftmax")
+}
+
+fn from_log(log: Node) -> Answer {
+    let softmax = log.input(0)?.made_by("Softmax")?;
+    let axis = Softmax::of(&softmax.call()?)?.axes.start as i64;
+    let whole = Spelling::new(softmax.input(0)?, log.output()?, [softmax, log]);
+    whole.replace_by(Operator::new("LogSoftmax").with("axis", axis))
+}
+
+fn replace(mut whole: Spelling, reduction: Node, name: &str) -> Answer {
+    let (reduce, rank, dtype) = (Reduce::of(&reduction.call()?)?, whole.x.rank()?, whole.x.dtype()?);
+    require!(reduce.keep_dims, "{reduction} drops the axes that it reduces");
+    let first = *reduce.axes.first().or_miss()?;
+    let most = if reduction.opset() < 13 { rank } else { 1 };
+    require!(
+        first + reduce.axes.len() == rank && reduce.axes.len() <= most,
+        "{reduction} is not over the last axis alone"
+    );
+    require!(matches!(dtype, DType::F16 | DType::F32 | DType::F64), "ONNX Runtime has no {name} kernel for {dtype}");
+    whole.check()?;
+    if let Ok(unshifted) = without_maximum(whole.x, &reduce) {
+        whole.x = unshifted;
+    }
+    whole.replace_by(Operator::new(name).with("axis", first as i64))
+}
+
+/// The `x` of `x - ReduceMax(x)`.
+fn without_maximum<'a>(shifted: Value<'a>, reduce: &Reduce) -> Match<Value<'a>> {
+    let [x, maximum] = shifted.made_by("Sub")?.operands()?;
+    let max = maximum.made_by("ReduceMax")?;
+    matching!(max.input(0)? == x && Reduce::of(&max.call()?)? == *reduce);
+    Ok(x)
+}

@@ -1,0 +1,56 @@
+//! ```text
+//! y = x·Sigmoid(k·x)      =>   y = Swish<alpha = k>(x)
+//! y = 1 / (1 + Exp(-x))   =>   y = Sigmoid(x)
+//! ```
+//!
+//! Both are the operators' definitions. With `k = 1` Swish is SiLU, and with `k = 1.702` an approximation of
+//! Gelu. Before opset 24 it becomes ONNX Runtime's `QuickGelu`, which is the same function.
+//!
+//! The gate must be computed from the very value that it multiplies.
+
+use super::check_float_kernel;
+use super::polynomial::Polynomial;
+use super::spelling::Spelling;
+use crate::ir::Operator;
+use crate::rewrite::{Answer, Node, OrMiss, Pass, Rule, matching};
+
+pub const PASS: Pass = Pass::rounding(
+    "swish",
+    "Names a spelled-out Swish, SiLU or Sigmoid",
+    &[Rule::on(&["Sigmoid"], |gate| swish(gate, "Swish")), Rule::on(&["Exp"], sigmoid)],
+);
+
+pub const FOR_ORT: Pass = Pass::rounding(
+    "quick-gelu",
+    "Turns a spelled-out Swish or SiLU into QuickGelu",
+    &[Rule::on(&["Sigmoid"], |gate| swish(gate, "com.microsoft.QuickGelu"))],
+)
+.for_onnx_runtime();
+
+fn swish(gate: Node, name: &str) -> Answer {
+    let (inner, [alpha, offset]) = Spelling::around_affine(gate)?;
+    let whole = inner.times_x()?;
+    whole.expect("the offset inside Sigmoid", offset, 0.0)?;
+    let operator = Operator::new(name).with("alpha", alpha as f32);
+    check_float_kernel(&operator.op_type, whole.x)?;
+    whole.replace_by(operator)
+}
+
+fn sigmoid(exp: Node) -> Answer {
+    let (inner, operand) = Spelling::around_affine(exp)?;
+    matching!(operand == [-1.0, 0.0]);
+    let (below, ()) = inner.then([&[], &[0, 1]], |terms| (terms == [1.0; 2]).then_some(()).or_miss())?;
+    check_float_kernel("Sigmoid", below.x)?;
+    below.onward(|result| {
+        let quotient = Polynomial::over(result, &[below.x, below.result]).or_miss()?;
+        let whole = below.up_to(result, &quotient);
+        let mut patch = match quotient.coefficients([&[0, -1], &[1, -1]]) {
+            Some([1.0, 0.0]) => return whole.replace_by("Sigmoid"),
+            Some([0.0, 1.0]) => whole.patch()?,
+            _ => return None.or_miss(),
+        };
+        let gate = patch.node("Sigmoid", [whole.x]);
+        let product = patch.node("Mul", [whole.x.id, gate]);
+        patch.finish(product)
+    })
+}
