@@ -55,11 +55,17 @@ impl Pending {
             Some(file) => Pending { file, state: State::Unnamed, target: target.to_owned() },
             None => Pending::named(target)?,
         };
-        if let Some(earlier) = fs::symlink_metadata(target).ok().filter(fs::Metadata::is_file) {
-            // Some file systems have no permissions to set.
-            let _ = pending.file.set_permissions(earlier.permissions());
-        }
+        pending.copy_permissions(target);
         Ok(pending)
+    }
+
+    /// Takes the permissions of the file at `path`, if there is one.
+    pub(super) fn copy_permissions(&self, path: &Path) {
+        let earlier = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
+        if let Some(earlier) = earlier.filter(|_| !matches!(self.state, State::Stream)) {
+            // Some file systems have no permissions to set.
+            let _ = self.file.set_permissions(earlier.permissions());
+        }
     }
 
     fn named(target: &Path) -> io::Result<Pending> {

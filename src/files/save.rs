@@ -72,6 +72,7 @@ impl Output<'_> {
 
     fn prepare(&self, target: &Path, content: &Encoded) -> Result<Pending> {
         let mut pending = Pending::create(target)?;
+        pending.copy_permissions(self.path);
         pending.reserve(content.len());
         pending.write_pieces(content.pieces())?;
         // Waiting for the disk takes longer than all else, so it is kept for when the only copy is at stake.
@@ -116,35 +117,35 @@ impl Output<'_> {
         if data.len() == 0 {
             return self.save_alone(&encoded);
         }
-        let (model_file, data_path) = (self.prepare(self.path, &encoded)?, self.path.with_file_name(&name));
-        let mut saved = Saved { bytes: encoded.len(), data_bytes: data.len(), ..Saved::default() };
+        let data_path = self.path.with_file_name(&name);
         if !self.path.exists() || data_path.symlink_metadata().is_err() {
-            self.commit_pair(model_file, &data_path, &data)?;
-            return Ok(Saved { data_file: Some(data_path), ..saved });
+            return self.save_pair(&encoded, data_path, &data);
         }
 
-        // The earlier model may read the earlier data file, and two files cannot be replaced in one step.
-        // So the new pair goes in under a spare name first, and takes over the usual name from there.
+        // The earlier model may read the earlier data file, and two files cannot be replaced in one step. So a
+        // pair under a spare name bridges the change. A hard link would save writing twice, but ONNX's loader
+        // refuses a data file that has two.
         let spare = self.data_name(|other, path| other != name && path.symlink_metadata().is_err());
-        let (spare_path, (interim, _)) = (self.path.with_file_name(&spare), encode(&spare));
-        self.commit_pair(self.prepare(self.path, &interim)?, &spare_path, &data)?;
-        if let Some(earlier) = data_path.symlink_metadata().ok().filter(fs::Metadata::is_file) {
-            let _ = fs::set_permissions(&spare_path, earlier.permissions());
-        }
-        let linked = fs::remove_file(&data_path).and_then(|()| fs::hard_link(&spare_path, &data_path));
-        if linked.is_ok() && model_file.commit().is_ok() {
-            let _ = fs::remove_file(&spare_path);
-            return Ok(Saved { data_file: Some(data_path), ..saved });
-        }
+        let mut bridge = self.save_pair(&encode(&spare).0, self.path.with_file_name(&spare), &data)?;
         let _ = fs::remove_file(&data_path);
-        saved.warnings.push(format!("the data file is `{spare}`, since it could not be linked to `{name}`"));
-        Ok(Saved { bytes: interim.len(), data_file: Some(spare_path), ..saved })
+        match self.save_pair(&encoded, data_path, &data) {
+            Ok(saved) => {
+                let _ = fs::remove_file(self.path.with_file_name(&spare));
+                Ok(saved)
+            }
+            Err(error) => {
+                bridge.warnings.push(format!("the data file is `{spare}` and not `{name}` ({})", error.root()));
+                Ok(bridge)
+            }
+        }
     }
 
     /// Puts in place a data file that the earlier model does not read, then the model that reads it.
-    fn commit_pair(&self, model_file: Pending, data_path: &Path, data: &Encoded) -> Result<()> {
-        let written = self.prepare(data_path, data).and_then(|pending| Ok(pending.commit()?));
+    fn save_pair(&self, content: &Encoded, data_path: PathBuf, data: &Encoded) -> Result<Saved> {
+        let model_file = self.prepare(self.path, content)?;
+        let written = self.prepare(&data_path, data).and_then(|pending| Ok(pending.commit()?));
         written.context(|| format!("data file `{}`", data_path.display()))?;
-        Ok(model_file.commit().inspect_err(|_| drop(fs::remove_file(data_path)))?)
+        model_file.commit().inspect_err(|_| drop(fs::remove_file(&data_path)))?;
+        Ok(Saved { bytes: content.len(), data_file: Some(data_path), data_bytes: data.len(), warnings: Vec::new() })
     }
 }

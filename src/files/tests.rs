@@ -217,9 +217,7 @@ fn permissions_are_ordinary_or_those_of_the_earlier_file() {
     let path = folder.path().join("out.onnx");
     save(&model, &path).unwrap();
     assert_eq!([mode("out.onnx"), mode("out.onnx.data")], [mode("weights.bin"); 2]);
-    for name in ["out.onnx", "out.onnx.data"] {
-        fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(0o640)).unwrap();
-    }
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     save(&model, &path).unwrap();
     assert_eq!([mode("out.onnx"), mode("out.onnx.data")], [0o640; 2]);
 }
