@@ -48,7 +48,10 @@ struct Plan {
 
 /// Runs a call into tract, which reports some unsupported models by panicking.
 fn guarded<T>(call: impl FnOnce() -> TractResult<T>) -> Result<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(call)).map_err(|_| refusal(Engine::Tract, "it panicked"))?;
+    let outcome = catch_unwind(AssertUnwindSafe(call)).map_err(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        refusal(Engine::Tract, format!("it panicked: {}", message.unwrap_or("no reason was given")))
+    })?;
     outcome.map_err(|cause| refusal(Engine::Tract, cause))
 }
 
