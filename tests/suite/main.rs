@@ -4,5 +4,6 @@ mod cli;
 mod engines;
 mod golden;
 mod harness;
+mod operators;
 mod support;
 mod verify;

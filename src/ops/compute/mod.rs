@@ -8,6 +8,8 @@ pub(super) mod spatial;
 pub(super) mod statistics;
 pub(super) mod support;
 pub(super) mod temporal;
+#[cfg(test)]
+mod tests;
 
 pub use elementwise::activation::{Clip, activation_of, fused_activation};
 pub use linear::product::Gemm;
