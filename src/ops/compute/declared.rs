@@ -7,6 +7,12 @@ const NO_TRANSFORM: (&str, Fallback) = ("post_transform", Text("NONE"));
 const LINEAR_KERNEL: (&str, Fallback) = ("kernel_type", Text("LINEAR"));
 const NO_LABEL: (&str, Fallback) = ("default_int64", Int(-1));
 const UNUSED_LABEL: (&str, Fallback) = ("default_string", Text("_Unused"));
+const EPSILON: (&str, Fallback) = ("epsilon", Float(1e-6));
+const NO_DECAY: (&str, Fallback) = ("norm_coefficient", Float(0.0));
+
+const fn training_op(name: &'static str) -> Op {
+    Op::new(name, 1).inputs(3, usize::MAX)
+}
 
 const fn float_op(name: &'static str) -> Op {
     Op::new(name, 1).infer(|_| Ok(vec![Fact::new(Some(DType::F32), None)]))
@@ -65,6 +71,16 @@ pub(in crate::ops) const OPS: &[Op] = &[
     classifier_op("ai.onnx.ml.TreeEnsembleClassifier").defaults(&[NO_TRANSFORM]),
     float_op("ai.onnx.ml.TreeEnsembleRegressor").defaults(&[NO_TRANSFORM, ("aggregate_function", Text("SUM"))]),
     Op::new("ai.onnx.ml.ZipMap", 1),
+    // Training steps. Gradient has no entry: it names values in strings, so it must stay unknown to the passes.
+    training_op("ai.onnx.preview.training.Adagrad").defaults(&[("decay_factor", Float(0.0)), EPSILON, NO_DECAY]),
+    training_op("ai.onnx.preview.training.Adam").defaults(&[
+        ("alpha", Float(0.9)),
+        ("beta", Float(0.999)),
+        EPSILON,
+        NO_DECAY,
+        ("norm_coefficient_post", Float(0.0)),
+    ]),
+    training_op("ai.onnx.preview.training.Momentum"),
 ];
 
 fn same_shape(call: &Call, dtype: Option<DType>) -> Result<Vec<Fact>> {

@@ -48,7 +48,9 @@ struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     fn of(call: &Call<'a>) -> Result<Pool<'a>> {
-        let (x, window, (_, shape)) = (call.tensor(0)?, Window::of_pool(call)?, call.output_layout(0)?);
+        let (x, window) = (call.tensor(0)?, Window::of_pool(call)?);
+        let shape = infer(call)?[0].static_shape();
+        let shape = shape.ok_or_else(|| unsupported!("runtimes differ on how many windows fit {:?}", x.shape()))?;
         ensure!(!x.shape()[2..].contains(&0), "there is nothing to pool in shape {:?}", x.shape());
         let pads = window.pads_for(&x.shape()[2..])?;
         element_count(&shape)?;
