@@ -21,8 +21,6 @@ pub(in crate::ops) const OPS: &[Op] = &[
 ];
 
 /// `Gemm` and ONNX Runtime's `FusedGemm`: `activation(alpha * A·B + beta * C)`.
-///
-/// `A` is a matrix, except that from opset 29 on it may be a vector or a stack of matrices.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Gemm {
@@ -39,8 +37,15 @@ pub struct Gemm {
 }
 
 impl Gemm {
-    /// Reads the attributes.
+    /// Fails unless `A` is known to be a matrix: from opset 29 on it may have any rank.
     pub fn of(call: &Call) -> Result<Gemm> {
+        if call.op.since >= 29 && call.input(0)?.rank() != Some(2) {
+            return Err(unsupported!("the first operand is not known to be a matrix"));
+        }
+        Gemm::of_any_rank(call)
+    }
+
+    fn of_any_rank(call: &Call) -> Result<Gemm> {
         let activation = match call.attributes.string("activation")? {
             Some(name) if !call.op.standard && !name.is_empty() => {
                 let second = if name == "Selu" { "activation_gamma" } else { "activation_beta" };
@@ -71,7 +76,7 @@ fn infer_gemm(call: &Call) -> Result<Vec<Fact>> {
 }
 
 fn gemm(call: &Call) -> Result<Vec<Tensor>> {
-    let ((dtype, shape), view) = (call.output_layout(0)?, Gemm::of(call)?);
+    let ((dtype, shape), view) = (call.output_layout(0)?, Gemm::of_any_rank(call)?);
     let result = with_number!(dtype, gemm_as(call, &view, &shape))?;
     Ok(vec![match view.activation {
         Activation::Identity => result,

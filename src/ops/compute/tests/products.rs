@@ -11,7 +11,8 @@ fn gemm_takes_a_stack_from_opset_29() {
     let operands = [float(&[2, 2, 1], &[1.0, 2.0, 3.0, 4.0]), float(&[2, 1], &[10.0, 1.0])];
     let gemm = Operator::new("Gemm").with("transA", true);
     assert_near(&run(gemm.clone(), 29, &operands).unwrap(), &[2, 1, 1], &[12.0, 34.0]);
-    assert!(run(gemm, 28, &operands).is_err());
+    assert!(run(gemm.clone(), 28, &operands).is_err());
+    assert!(with_call(gemm, 29, &operands.map(Fact::from), 1, crate::ops::Gemm::of).is_err());
 }
 
 #[test]
