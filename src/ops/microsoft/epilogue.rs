@@ -1,9 +1,9 @@
 //! What the fused products and convolutions share: a standard operator, and an activation after it.
 
-use crate::error::{Result, invalid, unsupported};
+use crate::error::{Result, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::kernels::Activation;
-use crate::ops::{Builder, Call, Fact, Gemm, Symbols};
+use crate::ops::{Builder, Call, Gemm};
 use crate::tensor::Tensor;
 
 /// The named standard operator with the call's attributes, less those of the activation.
@@ -13,14 +13,6 @@ pub(super) fn without_activation(name: &str, call: &Call) -> Operator {
         op.attributes.insert(name.to_owned(), attribute.clone());
     }
     op
-}
-
-/// Computes a standard operator of one output.
-pub(super) fn evaluate_standard(op: &Operator, inputs: impl IntoIterator<Item = Tensor>) -> Result<Tensor> {
-    const OPSET: i64 = 22;
-    let (facts, symbols): (Vec<Fact>, _) = (inputs.into_iter().map(Fact::from).collect(), Symbols::default());
-    let call = Call::new(op, OPSET, facts.iter().map(Some), 1, &symbols).ok_or_else(|| unsupported!("{op}"))?;
-    call.evaluate()?.pop().ok_or_else(|| invalid!("{op} has no result"))
 }
 
 /// A scalar of the type that the call computes in.
@@ -97,4 +89,80 @@ pub(super) fn expand_activation(
         other => return Err(unsupported!("no fused operator applies {other:?}")),
     };
     Ok(builder.node(op, [x]))
+}
+
+#[cfg(test)]
+mod tests {
+    use rustc_hash::FxHashMap;
+
+    use super::*;
+    use crate::ir::Step;
+    use crate::ops::{Fact, Symbols};
+
+    /// Runs a call, and then its expansion with the operators of `opset`.
+    fn direct_and_expanded(op: &Operator, inputs: &[Tensor], opset: i64) -> [Vec<f64>; 2] {
+        let (facts, symbols): (Vec<Fact>, _) = (inputs.iter().cloned().map(Fact::from).collect(), Symbols::default());
+        let call = Call::new(op, 1, facts.iter().map(Some), 1, &symbols).unwrap();
+        let mut builder = Builder::new(opset);
+        let operands: Vec<_> = inputs.iter().map(|input| Some(builder.constant(input.clone()))).collect();
+        let result = call.expand(&operands, &mut builder).unwrap()[0].unwrap();
+
+        let mut values = FxHashMap::<ValueId, Fact>::default();
+        for step in builder.finish().steps() {
+            let (output, tensor) = match step {
+                Step::Constant { tensor, output } => (*output, tensor.clone()),
+                Step::Node { op, inputs, outputs } => {
+                    let facts = inputs.iter().map(|input| values.get(&(*input)?));
+                    let inner = Call::new(op, opset, facts, 1, &symbols).unwrap();
+                    assert!(inner.op.standard, "{op} is not standard at opset {opset}");
+                    (outputs[0].unwrap(), inner.evaluate().unwrap().remove(0))
+                }
+                Step::Inline { .. } => unreachable!(),
+            };
+            values.insert(output, tensor.into());
+        }
+        [&call.evaluate().unwrap()[0], values[&result].constant().unwrap()].map(|tensor| tensor.to_f64s().unwrap())
+    }
+
+    fn assert_close(got: &[f64], want: &[f64], what: &str) {
+        let is_close = got.len() == want.len() && got.iter().zip(want).all(|(a, b)| (a - b).abs() < 1e-5);
+        assert!(is_close, "{what}: {got:?} is not {want:?}");
+    }
+
+    fn tensor(shape: &[usize], values: &[f32]) -> Tensor {
+        Tensor::new(shape, values.to_vec()).unwrap()
+    }
+
+    #[test]
+    fn every_gemm_activation_expands_at_old_and_new_opsets() {
+        let inputs = [tensor(&[4, 1], &[-2.0, -0.25, 0.125, 1.5]), tensor(&[1, 1], &[2.0])];
+        let names = "Relu Sigmoid Tanh Softplus Softsign Elu LeakyRelu Selu HardSigmoid HardSwish ThresholdedRelu \
+                     ScaledTanh ParametricSoftplus Clip";
+        for (name, opset) in names.split_whitespace().flat_map(|name| [(name, 7), (name, 17)]) {
+            let op = Operator::new("com.microsoft.FusedGemm").with("activation", name);
+            let op =
+                op.with("activation_alpha", 0.3f32).with("activation_beta", 0.7f32).with("activation_gamma", 1.1f32);
+            let [direct, expanded] = direct_and_expanded(&op, &inputs, opset);
+            assert_close(&expanded, &direct, name);
+        }
+    }
+
+    #[test]
+    fn fused_conv_activates_after_adding_the_residual() {
+        let op = Operator::new("com.microsoft.FusedConv").with("activation", "Clip");
+        let op = op.with("activation_params", vec![0f32, 6.0]);
+        let (x, z) = (tensor(&[1, 1, 3], &[-1.0, 1.0, 2.0]), tensor(&[1, 1, 3], &[3.0, -9.0, 4.0]));
+        for result in direct_and_expanded(&op, &[x, tensor(&[1, 1, 1], &[2.0]), tensor(&[1], &[0.5]), z], 7) {
+            assert_close(&result, &[1.5, 0.0, 6.0], "FusedConv");
+        }
+    }
+
+    #[test]
+    fn fused_matmul_takes_rows_from_the_first_axis() {
+        let op = Operator::new("com.microsoft.FusedMatMul").with("transBatchA", true).with("alpha", 0.5f32);
+        let inputs = [tensor(&[2, 2, 1], &[1.0, 2.0, 3.0, 4.0]), tensor(&[2, 1, 1], &[2.0, 20.0])];
+        for result in direct_and_expanded(&op, &inputs, 7) {
+            assert_close(&result, &[1.0, 3.0, 20.0, 40.0], "FusedMatMul");
+        }
+    }
 }

@@ -1,20 +1,19 @@
 //! `FusedConv`: a Conv that adds a residual and then applies an activation.
 
-use super::epilogue::{evaluate_standard, expand_activation, without_activation};
+use super::epilogue::{expand_activation, without_activation};
+use super::formula;
 use crate::error::{Result, ensure};
-use crate::ir::{Operator, ValueId, ValueList};
+use crate::ir::{ValueId, ValueList};
 use crate::kernels::Activation;
-use crate::ops::compute::elementwise::activation::activate;
 use crate::ops::compute::spatial::conv::{CONV_DEFAULTS, conv_shape};
 use crate::ops::{Builder, Call, Conv, Fact, Op, fused_activation};
-use crate::tensor::Tensor;
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("com.microsoft.FusedConv", 1)
     .inputs(2, 4)
     .defaults(CONV_DEFAULTS)
     .nonstandard()
-    .infer(|call| Ok(vec![Fact::new(call.input(0)?.dtype.or(call.input(1)?.dtype), conv_shape(call, 1)?)]))
-    .evaluate(evaluate)
+    .infer(infer)
+    .evaluate(formula::evaluate)
     .expand(expand)];
 
 /// ONNX Runtime's `FusedConv`: `activation(Conv(X, W, B) + Z)`, where `B` and `Z` may be omitted.
@@ -43,16 +42,12 @@ fn activation(call: &Call) -> Result<Activation> {
     }
 }
 
-fn evaluate(call: &Call) -> Result<Vec<Tensor>> {
-    let operands = [call.tensor(0)?, call.tensor(1)?].into_iter().chain(call.optional_tensor(2)?).cloned();
-    let mut y = evaluate_standard(&without_activation("Conv", call), operands)?;
-    if let Some(z) = call.optional_tensor(3)? {
-        ensure!(z.shape() == y.shape(), "the residual has shape {:?}, but the result {:?}", z.shape(), y.shape());
-        y = evaluate_standard(&Operator::new("Add"), [y, z.clone()])?;
+fn infer(call: &Call) -> Result<Vec<Fact>> {
+    let y = Fact::new(call.input(0)?.dtype.or(call.input(1)?.dtype), conv_shape(call, 1)?);
+    if let Some((own, residual)) = y.static_shape().zip(call.optional(3).and_then(Fact::static_shape)) {
+        ensure!(own == residual, "the residual has shape {residual:?}, but the result {own:?}");
     }
-    let activation = activation(call)?;
-    let activated: Vec<f64> = y.to_f64s()?.into_iter().map(|value| activate(activation, value)).collect();
-    Ok(vec![Tensor::from_f64s(y.dtype(), y.shape(), &activated)?])
+    Ok(vec![y])
 }
 
 fn expand(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {

@@ -1,12 +1,12 @@
 //! `FusedMatMul`: a MatMul that scales, and reads transposed operands in place.
 
-use super::epilogue::{evaluate_standard, number};
+use super::epilogue::number;
+use super::formula;
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::linear::product::matmul_shape;
-use crate::ops::{Builder, Call, Fact, Op, transpose};
-use crate::tensor::Tensor;
+use crate::ops::{Builder, Call, Fact, Op};
 
 const NAME: &str = "com.microsoft.FusedMatMul";
 
@@ -24,7 +24,7 @@ pub(in crate::ops) const OPS: &[Op] = &[Op::new(NAME, 1)
     ])
     .nonstandard()
     .infer(infer)
-    .evaluate(evaluate)
+    .evaluate(formula::evaluate)
     .expand(expand)];
 
 /// ONNX Runtime's `FusedMatMul`: `alpha * A·B`.
@@ -105,20 +105,6 @@ fn infer(call: &Call) -> Result<Vec<Fact>> {
         Fact::new(None, shape.map(|shape| layout.permutation(shape.len()).iter().map(|&i| shape[i].clone()).collect()))
     };
     Ok(vec![Fact::new(a.dtype.or(b.dtype), matmul_shape(&oriented(a, layouts[0]), &oriented(b, layouts[1]))?)])
-}
-
-fn evaluate(call: &Call) -> Result<Vec<Tensor>> {
-    let view = FusedMatMul::of(call)?;
-    let oriented = |slot: usize| {
-        let stored = call.tensor(slot)?;
-        transpose(stored, &view.layouts[slot].permutation(stored.rank()))
-    };
-    let product = evaluate_standard(&Operator::new("MatMul"), [oriented(0)?, oriented(1)?])?;
-    if view.alpha == 1.0 {
-        return Ok(vec![product]);
-    }
-    let alpha = Tensor::from_f64s(product.dtype(), &[], &[view.alpha.into()])?;
-    Ok(vec![evaluate_standard(&Operator::new("Mul"), [product, alpha])?])
 }
 
 fn expand(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {

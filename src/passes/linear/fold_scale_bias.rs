@@ -12,6 +12,7 @@
 //! the last step off a spelled-out LayerNorm or GELU, which a runtime could then no longer recognize.
 
 use super::affine::{Affine, Term, fold};
+use super::keep_bert_attention;
 use crate::rewrite::{Answer, Match, Miss, Node, Pass, Rule, Value, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
@@ -19,6 +20,9 @@ pub const PASS: Pass = Pass::rounding(
     "Folds Mul, Div, Add and Sub by constants into the weights before them",
     &[Rule::on(&["Mul", "Div", "Add", "Sub"], fold_arithmetic)],
 );
+
+/// Larger constants are masks and position tables, which are not worth reading.
+const MAX_TERMS: usize = 1 << 18;
 
 fn fold_arithmetic(node: Node) -> Answer {
     let [left, right] = node.operands()?;
@@ -32,6 +36,9 @@ fn fold_arithmetic(node: Node) -> Answer {
         ("Sub", false) => |shift| Term { scale: -1.0, shift },
         _ => return Err(Miss::NoMatch),
     };
+    if node.is("Div") {
+        keep_bert_attention(node)?;
+    }
     fold(node, x, as_affine(x, constant, term))
 }
 
@@ -52,6 +59,3 @@ fn as_affine(x: Value, constant: Value, term: fn(f64) -> Term) -> Match<Affine> 
     let terms: Vec<Term> = tensor.to_f64s()?.into_iter().map(term).collect();
     Ok(Affine::ahead_of(&aligned[end..], &terms))
 }
-
-/// Larger constants are masks and position tables, which are not worth reading.
-const MAX_TERMS: usize = 1 << 18;

@@ -64,26 +64,19 @@ fn hoist_reshapes(split: Node) -> Answer {
     Ok(patch)
 }
 
-/// A Reshape's target with one element changed, which must come from a constant.
+/// A Reshape's target with one element changed, which must be a known number.
 fn with_element(patch: &mut Patch, target: Value, position: usize, size: i64) -> Match<ValueId> {
     if let Some(mut sizes) = target.fact().ints() {
         *sizes.get_mut(position).or_miss()? = size;
         return Ok(patch.ints(sizes));
     }
-    let is_computed = || decline!("the size in {target} is not a constant");
-    let (concat, mut start) = (target.made_by("Concat").map_err(|_| is_computed())?, 0);
-    for (slot, piece) in concat.inputs().enumerate() {
-        let length = piece.fact().element_count().and_then(|count| count.as_usize()).ok_or_else(is_computed)?;
-        if position < start + length && piece.is_constant() {
-            let piece = with_element(patch, piece, position - start, size)?;
-            return patch.copy_first(concat, &[(slot, piece)]);
-        }
-        start += length;
-        if position < start {
-            break;
-        }
-    }
-    Err(is_computed())
+    let elements = target.fact().elements().unwrap_or_default();
+    let old = elements.get(position).and_then(|element| element.as_ref()?.as_int());
+    let old = old.ok_or_else(|| decline!("the size in {target} is not a constant"))?;
+    let mut increase = vec![0; elements.len()];
+    increase[position] = size - old;
+    let increase = patch.ints(increase);
+    Ok(patch.node("Add", [target.id, increase]))
 }
 
 fn hoist_transposes(split: Node) -> Answer {

@@ -32,7 +32,11 @@ fn merge(root: Node) -> Answer {
         match merge_pair(&mut patch, large, small) {
             Ok(merged) => {
                 let rest = addends.iter().filter(|addend| ![Some(large), Some(small)].contains(&addend.producer()));
-                let sum = rest.fold(merged, |sum, addend| patch.node("Add", [sum, addend.id]));
+                let rest: Vec<ValueId> = rest.map(|addend| addend.id).collect();
+                let sum = match root.is("Sum") && !rest.is_empty() {
+                    true => patch.node("Sum", [merged].into_iter().chain(rest)),
+                    false => rest.into_iter().fold(merged, |sum, addend| patch.node("Add", [sum, addend])),
+                };
                 patch.absorb(sums).absorb([large, small]);
                 return patch.finish(sum);
             }
@@ -42,13 +46,14 @@ fn merge(root: Node) -> Answer {
     Err(miss)
 }
 
-/// The addends of a sum, looking into partial sums that nothing else reads, and those partial sums.
+/// The addends of a sum, looking into the Adds behind an Add if nothing else reads them, and those Adds.
 fn flatten_sum(root: Node) -> (Vec<Value>, Vec<Node>) {
     let (mut addends, mut sums): (Vec<Value>, _) = (root.inputs().take(MAX_ADDENDS + 1).collect(), Vec::new());
     if addends.len() > MAX_ADDENDS {
         return (Vec::new(), sums);
     }
-    let is_partial_sum = |addend: &Value| addend.sole_reader().is_some() && addend.made_by("Add").is_ok();
+    let is_partial_sum =
+        |addend: &Value| root.is("Add") && addend.sole_reader().is_some() && addend.made_by("Add").is_ok();
     while let Some(position) = addends.iter().position(is_partial_sum).filter(|_| addends.len() < MAX_ADDENDS) {
         let Some(sum) = addends[position].producer() else { break };
         addends.splice(position..=position, sum.inputs());

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use crate::dim::Dim;
 use crate::ops::Transpose;
 use crate::rewrite::{Match, OrMiss, Value};
 
@@ -41,6 +42,11 @@ impl Permutation {
 
     pub fn is_identity(&self) -> bool {
         self.is_sorted()
+    }
+
+    /// Whether it moves only axes of size 1 past others, and so leaves the elements in their order.
+    pub fn keeps_order_of(&self, shape: &[Dim]) -> bool {
+        shape.len() == self.len() && self.iter().filter(|&&axis| shape[axis] != 1).is_sorted()
     }
 
     pub fn swaps_last_two(&self) -> bool {

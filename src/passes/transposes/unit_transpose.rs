@@ -43,8 +43,7 @@ fn after_reshape(transpose: Node) -> Answer {
 /// The input of the Transpose that makes `value`, if both hold their elements in the same order.
 fn same_order(value: Value) -> Match<Value> {
     let (x, perm) = transposed(value)?;
-    let shape = x.fact().shape.as_ref().filter(|shape| shape.len() == perm.len()).or_miss()?;
-    matching!(perm.iter().filter(|&&axis| shape[axis] != 1).is_sorted());
+    matching!(x.fact().shape.as_ref().is_some_and(|shape| perm.keeps_order_of(shape)));
     Ok(x)
 }
 

@@ -2,6 +2,10 @@
 //!
 //! [`Affine`] holds the numbers, `search` follows `x` back to weights without touching them, and the
 //! [`Plan`](plan::Plan) that it finds computes the new weights and writes the nodes.
+//!
+//! The search ends at the weights of a Conv, ConvTranspose, Gemm, MatMul, normalization or embedding. On the
+//! way it crosses reshapes, Transposes, one part of a Split, and sums. A plain number also crosses a MatMul of
+//! two computed tensors. New weights are computed in `f64`, and refused if they overflow, or underflow in float16.
 
 mod channels;
 mod plan;

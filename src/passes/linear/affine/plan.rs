@@ -86,6 +86,7 @@ pub(super) struct Rescaling {
 impl Rescaling {
     /// Weights take the scales only.
     pub fn weights(tensor: &Tensor, terms: &[Term], run: usize) -> Rescaling {
+        let run = if terms.len() == 1 { tensor.len() } else { run };
         let terms = terms.iter().map(|term| Term::scaling(term.scale)).collect();
         Rescaling { tensor: tensor.clone(), terms, run: run.max(1), are_weights: true }
     }

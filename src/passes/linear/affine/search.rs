@@ -13,6 +13,8 @@ use crate::tensor::DType;
 /// One search visits at most this many nodes, which keeps the pass linear in the size of the graph.
 const MAX_VISITS: usize = 32;
 
+const MAX_TABLE_BYTES: usize = 16 << 20;
+
 /// Plans how `x`, which `reader` alone may read, can come out with `affine` applied.
 pub fn search<'a>(x: Value<'a>, reader: Node<'a>, affine: &Affine) -> Match<Plan<'a>> {
     matching!(x.fact().dtype.is_some_and(DType::is_float));
@@ -39,6 +41,7 @@ impl Search {
             "Gemm" => gemm(plan, affine),
             "MatMul" => self.matmul(plan, affine),
             "BatchNormalization" | "InstanceNormalization" | "LayerNormalization" => normalization(plan, affine),
+            "Gather" => embedding(plan, affine),
             "Add" | "Sum" => self.sum(plan, affine),
             "Transpose" => self.transpose(plan, affine),
             "Split" => self.split(plan, affine),
@@ -209,6 +212,15 @@ fn gemm<'a>(mut plan: Plan<'a>, affine: &Affine) -> Match<Plan<'a>> {
     terms.iter_mut().for_each(|term| term.scale *= f64::from(view.beta));
     plan.op.attributes.remove("beta");
     with_bias(plan, &terms, width(y, 1)?)
+}
+
+/// Scaling the rows that are looked up is scaling the table.
+fn embedding<'a>(plan: Plan<'a>, affine: &Affine) -> Match<Plan<'a>> {
+    let (table, factor) = (plan.node.input(0)?, affine.as_factor().or_miss()?);
+    matching!(table.is_stored());
+    let weights = own_weights(table, plan.node)?;
+    require!(weights.byte_len() <= MAX_TABLE_BYTES, "{table} is too large to copy for one multiplication");
+    Ok(plan.with(0, Operand::Constant(Rescaling::weights(weights, &[Term::scaling(factor)], 1))))
 }
 
 /// These all end in a multiplication by input 1 and an addition of input 2.
