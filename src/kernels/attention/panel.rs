@@ -40,8 +40,11 @@ pub(super) unsafe fn attend<V: Vector>(
             ($($vectors:literal)+) => {
                 match vectors {
                     $($vectors => if const { $vectors <= V::TILE_VECTORS } {
-                        // SAFETY: the caller vouches for `y`.
-                        V::outlined(inlined!(|| unsafe { panel.attend::<V, $vectors>(y, scratch) }))
+                        V::outlined(
+                            #[inline(always)]
+                            // SAFETY: the caller vouches for `y`.
+                            || unsafe { panel.attend::<V, $vectors>(y, scratch) },
+                        )
                     },)+
                     _ => unreachable!("a tile is at most four vectors wide"),
                 }
