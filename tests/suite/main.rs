@@ -1,5 +1,6 @@
 //! The integration tests, in one binary so that they link once. `scripts/test` supplies the oracles that they need.
 
+mod allocation;
 mod cli;
 mod engines;
 mod golden;

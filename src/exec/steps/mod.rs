@@ -47,7 +47,8 @@ const FAMILIES: &[Rules] = &[
 ];
 
 /// The operators whose rules cope with empty inputs. With any other, an empty input means the evaluator.
-const TAKE_EMPTY_INPUTS: &[&str] = &["Concat", "com.microsoft.Attention", "com.microsoft.MultiHeadAttention"];
+const TAKE_EMPTY_INPUTS: &[&str] =
+    &["Concat", "Attention", "com.microsoft.Attention", "com.microsoft.MultiHeadAttention"];
 
 pub(super) fn rules_for(task: Task) -> impl Iterator<Item = Rule> {
     let is_ordinary = task.outputs().all(|output| output.constant().is_none())

@@ -75,27 +75,18 @@ impl Factors {
         let size = |x: &Operand, axis: usize| (axis + x.rank()).checked_sub(rank).map_or(1, |axis| x.shape[axis]);
         let stack: Shape = (0..rank - 2).map(|axis| size(&a, axis).max(size(&b, axis))).collect();
         let stacked = |x: &Operand| Some(x.view(x.broadcast(&[&stack[..], &x.shape[x.rank() - 2..]].concat())?));
-        let alpha = task.node().op.attributes.float("alpha").ok()?.filter(|_| !task.is("MatMul")).unwrap_or(1.0);
+        let alpha = ops::FusedMatMul::of(&task.call()).ok()?.alpha;
         (a.shape[a.rank() - 1] == b.shape[b.rank() - 2]).then_some(Factors { a: stacked(&a)?, b: stacked(&b)?, alpha })
     }
 }
 
 /// One factor, with FusedMatMul's transposes applied. A vector is a row on the left and a column on the right.
 pub(super) fn factor<'a>(task: Task<'a>, side: usize, lowering: &mut Lowering<'a>) -> Option<Operand> {
-    let x = lowering.operand(task.input(side)?.float()?);
+    let x = lowering.operand(task.input(side)?.float().filter(|x| x.rank() > 0)?);
     if let [len] = *x.shape {
         return Some(x.view(x.reshaped(&[[1, len], [len, 1]][side])?));
     }
-    let is_set = |names: [&str; 2]| {
-        Some(!task.is("MatMul") && task.node().op.attributes.int(names[side]).ok()?.is_some_and(|flag| flag != 0))
-    };
-    let (rank, mut perm) = (x.rank().checked_sub(2)? + 2, (0..x.rank()).collect::<Shape>());
-    if is_set(["transBatchA", "transBatchB"])? {
-        perm[..rank - 1].rotate_left(1);
-    }
-    if is_set(["transA", "transB"])? {
-        perm.swap(rank - 2, rank - 1);
-    }
+    let perm = ops::FusedMatMul::of(&task.call()).ok()?.layouts[side].permutation(x.rank());
     Some(x.view(x.permuted(&perm)))
 }
 

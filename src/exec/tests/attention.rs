@@ -112,3 +112,16 @@ fn embeddings_are_summed_and_normalized() {
         assert!(!kernels.contains(&"evaluator"));
     }
 }
+
+#[test]
+fn standard_attention_shares_key_heads_and_gives_blind_queries_zeros() {
+    for (queries, causal) in [(1, 1), (2, 0), (19, 0), (19, 1)] {
+        let kernels = check(&format!(
+            "g (float[2,{queries},24] q, float[2,2,10] k, float[2,2,10] v, bool[2,6,{queries},3] m, float[2,2,1,4] pk,
+                float[2,2,1,5] pv) => (float[] y, float[] nk, float[] nv) <int64[1] a = {{0}}, int64[1] b = {{8}}, int64[1] c = {{2}}> {{
+                narrow = Slice(k, a, b, c)
+                y, nk, nv = Attention <q_num_heads = 6, kv_num_heads = 2, is_causal = {causal}> (q, narrow, v, m, pk, pv) }}"
+        ));
+        assert_eq!(kernels, ["copy", "copy", "map", "attention"]);
+    }
+}

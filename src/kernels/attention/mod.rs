@@ -35,7 +35,7 @@ pub(crate) struct Head<'a> {
     pub masks: [Option<Matrix<'a>>; 2],
 }
 
-/// What all heads have in common. A query whose scores are all `-inf` gets NaN, as from a Softmax.
+/// What all heads have in common.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Attention {
     pub batch: usize,
@@ -43,6 +43,8 @@ pub(crate) struct Attention {
     pub scale: f32,
     /// If set, query `i` sees the keys up to `i` plus this, and no others.
     pub causal: Option<usize>,
+    /// Whether a query whose scores are all `-inf` gets zeros. Otherwise it gets NaN, as from a Softmax.
+    pub blind_queries_get_zeros: bool,
 }
 
 impl Attention {

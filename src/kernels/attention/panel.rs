@@ -149,7 +149,9 @@ impl Panel<'_> {
             multiply::<V, N>(value.block(keys, 0..width).transposed(), &weights, &mut sums, Some(shrink));
         }
 
-        unrolled!(vector in N => total[vector] = V::splat(1.0) / total[vector]);
+        // The largest weight is 1, so only a query that sees nothing has a smaller total.
+        let least = V::splat(if self.attention.blind_queries_get_zeros { 1.0 } else { 0.0 });
+        unrolled!(vector in N => total[vector] = V::splat(1.0) / total[vector].at_least(least));
         sums.update(width, inlined!(|_, vector: usize, x: V| x * total[vector]));
         let results = Matrix::new(sums.0, width, N * V::LANES);
         for first in (0..self.queries.len()).step_by(V::LANES) {

@@ -23,6 +23,9 @@ pub(super) fn attend<V: Vector>(attention: &Attention, head: &Head, query: usize
     for mask in head.masks.iter().flatten() {
         scores.iter_mut().enumerate().for_each(|(key, score)| *score += mask.get(query, key));
     }
+    if attention.blind_queries_get_zeros && scores.iter().all(|&score| score == f32::NEG_INFINITY) {
+        return y.fill(0.0);
+    }
     (Normalization::Softmax, Rows::in_place(scores, keys)).run::<V>();
 
     for (strip, y) in y.chunks_mut(STRIP * V::LANES).enumerate() {
