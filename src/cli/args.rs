@@ -34,6 +34,12 @@ pub(super) struct PassArgs {
     /// Channels per block at level `all`: 8 for AVX2, 16 for AVX-512 [default: this CPU's]
     #[arg(long, value_name = "N")]
     block_size: Option<NonZeroUsize>,
+    /// Leave this node as it is, given by its name or an output's; `*` stands for any text; may be repeated
+    #[arg(long, value_name = "NODE")]
+    keep: Vec<String>,
+    /// Stop after this many rewrites, as `explain` numbers them
+    #[arg(long, value_name = "N")]
+    stop_after: Option<usize>,
 }
 
 impl PassArgs {
@@ -46,6 +52,8 @@ impl PassArgs {
             freeze_initializers: self.freeze_initializers,
             growth_budget: self.growth_budget,
             block_size: self.block_size.map(NonZeroUsize::get),
+            keep: self.keep,
+            stop_after: self.stop_after,
         }
     }
 }

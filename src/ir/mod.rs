@@ -16,6 +16,7 @@ mod model;
 mod names;
 mod order;
 mod resolve;
+mod search;
 #[cfg(test)]
 mod tests;
 mod types;

@@ -6,7 +6,7 @@ use super::catalogue::{STAGES, find, level_of};
 use super::{Level, cleanup, control};
 use crate::error::{Context, Error, Result};
 use crate::infer;
-use crate::ir::{DeclaredDim, DimSize, Model, ValueInfo};
+use crate::ir::{DeclaredDim, DimSize, Model, NodeId, ValueInfo};
 use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings};
 
 /// What [`optimize`] should do. The default is level `basic`.
@@ -27,6 +27,11 @@ pub struct Options {
     pub growth_budget: Option<u64>,
     /// The channels per block of the NCHWc layout. The default suits this CPU.
     pub block_size: Option<usize>,
+    /// Leave the nodes of these names as they are. See [`Model::find_nodes`] for what a name may be.
+    pub keep: Vec<String>,
+    /// Stop once this many rewrites are done. Optimizing is deterministic, so this replays the start of a full run,
+    /// with the same ids.
+    pub stop_after: Option<usize>,
 }
 
 impl Options {
@@ -55,7 +60,7 @@ impl Options {
 /// Optimizes a model in place, and returns the record of what was done and declined.
 ///
 /// # Errors
-/// An unknown pass name or a malformed node is refused before anything changes.
+/// An unknown name of a pass or node, or a malformed node is refused before anything changes.
 pub fn optimize(model: &mut Model, options: &Options) -> Result<Record> {
     optimize_with(model, options, &[])
 }
@@ -64,6 +69,7 @@ pub fn optimize(model: &mut Model, options: &Options) -> Result<Record> {
 pub fn optimize_with(model: &mut Model, options: &Options, extra: &[&Pass]) -> Result<Record> {
     options.check(extra)?;
     infer::check_arity(model)?;
+    let keep = kept_nodes(model, &options.keep)?;
     // Until IR version 4, every initializer had to be listed as an input, and none could be overridden.
     let lists_weights = model.header.ir_version < 4;
     if options.freeze_initializers && !lists_weights {
@@ -78,6 +84,8 @@ pub fn optimize_with(model: &mut Model, options: &Options, extra: &[&Pass]) -> R
     let settings = Settings {
         growth_budget: options.growth_budget.unwrap_or_else(|| default_growth_budget(model)),
         block_size: options.block_size,
+        keep,
+        stop_after: options.stop_after,
     };
     let mut driver = Driver::new(model, settings);
     for stage in STAGES {
@@ -100,6 +108,11 @@ pub fn optimize_with(model: &mut Model, options: &Options, extra: &[&Pass]) -> R
     model.verify().context(|| "the optimizer broke the graph, which is a bug")?;
     record.hints = hints(model, &record);
     Ok(record)
+}
+
+fn kept_nodes(model: &Model, names: &[String]) -> Result<Vec<NodeId>> {
+    let find = |name: &String| model.find_nodes(&model.nested_nodes(model.main()), name);
+    Ok(names.iter().map(find).collect::<Result<Vec<_>>>()?.concat())
 }
 
 fn default_growth_budget(model: &Model) -> u64 {

@@ -45,13 +45,17 @@ impl<T> OrMiss<T> for Option<T> {
     }
 }
 
-/// Formats a [`Miss::Declined`].
-macro_rules! decline {
+/// Formats a [`Miss::Declined`](crate::rewrite::Miss::Declined).
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __decline {
     ($($reason:tt)+) => { $crate::rewrite::Miss::Declined(format!($($reason)+)) };
 }
 
 /// Answers "no match" unless the condition holds.
-macro_rules! matching {
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __matching {
     ($condition:expr) => {
         let holds: bool = $condition;
         if !holds {
@@ -61,7 +65,9 @@ macro_rules! matching {
 }
 
 /// Declines, with a reason, unless the condition holds.
-macro_rules! require {
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __require {
     ($condition:expr, $($reason:tt)+) => {
         let holds: bool = $condition;
         if !holds {
@@ -70,4 +76,5 @@ macro_rules! require {
     };
 }
 
-pub(crate) use {decline, matching, require};
+// Exported macros land at the crate's root, so they hide there and show here.
+pub use {__decline as decline, __matching as matching, __require as require};

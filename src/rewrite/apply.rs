@@ -16,6 +16,7 @@ pub(super) struct Applied {
     pub added: Vec<NodeId>,
     pub removed: Vec<NodeId>,
     pub constants: Vec<ValueId>,
+    pub replaced: Vec<(ValueId, ValueId)>,
     /// The uses that now read another value.
     pub redirected: Vec<Use>,
 }
@@ -44,6 +45,7 @@ pub(super) fn apply(model: &mut Model, facts: &mut Facts, approved: Approved) ->
             model.redirect(reader, stand_in.filter(|_| is_returned_by_own_graph(model, old, reader)).unwrap_or(new));
         }
         applied.redirected.extend(uses);
+        applied.replaced.push((old, new));
     }
 
     remove(model, facts, &removal);

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::driver::Context;
 use super::removal::Removal;
 use super::worklist::Site;
-use super::{Match, Miss, Pass, Patch, decline, growth, require};
+use super::{Match, Miss, Pass, Patch, decline, growth, keep, require};
 use crate::ir::{Def, Fragment, GraphId, Model, NodeId, Operator, Step, Use, ValueId};
 use crate::ops::{self, Call, Fact};
 
@@ -49,6 +49,7 @@ pub(super) fn approve(context: &Context, pass: &Pass, site: Site, patch: Patch) 
         _ => 0,
     });
     let growth = growth::check(context, &removal, &kept, added.sum())?;
+    keep::check(model, context.kept, &patch, &removal)?;
     Ok(Approved { patch, root, removal, position, growth })
 }
 

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::apply::{Applied, apply};
 use super::checks::{Approved, approve};
 use super::pass::{ConstantRule, Kind, NodeRule};
 use super::worklist::{Site, Worklist};
-use super::{Decline, Miss, Node, Pass, Record, Rewrite, Roots, Value};
+use super::{Decline, Miss, Node, Pass, Record, Rewrite, Roots, Value, keep};
 use crate::error::{Context as _, Error, Result};
 use crate::infer::Facts;
-use crate::ir::Model;
+use crate::ir::{Model, NodeId};
 
 /// Rewrites allowed for each node and constant of the model, counting inlined ones. Real models use about one.
 const FUEL_PER_SITE: usize = 64;
@@ -27,11 +27,15 @@ pub struct Settings {
     pub growth_budget: u64,
     /// The channels per block of the NCHWc layout; `None` takes this CPU's.
     pub block_size: Option<usize>,
+    /// Nodes that no patch may remove, and whose outputs keep their names.
+    pub keep: Vec<NodeId>,
+    /// Makes no more than this many rewrites.
+    pub stop_after: Option<usize>,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { growth_budget: 256 << 10, block_size: None }
+        Settings { growth_budget: 256 << 10, block_size: None, keep: Vec::new(), stop_after: None }
     }
 }
 
@@ -40,6 +44,7 @@ pub(super) struct Context<'a> {
     pub model: &'a Model,
     pub facts: &'a Facts,
     pub settings: &'a Settings,
+    pub kept: &'a FxHashSet<NodeId>,
     pub opset: i64,
     /// The bytes of constants added so far, less those freed.
     pub grown: i64,
@@ -94,7 +99,9 @@ pub struct Driver<'m> {
     model: &'m mut Model,
     facts: Facts,
     settings: Settings,
+    kept: FxHashSet<NodeId>,
     record: Record,
+    stage: usize,
     grown: i64,
     fuel: usize,
     /// The passes that have nothing to propose for the model as it is now.
@@ -106,7 +113,8 @@ impl<'m> Driver<'m> {
     pub fn new(model: &'m mut Model, settings: Settings) -> Driver<'m> {
         let fuel = FUEL_PER_SITE * (model.node_capacity() + model.value_capacity() + 16);
         let facts = Facts::of(model);
-        Driver { model, facts, settings, record: Record::default(), grown: 0, fuel, settled: BTreeSet::new() }
+        let (kept, record) = (keep::with_enclosing(model, &settings.keep), Record::default());
+        Driver { model, facts, settings, kept, record, stage: 0, grown: 0, fuel, settled: BTreeSet::new() }
     }
 
     /// Runs passes together until none of them fires. At each node, earlier passes go first.
@@ -116,7 +124,7 @@ impl<'m> Driver<'m> {
     pub fn run(&mut self, passes: &[&Pass]) -> Result<()> {
         // The worklist follows edits to their neighbours, but a long pattern can be completed by an edit
         // far from its root. Only a whole sweep without a change proves that nothing is left.
-        while passes.iter().any(|pass| !self.settled.contains(pass.name)) {
+        while !self.has_stopped() && passes.iter().any(|pass| !self.settled.contains(pass.name)) {
             let before = self.record.rewrites.len();
             self.sweep(passes)?;
             if self.record.rewrites.len() == before {
@@ -125,7 +133,12 @@ impl<'m> Driver<'m> {
                 self.settled.clear();
             }
         }
+        self.stage += 1;
         Ok(())
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.settings.stop_after.is_some_and(|limit| self.record.rewrites.len() >= limit)
     }
 
     /// Makes names unique again, and returns the record with the final facts.
@@ -133,7 +146,9 @@ impl<'m> Driver<'m> {
         if !self.record.rewrites.is_empty() {
             self.model.make_names_unique();
         }
-        self.record.declines.retain(|decline| !self.model[decline.node].is_removed());
+        // A sweep that was cut short has not had its last word on any near miss.
+        let is_complete = !self.has_stopped();
+        self.record.declines.retain(|decline| is_complete && !self.model[decline.node].is_removed());
         (self.record, self.facts)
     }
 
@@ -142,7 +157,9 @@ impl<'m> Driver<'m> {
         self.record.declines.retain(|decline| passes.iter().all(|pass| pass.name != decline.pass));
         let mut rules = Rules::of(&passes);
         let mut worklist = Worklist::of(self.model);
-        while let Some((site, is_stale)) = worklist.pop(self.model) {
+        while !self.has_stopped()
+            && let Some((site, is_stale)) = worklist.pop(self.model)
+        {
             if let Site::Node(node) = site
                 && is_stale
                 && self.facts.update(self.model, node)
@@ -161,8 +178,8 @@ impl<'m> Driver<'m> {
     /// The first patch for a site that passes the checks. Refusals on the way are recorded.
     fn ask<'p>(&mut self, passes: &[&'p Pass], rules: &mut Rules, site: Site) -> Option<(&'p Pass, Approved)> {
         let model = &*self.model;
-        let context =
-            &Context { model, facts: &self.facts, settings: &self.settings, opset: model.opset(), grown: self.grown };
+        let (facts, settings, kept) = (&self.facts, &self.settings, &self.kept);
+        let context = &Context { model, facts, settings, kept, opset: model.opset(), grown: self.grown };
         let declines = &mut self.record.declines;
         let mut judge = |pass: &'p Pass, answer: super::Answer| {
             match answer.and_then(|patch| approve(context, pass, site, patch)) {
@@ -204,7 +221,7 @@ impl<'m> Driver<'m> {
         self.grown += approved.growth;
         let (root, inlines) = (approved.root, approved.patch.inlines());
         let first_new_node = self.model.node_capacity();
-        let Applied { added, removed, constants, redirected } =
+        let Applied { added, removed, constants, replaced, redirected } =
             apply(self.model, &mut self.facts, approved).context(|| format!("pass {}", pass.name))?;
         if inlines {
             self.fuel += FUEL_PER_SITE * (self.model.node_capacity() - first_new_node);
@@ -221,7 +238,7 @@ impl<'m> Driver<'m> {
                 worklist.push(reader);
             }
         }
-        self.record.rewrites.push(Rewrite { pass: pass.name, root, removed, added });
+        self.record.rewrites.push(Rewrite { pass: pass.name, root, removed, added, replaced, stage: self.stage });
         Ok(())
     }
 

@@ -9,9 +9,11 @@ mod apply;
 mod checks;
 mod driver;
 mod growth;
+mod keep;
 mod node;
 mod pass;
 mod patch;
+mod provenance;
 mod record;
 mod removal;
 #[cfg(test)]
@@ -20,12 +22,14 @@ mod value;
 mod worklist;
 
 pub use answer::{Answer, Match, Miss, OrMiss};
-pub(crate) use answer::{decline, matching, require};
+#[doc(inline)]
+pub use answer::{decline, matching, require};
 pub use driver::{Driver, Settings};
 pub(crate) use growth::WEIGHT_BYTES;
 pub use node::{Node, OLDEST_OPSET};
 pub use pass::{Pass, Roots, Rule};
 pub use patch::Patch;
-pub use record::{Decline, Record, Rewrite};
+pub use provenance::Provenance;
+pub use record::{Checkpoint, Decline, Record, Rewrite};
 pub(crate) use value::OVERRIDABLE;
 pub use value::Value;

@@ -1,6 +1,8 @@
 //! The driver's record of what fired and what was declined.
 
-use crate::ir::NodeId;
+use indexmap::IndexMap;
+
+use crate::ir::{NodeId, ValueId};
 
 /// Everything that one optimization did and declined to do. Its ids refer to the optimized model,
 /// in which removed nodes stay readable.
@@ -27,6 +29,38 @@ pub struct Rewrite {
     pub removed: Vec<NodeId>,
     /// The nodes that took their place.
     pub added: Vec<NodeId>,
+    /// Each value that lost its readers, with the value that they read instead.
+    pub replaced: Vec<(ValueId, ValueId)>,
+    /// Which of the driver's runs made it, from 0. The built-in pipeline has one run for each stage.
+    pub stage: usize,
+}
+
+/// The moment at which a pass has made its last rewrite of a stage.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The pass.
+    pub pass: &'static str,
+    /// As [`Rewrite::stage`].
+    pub stage: usize,
+    /// How many rewrites the pass made in the stage.
+    pub rewrites: usize,
+    /// How many rewrites all passes have made by then.
+    pub after: usize,
+}
+
+impl Record {
+    /// Where to stop to see the graph after each pass, in order. The passes of a stage take turns node by node,
+    /// so some rewrites of the passes that finish later are done by then too.
+    pub fn checkpoints(&self) -> Vec<Checkpoint> {
+        let mut found = IndexMap::new();
+        for (position, &Rewrite { pass, stage, .. }) in self.rewrites.iter().enumerate() {
+            let checkpoint = found.entry((stage, pass)).or_insert(Checkpoint { pass, stage, rewrites: 0, after: 0 });
+            (checkpoint.rewrites, checkpoint.after) = (checkpoint.rewrites + 1, position + 1);
+        }
+        found.sort_by(|_, a, _, b| a.after.cmp(&b.after));
+        found.into_values().collect()
+    }
 }
 
 /// A pattern that was found and left alone.
