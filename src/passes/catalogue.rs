@@ -123,8 +123,11 @@ const PACK: Stage = Stage {
     ],
 };
 
-/// Fuses into the MatMuls that are left, which until now were part of longer patterns.
-const FUSE_PRODUCTS: Stage = Stage { stays_on: false, passes: &[(Extended, &fused::fused_matmul::PASS)] };
+/// Fuses into the MatMuls that are left, which until now were part of longer patterns. Likewise for residual Adds.
+const FUSE_PRODUCTS: Stage = Stage {
+    stays_on: false,
+    passes: &[(Extended, &fused::fused_matmul::PASS), (Basic, &attention::residual_sum::PASS)],
+};
 
 /// Changes the memory layout.
 const LAYOUT: Stage = Stage { stays_on: false, passes: &[] };

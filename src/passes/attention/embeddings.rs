@@ -14,7 +14,7 @@ use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{Class, Gather, Slice};
 use crate::rewrite::{Answer, Match, Node, Pass, Patch, Rule, Value, matching, require};
-use crate::tensor::DType;
+use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass = Pass::rounding(
     "embed-layer-norm",
@@ -33,12 +33,13 @@ struct Lookup<'a> {
 
 fn fuse(norm: Node) -> Answer {
     let sum = norm.input(0)?;
-    let add = sum.made_by("Add")?;
+    let add = sum.made_by("Add").or(sum.made_by("Sum"))?;
     let nested = add.either(|inner, last| Ok((inner.made_by("Add")?, last))).ok();
     let addends: Vec<Value> =
         nested.map_or(add.inputs().collect(), |(inner, last)| inner.inputs().chain([last]).collect());
+    matching!(matches!(addends.len(), 2 | 3));
     let mut lookups: Vec<Lookup> = addends.into_iter().map(Lookup::of).collect::<Match<_>>()?;
-    let (epsilon, shape, shift) = (check_plain(norm)?, sum.shape()?, norm.input(2)?);
+    let (epsilon, shape) = (check_plain(norm)?, sum.shape()?);
     require!(
         sum.dtype()? == DType::F32,
         "EmbedLayerNormalization has a kernel for float, but not for {}",
@@ -54,6 +55,10 @@ fn fuse(norm: Node) -> Answer {
 
     let mut patch = norm.patch();
     patch.absorb([add]).absorb(nested.map(|(inner, _)| inner)).absorb(lookups.iter().map(|lookup| lookup.gather));
+    let shift = match norm.optional(2) {
+        Some(shift) => shift.id,
+        None => patch.constant(Tensor::vector(vec![0f32; norm.input(1)?.constant()?.len()])),
+    };
     let (words, kinds) = (lookups[0], lookups.get(1));
     let inputs = [
         Some(words.narrow_ids(&mut patch)),
@@ -62,7 +67,7 @@ fn fuse(norm: Node) -> Answer {
         Some(places.table.id),
         kinds.map(|kinds| kinds.table.id),
         Some(norm.input(1)?.id),
-        Some(shift.id),
+        Some(shift),
         None,
         counting.is_none().then(|| places.narrow_ids(&mut patch)),
     ];

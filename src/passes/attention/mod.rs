@@ -12,6 +12,7 @@ mod layout;
 pub mod multi_head;
 mod operand;
 pub mod projections;
+pub mod residual_sum;
 pub mod rotary;
 mod scores;
 pub mod skip_norm;

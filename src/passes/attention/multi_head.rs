@@ -24,7 +24,7 @@ use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{Builder, Concat, Dims, Softmax};
 use crate::passes::recognize::check_float_kernel;
-use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, decline, matching, require};
+use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Rule, Value, decline, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
     "attention",
@@ -72,8 +72,11 @@ fn fuse(mix: Node) -> Answer {
         require!(rank <= 4 && operand.rank()? == rank, "{query} and {operand} must both have 3 axes, or 4");
     }
 
+    let rows = ..rank - 1;
+    require!(weights.shape()?[rows] == query.shape()?[rows], "{weights} may not have one row for each query");
+
     let core = Core { mix, scores, traces: [query, key, value].map(Trace::of) };
-    let mut miss = crate::rewrite::Miss::NoMatch;
+    let mut miss = Miss::NoMatch;
     for heads in core.head_counts()? {
         for may_group in [true, false] {
             match core.replace(&heads, may_group) {
@@ -122,6 +125,8 @@ impl<'a> Core<'a> {
             k.batch,
             v.batch
         );
+        require!([k, v].iter().all(|own| own.count == q.count || own.count == 1), "the numbers of heads differ");
+        require!(k.length == v.length || self.scores.masks.is_empty(), "there may be more values than keys");
         let source = |part: usize| {
             let sources = self.traces[part].sources(&heads[part], part == 1 && self.scores.key_is_transposed);
             let serves = |source: &Source| {
@@ -132,7 +137,7 @@ impl<'a> Core<'a> {
         };
         let mut sources = [source(0)?, source(1)?, source(2)?];
         let shared = sources[1].heads.count;
-        require!(shared == sources[2].heads.count && q.count % shared == 0, "the numbers of heads do not agree");
+        require!(shared == sources[2].heads.count, "keys and values are grouped differently");
         let scale = (self.scores.scale * sources[0].scale * sources[1].scale) as f32;
         require!(scale.is_normal(), "the scale is {scale}");
 

@@ -83,7 +83,7 @@ fn take_weights(attention: Node) -> Answer {
     for (product, projection) in products.iter().zip(&projections) {
         let [input, weight] = product.operands()?;
         matching!(input == x && weight.is_stored() && weight.fact().rank() == Some(2));
-        projection.product.sole_reader().ok_or_else(|| crate::rewrite::decline!("{product} is also used elsewhere"))?;
+        require!(projection.product.sole_reader().is_some(), "{product} is also used elsewhere");
         weights.push(weight.constant()?.clone());
     }
     let (key_mask, bias_mask, length) = (attention.optional(4), attention.optional(5), &x.shape()?[1]);

@@ -2,7 +2,7 @@
 
 use super::polynomial::{Polynomial, is_arithmetic};
 use crate::ir::Operator;
-use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Patch, Value, require};
+use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Patch, Value, decline, require};
 use crate::tensor::DType;
 
 /// How many values past its root a rule tries as the function's result.
@@ -132,7 +132,7 @@ impl<'a> Spelling<'a> {
             for value in node.outputs().filter(|&value| value != self.result) {
                 require!(!value.is_output(), "{node} is also used as a graph output");
                 if let Some(other) = value.readers().find(|reader| !self.nodes.contains(reader)) {
-                    return Err(crate::rewrite::decline!("{node} is also used by {other}"));
+                    return Err(decline!("{node} is also used by {other}"));
                 }
             }
         }
