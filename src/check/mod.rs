@@ -4,6 +4,7 @@
 //! a folder of test cases. All three stand on a [`Baseline`]: a model's answers on an [`Engine`].
 
 mod baseline;
+mod bench;
 mod census;
 mod compare;
 mod engine;
@@ -14,6 +15,7 @@ mod tolerance;
 mod verify;
 
 pub use baseline::Baseline;
+pub use bench::{BenchOptions, BenchRow, Ratio, StepTime, Summary, bench};
 pub use census::{Census, OpCounts};
 pub use compare::Difference;
 pub use engine::{Engine, Session, SessionOptions, Tensors, ort_dump};

@@ -40,6 +40,9 @@ pub(super) struct PassArgs {
     /// Stop after this many rewrites, as `explain` numbers them
     #[arg(long, value_name = "N")]
     stop_after: Option<usize>,
+    /// Vouch that attention masks hold only 0 and 1, which allows a shorter fused attention
+    #[arg(long)]
+    binary_masks: bool,
 }
 
 impl PassArgs {
@@ -50,6 +53,7 @@ impl PassArgs {
             skip: self.skip,
             exact_only: self.exact,
             freeze_initializers: self.freeze_initializers,
+            binary_masks: self.binary_masks,
             growth_budget: self.growth_budget,
             block_size: self.block_size.map(NonZeroUsize::get),
             keep: self.keep,

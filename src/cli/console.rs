@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
+use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
 use crate::error::{Context, Result};
@@ -27,6 +28,15 @@ impl Console {
     pub(super) fn tell(&self, kind: &str, message: impl Display) {
         // There is nowhere left to report a failure of this write.
         let _ = writeln!(std::io::stderr(), "{kind}: {message}");
+    }
+
+    /// A progress bar on standard error. It is drawn on a terminal only, and vanishes when it is dropped.
+    pub(super) fn progress(&self) -> impl FnMut(usize, usize) + use<> {
+        let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
+        move |done, total| {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        }
     }
 
     /// Loads and checks a model, and passes its warnings on.

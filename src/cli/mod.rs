@@ -1,6 +1,7 @@
 //! The command line: one file per command, each a thin layer over the library.
 
 mod args;
+mod bench;
 mod console;
 mod golden;
 mod levels;
@@ -38,6 +39,8 @@ enum Command {
     Verify(verify::Verify),
     /// Execute a model
     Run(run::Run),
+    /// Time models, levels and engines on equal terms
+    Bench(bench::Bench),
     /// List the passes and what each does
     Passes(passes::Passes),
     /// Check a folder of golden test cases
@@ -77,6 +80,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Optimize(command) => command.execute(&console),
         Command::Levels(command) => command.execute(&console),
         Command::Verify(command) => command.execute(&console),
+        Command::Bench(command) => command.execute(&console),
         Command::Run(command) => command.execute(&console),
         Command::Passes(command) => command.execute(&console),
         Command::Golden(command) => command.execute(&console),

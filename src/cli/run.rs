@@ -58,7 +58,7 @@ impl Run {
             }
         };
         let level = self.level.unwrap_or(if self.engine == Engine::Tract { Level::Basic } else { Level::All });
-        passes::optimize(&mut model, &self.passes.options(level)).context(place)?;
+        passes::optimize(&mut model, &self.engine.suit(self.passes.options(level))).context(place)?;
         let options = SessionOptions { threads: self.threads.map(NonZeroUsize::get), ..SessionOptions::default() };
         let mut session = self.engine.load(&model, &options).context(place)?;
 

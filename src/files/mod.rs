@@ -13,6 +13,6 @@ mod tests;
 pub(crate) use folder::Folder;
 pub(crate) use format::refuse_failed_download;
 pub use load::{Loaded, load, load_with_warnings};
-pub(crate) use mapped::read;
+pub(crate) use mapped::{read, release};
 pub(crate) use pending::Pending;
 pub use save::{Saved, save};

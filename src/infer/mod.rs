@@ -6,6 +6,7 @@
 mod annotate;
 mod control;
 mod lattice;
+mod residuals;
 #[cfg(test)]
 mod tests;
 mod walk;

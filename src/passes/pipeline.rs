@@ -32,6 +32,8 @@ pub struct Options {
     /// Stop once this many rewrites are done. Optimizing is deterministic, so this replays the start of a full run,
     /// with the same ids.
     pub stop_after: Option<usize>,
+    /// Take it on trust that inputs used as attention masks hold only 0 and 1, as ONNX Runtime's optimizer does.
+    pub binary_masks: bool,
 }
 
 impl Options {
@@ -86,6 +88,7 @@ pub fn optimize_with(model: &mut Model, options: &Options, extra: &[&Pass]) -> R
         block_size: options.block_size,
         keep,
         stop_after: options.stop_after,
+        binary_masks: options.binary_masks,
     };
     let mut driver = Driver::new(model, settings);
     for stage in STAGES {

@@ -1,5 +1,6 @@
 //! Results as text for people and as JSON for programs.
 
+mod bench;
 mod golden;
 mod levels;
 mod optimization;
@@ -12,6 +13,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
+pub(crate) use bench::BenchReport;
 pub(crate) use golden::GoldenReport;
 pub(crate) use levels::LevelsReport;
 pub(crate) use optimization::OptimizationReport;

@@ -31,11 +31,13 @@ pub struct Settings {
     pub keep: Vec<NodeId>,
     /// Makes no more than this many rewrites.
     pub stop_after: Option<usize>,
+    /// Whether the user vouches that integer inputs used as attention masks hold only 0 and 1.
+    pub binary_masks: bool,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { growth_budget: 256 << 10, block_size: None, keep: Vec::new(), stop_after: None }
+        Settings { growth_budget: 256 << 10, block_size: None, binary_masks: false, keep: Vec::new(), stop_after: None }
     }
 }
 

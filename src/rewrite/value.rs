@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::checks::also_used;
 use super::driver::Context;
-use super::{Match, Node, OrMiss, Patch, decline};
+use super::{Match, Node, OrMiss, Patch, Settings, decline};
 use crate::dim::Dim;
 use crate::ir::{Model, Use, ValueId};
 use crate::ops::Fact;
@@ -28,6 +28,11 @@ impl<'a> Value<'a> {
     /// The whole model.
     pub fn model(self) -> &'a Model {
         self.context.model
+    }
+
+    /// The user's choices that rules may depend on.
+    pub fn settings(self) -> &'a Settings {
+        self.context.settings
     }
 
     /// The view of another value.

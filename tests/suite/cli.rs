@@ -193,3 +193,28 @@ fn a_closed_pipe_is_no_failure() {
     let output = Workspace::new().command("passes").stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), output.stderr.as_slice()), (Some(0), &b""[..]));
 }
+
+#[test]
+fn bench_compares_like_with_like() {
+    require(&[Engine::Ort]);
+    let workspace = Workspace::new();
+    workspace
+        .write("a.onnxtxt", &format!("{HEADER} g (float[N,4] x) => (float[N,4] y) {{ a = Identity(x) y = Relu(a) }}"));
+    workspace.write("b.onnxtxt", &format!("{HEADER} g (float[M,4] x) => (float[M,4] y) {{ y = Relu(x) }}"));
+    let flags = "--level basic --engine native,ort --batch 1,3 --rounds 2 --round-time 0 --profile";
+    let report = workspace.json(&format!("bench a.onnxtxt b.onnxtxt {flags}"), 0);
+    let rows = report["rows"].as_array().unwrap();
+    assert_eq!(rows.len(), 16);
+    for row in rows {
+        let (is_first, is_baseline) = (row["model"] == "a.onnxtxt", row["level"] == "disable");
+        assert_eq!(row["threads"], 1);
+        assert_eq!(row["nodes"], if is_first && is_baseline { 2 } else { 1 });
+        assert_eq!(row["against_disable"].is_null(), is_baseline);
+        assert_eq!(row["against_first_model"].is_null(), is_first);
+        assert_eq!(row["profile"].is_array(), row["engine"] == "native" && !is_baseline);
+    }
+    assert_eq!([&rows[0]["batch"], &rows[1]["batch"]], [1, 3]);
+
+    workspace.write("fixed.onnxtxt", &format!("{HEADER} g (float[2,4] x) => (float[2,4] y) {{ y = Relu(x) }}"));
+    assert_contains(&workspace.run("bench fixed.onnxtxt --batch 3", 2).stderr, "fixed at 2");
+}

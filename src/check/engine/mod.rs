@@ -20,7 +20,7 @@ pub use self::ort::ort_dump;
 use crate::error::{Error, Result};
 use crate::exec;
 use crate::ir::Model;
-use crate::passes::Level;
+use crate::passes::{self, Level};
 use crate::tensor::Tensor;
 
 /// A model's inputs or outputs, by name.
@@ -70,6 +70,22 @@ pub trait Session {
 impl Engine {
     /// Every engine, the most trusted judge first.
     pub const ALL: [Engine; 3] = [Engine::Ort, Engine::Tract, Engine::Native];
+
+    /// The name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Engine::Native => "native",
+            Engine::Ort => "ort",
+            Engine::Tract => "tract",
+        }
+    }
+
+    /// The options with which to optimize a model that this engine is to run. What level `all` adds is a layout for
+    /// ONNX Runtime's kernels; the other engines choose their own.
+    pub fn suit(self, options: passes::Options) -> passes::Options {
+        let level = if self == Engine::Ort { options.level } else { options.level.min(Level::Extended) };
+        passes::Options { level, ..options }
+    }
 
     /// Fails, with a line on how to get the engine, unless it can be used.
     pub fn require(self) -> Result<()> {

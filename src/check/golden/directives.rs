@@ -85,6 +85,7 @@ impl Directives {
     fn set_option(&mut self, option: &str) -> Result<()> {
         match option.split_once('=') {
             None if option == "exact" => self.options.exact_only = true,
+            None if option == "binary-masks" => self.options.binary_masks = true,
             None if option == "freeze-initializers" => self.options.freeze_initializers = true,
             Some(("growth-budget", bytes)) => self.options.growth_budget = Some(number(bytes)?),
             Some(("block-size", size)) => self.options.block_size = Some(number(size)?),

@@ -182,6 +182,25 @@ fn require_known<'a>(kind: &str, mut named: impl Iterator<Item = &'a String>, kn
     Err(Error::Usage(format!("the model has no {kind} `{stray}` to generate; it has: {known}")))
 }
 
+/// Asks for this size on the first axis of the first input, and so on every axis of the same name.
+pub(crate) fn set_batch(options: &mut InputOptions, model: &Model, batch: usize) -> Result<()> {
+    let first = model.required_inputs().next().and_then(tensor_type).map(|declared| axes(declared, None));
+    match first.as_deref() {
+        Some([Axis::Open(name), ..]) => drop(options.dims.insert(name.clone(), batch)),
+        Some([Axis::Fixed(size), ..]) if *size == batch => {}
+        Some([Axis::Fixed(size), ..]) => {
+            return Err(Error::Usage(format!("its batch is fixed at {size}, not {batch}")));
+        }
+        _ => return Err(Error::Usage("its first input has no batch axis".into())),
+    }
+    Ok(())
+}
+
+/// The size of the first axis of the first input.
+pub(crate) fn batch_of(inputs: &Tensors) -> usize {
+    inputs.first().and_then(|(_, tensor)| tensor.shape().first().copied()).unwrap_or(1)
+}
+
 /// Pins the dimensions that `model` leaves open but `other` fixes, so that both accept the same inputs.
 pub(crate) fn pin_dims(options: &mut InputOptions, model: &Model, other: &Model) {
     for port in model.required_inputs() {

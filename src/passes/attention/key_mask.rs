@@ -1,7 +1,7 @@
 //! Proving that a mask only hides whole keys, so that a fused operator can take it as `[batch, keys]`.
 //!
 //! The kernels add a penalty wherever such a mask is not positive. A model computes `(1 - mask) · penalty`, which
-//! is the same only if the mask holds nothing but 0 and 1. Its type must prove that.
+//! is the same only if the mask holds nothing but 0 and 1. Its type must prove that, or the user vouch for it.
 
 use super::scores::Mask;
 use crate::dim::Dim;
@@ -22,7 +22,7 @@ pub struct KeyMask<'a> {
 }
 
 fn is_binary(value: Value) -> bool {
-    value.fact().dtype == Some(DType::Bool)
+    value.fact().dtype == Some(DType::Bool) || (value.settings().binary_masks && value.producer().is_none())
 }
 
 impl<'a> KeyMask<'a> {

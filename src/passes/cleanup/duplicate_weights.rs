@@ -11,6 +11,7 @@
 use rustc_hash::FxHashMap;
 
 use super::duplicate_constants::can_stand_in;
+use crate::files::release;
 use crate::ir::ValueId;
 use crate::rewrite::{Answer, Miss, OrMiss, Pass, Rule, Value, WEIGHT_BYTES, matching};
 use crate::tensor::{DType, Shape, Tensor};
@@ -41,7 +42,7 @@ fn share(weight: Value, seen: &mut FxHashMap<Fingerprint, Vec<ValueId>>) -> Answ
         let Some(twin) = other.fact().constant().filter(|_| other != weight && can_stand_in(other, weight)) else {
             continue;
         };
-        if twin == tensor {
+        if is_equal(tensor, twin) {
             return weight.patch().finish(other);
         }
         // Only a matrix product is sure to have its Transpose folded or absorbed.
@@ -68,6 +69,21 @@ fn fingerprint(tensor: &Tensor) -> Fingerprint {
     let mut shape = Shape::from_slice(tensor.shape());
     shape.sort_unstable();
     (tensor.dtype(), shape, sample)
+}
+
+/// Compares piece by piece, so that weights beyond the size of memory do not stay in it.
+fn is_equal(a: &Tensor, b: &Tensor) -> bool {
+    const PIECE: usize = 16 << 20;
+    if a.byte_len() <= PIECE || a.strings().is_some() {
+        return a == b;
+    }
+    let same_layout = (a.dtype(), a.shape(), a.byte_len()) == (b.dtype(), b.shape(), b.byte_len());
+    same_layout
+        && a.bytes().chunks(PIECE).zip(b.bytes().chunks(PIECE)).all(|(a, b)| {
+            let same = a == b;
+            [a, b].into_iter().for_each(release);
+            same
+        })
 }
 
 fn is_transpose(a: &Tensor, b: &Tensor) -> bool {
