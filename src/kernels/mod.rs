@@ -20,27 +20,33 @@
 mod activation;
 mod attention;
 mod buffer;
+mod conv;
 mod gemm;
 mod math;
 mod matrix;
 mod normalize;
 mod pool;
+mod pooling;
 mod reduce;
 mod rows;
 mod simd;
 mod strided;
 #[cfg(test)]
 mod tests;
+mod window;
 mod workspace;
 
 pub use activation::Activation;
 pub(crate) use attention::{Attention, Head};
 pub(crate) use buffer::Buffer;
+pub(crate) use conv::{ConvShape, Convolution, Epilogue, Storage};
 pub use gemm::{Bias, Gemm, PackedMatrix, PanelSource, RightOperand};
 pub use matrix::Matrix;
 pub use normalize::Normalization;
 pub use pool::ThreadPool;
+pub(crate) use pooling::{Pool, Pooling};
 pub(crate) use reduce::Reduction;
 pub use simd::Isa;
 pub(crate) use strided::{Arithmetic, Walk};
+pub(crate) use window::Axis;
 pub use workspace::Workspace;

@@ -6,14 +6,17 @@
 //! before it is sure. `elementwise::activation` is the shortest example, and `docs/engine.md` walks through it.
 
 mod attention;
+mod conv;
 mod elementwise;
 mod embedding;
 mod fallback;
 mod movement;
 mod normalize;
+mod pool;
 mod product;
 mod random;
 mod reduce;
+mod spatial;
 mod tail;
 
 pub(super) use fallback::evaluate;
@@ -39,6 +42,8 @@ const FAMILIES: &[Rules] = &[
     movement::RULES,
     attention::RULES,
     product::RULES,
+    conv::RULES,
+    pool::RULES,
     embedding::RULES,
     normalize::RULES,
     reduce::RULES,

@@ -2,6 +2,7 @@
 
 mod attention;
 mod control;
+mod convolutions;
 mod layouts;
 mod products;
 mod session;

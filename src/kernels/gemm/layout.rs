@@ -6,7 +6,7 @@ use crate::kernels::simd::{Isa, Kernel, Vector};
 
 /// The size of a full tile, in elements.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct TileShape {
+pub(in crate::kernels) struct TileShape {
     pub rows: usize,
     pub columns: usize,
     pub lanes: usize,
@@ -34,7 +34,7 @@ impl TileShape {
 
 /// The division of `B`'s columns into panels. All are as wide as a tile, except perhaps the last two.
 #[derive(Clone, Copy)]
-pub(super) struct Panels {
+pub(in crate::kernels) struct Panels {
     columns: usize,
     width: usize,
     count: usize,
@@ -69,21 +69,21 @@ impl Panels {
 
 /// One of `parts` nearly equal pieces of `0..len`. No piece is larger than the first.
 #[inline]
-pub(super) fn share(len: usize, part: usize, parts: usize) -> Range<usize> {
+pub(in crate::kernels) fn share(len: usize, part: usize, parts: usize) -> Range<usize> {
     let start = |part: usize| len / parts * part + part.min(len % parts);
     start(part)..start(part + 1)
 }
 
 /// A multiple of `unit` that cuts `len` into the fewest pieces of about `limit` or less, all of similar size.
 #[inline]
-pub(super) fn even_step(len: usize, limit: usize, unit: usize) -> usize {
+pub(in crate::kernels) fn even_step(len: usize, limit: usize, unit: usize) -> usize {
     let step = if len <= limit { len.max(1) } else { len.div_ceil(len.div_ceil(limit)) };
     step.next_multiple_of(unit)
 }
 
 /// Consecutive pieces of length `step`; the last may be shorter.
 #[inline]
-pub(super) fn pieces(mut range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+pub(in crate::kernels) fn pieces(mut range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let piece = range.start..range.end.min(range.start + step);
         range.start = piece.end;

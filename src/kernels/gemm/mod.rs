@@ -8,7 +8,7 @@
 mod blocked;
 mod dots;
 mod epilogue;
-mod layout;
+pub(super) mod layout;
 mod pack;
 mod tile;
 

@@ -1,8 +1,10 @@
 //! Every kernel against a naive loop in `f64`, on every instruction set of this CPU and on the stand-ins.
 
 mod activation;
+mod conv;
 mod gemm;
 mod normalize;
+mod pooling;
 mod threads;
 
 use rand::{Rng, SeedableRng};

@@ -159,17 +159,19 @@ fn infer_transposed(call: &Call) -> Result<Vec<Fact>> {
     Ok(vec![Fact::new(dtype, Some(shape))])
 }
 
-/// How much is cut off the beginning of each axis.
-fn transposed_pads(call: &Call, window: &Window, input: &[usize], output: &[usize]) -> Result<Vec<usize>> {
-    if !window.keeps_size() && requested_sizes(call, window.rank())?.is_none() {
-        return Ok(window.pads.clone());
+impl Window {
+    /// How much is cut off the beginning of each axis of a transposed convolution's result.
+    pub(crate) fn transposed_pads(&self, call: &Call, input: &[usize], output: &[usize]) -> Result<Vec<usize>> {
+        if !self.keeps_size() && requested_sizes(call, self.rank())?.is_none() {
+            return Ok(self.pads.clone());
+        }
+        let uncropped = uncropped_sizes(call, self, &input.iter().map(|&size| size.into()).collect::<Dims>())?;
+        let pad = |(uncropped, &output): (&Dim, &usize)| {
+            let total = uncropped.as_usize().ok_or_else(|| invalid!("the result is too large"))?.saturating_sub(output);
+            Ok(if self.auto_pad == AutoPad::SameUpper { total / 2 } else { total.div_ceil(2) })
+        };
+        uncropped.iter().zip(output).map(pad).collect()
     }
-    let uncropped = uncropped_sizes(call, window, &input.iter().map(|&size| size.into()).collect::<Dims>())?;
-    let pad = |(uncropped, &output): (&Dim, &usize)| {
-        let total = uncropped.as_usize().ok_or_else(|| invalid!("the result is too large"))?.saturating_sub(output);
-        Ok(if window.auto_pad == AutoPad::SameUpper { total / 2 } else { total.div_ceil(2) })
-    };
-    uncropped.iter().zip(output).map(pad).collect()
 }
 
 /// Adds each element of the patches to the place in `image` that its tap covers.
@@ -189,7 +191,7 @@ fn conv_transpose<T: Number>(call: &Call) -> Result<Tensor> {
     if !y.is_empty() && !x.is_empty() {
         let (input, output) = (&x.shape()[2..], &shape[2..]);
         let [windows, taps, plane] = [input, &window.kernel, output].map(|sizes| sizes.iter().product::<usize>());
-        let spans = window.spans(output, input, &transposed_pads(call, &window, input, output)?)?;
+        let spans = window.spans(output, input, &window.transposed_pads(call, input, output)?)?;
         let mut patches = filled(&[features, taps, windows], T::ZERO)?;
         let (x, w, mut workspace) = (T::load(x)?, T::load(w)?, Workspace::new());
         let weights = w.chunks(channels * features * taps).cycle();

@@ -1,0 +1,36 @@
+//! Pools over windows of signals and images. Their results are channels-last.
+
+use super::spatial::{channels_last, window_axes};
+use super::*;
+use crate::kernels::{Axis, Pool, Pooling};
+use crate::ops::Window;
+
+pub(super) const RULES: Rules = &[("MaxPool", pool), ("AveragePool", pool)];
+
+fn pool<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    let (x, y, window) = (task.input(0)?.float()?, task.output(0)?, Window::of_pool(&task.call()).ok()?);
+    task.output(1).is_none_or(|indices| !indices.is_needed()).then_some(())?;
+    let pads = window.pads_for(x.shape().get(2..)?).ok()?;
+    let axes = window_axes(&window, &pads, x.shape(), y.shape())?;
+    // Runtimes differ on a window of nothing but padding, and on how a dilated one counts it.
+    let meets_input = |axis: &Axis| (0..axis.output).all(|window| !axis.taps_inside(window).is_empty());
+    axes.iter().all(meets_input).then_some(())?;
+    let pool = if task.is("MaxPool") {
+        Pool::Max
+    } else if !task.call().flag("count_include_pad").ok()? {
+        Pool::Average
+    } else if window.ceil_mode && axes.iter().any(|axis| axis.dilation > 1) {
+        return None;
+    } else {
+        Pool::PaddedAverage { after: [if window.rank() == 2 { pads[2] } else { 0 }, *pads.last()?] }
+    };
+    let kernel = Pooling { pool, channels: x.shape()[1], axes };
+    let x = lowering.arranged(x, channels_last(x.shape()));
+    let mut step = Step::new("pool").flops(y.len().saturating_mul(axes[0].taps * axes[1].taps));
+    let (x, y) = (step.read(&x), step.write(&lowering.output_in(y, channels_last(y.shape()))));
+    lowering.emit(step, move |io| {
+        kernel.run(io.read_all(&x), io.write(y), io.workspace);
+        Ok(())
+    });
+    Some(())
+}

@@ -1,0 +1,100 @@
+use super::check;
+
+#[test]
+fn a_network_stays_channels_last() {
+    let kernels = check(
+        "g (float[N,3,21,19] x, float[16,3,3,3] w1, float[16] wb, float[16,16,3,3] w2, float[16,1,3,3] w3,
+            float[5,16,1,1] w4) => (float[N,5,1,1] y) {
+            a = Conv<strides = [2,2], pads = [1,1,1,1]>(x, w1, wb)
+            b = Relu(a)
+            c = MaxPool<kernel_shape = [3,3], pads = [1,1,1,1]>(b)
+            d = Conv<pads = [1,1,1,1]>(c, w2)
+            e = Add(c, d)
+            f = HardSwish(e)
+            h = Conv<group = 16, auto_pad = \"SAME_LOWER\", strides = [2,2]>(f, w3, wb)
+            i = Conv(h, w4)
+            y = GlobalAveragePool(i)
+        }",
+    );
+    assert!(kernels[2].starts_with("winograd"), "{kernels:?}");
+    assert_eq!(
+        [&kernels[..2], &kernels[3..]].concat(),
+        ["direct conv", "pool", "depthwise conv", "pointwise conv", "reduce"]
+    );
+}
+
+#[test]
+fn a_fused_conv_adds_before_its_activation_and_not_after() {
+    let kernels = check(
+        "g (float[2,9,5,6] x, float[7,9,2,3] w, float[7] b, float[2,7,4,4] z) => (float[2,7,4,4] y) {
+            a = com.microsoft.FusedConv<activation = \"LeakyRelu\", activation_params = [0.1]>(x, w, b, z)
+            y = Add(a, z)
+        }",
+    );
+    assert!(kernels.contains(&"direct conv") && kernels.contains(&"arithmetic"), "{kernels:?}");
+}
+
+#[test]
+fn signals_are_images_of_one_row() {
+    let kernels = check(
+        "g (float[N,6,23] x, float[8,3,3] w1, float[8,5,6] w2, float[5] wb) => (float[N,5,M] y) {
+            a = Conv<group = 2, dilations = [2], pads = [3,1]>(x, w1)
+            b = ConvTranspose<strides = [3], pads = [2,1], output_padding = [1]>(a, w2, wb)
+            c = Tanh(b)
+            y = AveragePool<kernel_shape = [4], strides = [3], pads = [1,2], count_include_pad = 1, ceil_mode = 1>(c)
+        }",
+    );
+    assert_eq!(kernels[1..4], ["direct conv", "transposed conv", "pool"]);
+}
+
+#[test]
+fn each_way_to_size_a_transposed_convolution_agrees() {
+    for sizing in ["pads = [1,0,0,2]", "auto_pad = \"SAME_UPPER\"", "auto_pad = \"SAME_LOWER\"", "output_shape = [8,9]"]
+    {
+        let kernels = check(&format!(
+            "g (float[2,4,4,3] x, float[4,3,3,4] w) => (float[2,6,H,W] y) {{
+                y = ConvTranspose<group = 2, strides = [2,3], {sizing}>(x, w)
+            }}"
+        ));
+        assert!(kernels.contains(&"transposed conv"), "{kernels:?}");
+    }
+}
+
+#[test]
+fn shared_weights_are_packed_for_each_use() {
+    check(
+        "g (float[1,16,12,12] x, float[16,16,3,3] w) => (float[1,16,10,10] a, float[1,16,5,5] b, float[1,16,14,14] c) {
+            a = Conv(x, w)
+            b = Conv<strides = [2,2]>(x, w)
+            c = ConvTranspose(x, w)
+        }",
+    );
+}
+
+#[test]
+fn averages_count_the_padding_as_asked() {
+    for (include, ceil) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+        let kernels = check(&format!(
+            "g (float[2,5,8,7] x) => (float[2,5,H,W] y) {{
+                y = AveragePool<kernel_shape = [3,4], strides = [2,3], pads = [1,2,0,1], count_include_pad = {include},
+                    ceil_mode = {ceil}>(x)
+            }}"
+        ));
+        assert!(kernels.contains(&"pool"), "{kernels:?}");
+    }
+}
+
+#[test]
+fn what_the_kernels_cannot_take_is_evaluated() {
+    for graph in [
+        "g (float[1,2,5,5] x, float[3,2,2,2] varying) => (float[1,3,4,4] y) { y = Conv(x, varying) }",
+        "g (float[1,2,3,3,3] x, float[3,2,2,2,2] w) => (float[1,3,2,2,2] y) { y = Conv(x, w) }",
+        "g (float[1,2,3] x, float[3,2,2] w) => (float[1,3,3] y) {
+            y = Conv<dilations = [1000000000], pads = [1000000000,0]>(x, w)
+        }",
+        "g (float[1,2,4] x) => (float[1,2,3] y, int64[1,2,3] i) { y, i = MaxPool<kernel_shape = [2]>(x) }",
+    ] {
+        let kernels = check(graph);
+        assert!(kernels.iter().all(|kernel| !kernel.contains("conv") && *kernel != "pool"), "{kernels:?}");
+    }
+}
