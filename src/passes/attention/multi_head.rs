@@ -184,7 +184,7 @@ impl<'a> Core<'a> {
             patch.absorb([concat]).replace(concat.output()?, present);
         }
         let rows = if groups > 1 { part_groups(&mut patch, outputs[0], &v.heads, groups) } else { outputs[0] };
-        self.deliver(patch, rows, &result_heads)
+        self.deliver(patch, rows, &result_heads, q)
     }
 
     fn bias(
@@ -214,7 +214,7 @@ impl<'a> Core<'a> {
     }
 
     /// Puts the fused result in place of the value in which the model joins the heads, or else splits it again.
-    fn deliver(&self, mut patch: Patch, rows: ValueId, heads: &Heads) -> Answer {
+    fn deliver(&self, mut patch: Patch, rows: ValueId, heads: &Heads, query: &Source) -> Answer {
         let (mut value, joined) = (self.mix.output()?, Layout::dense(&heads.rows()));
         let mut layout = heads.split_layout(&joined).and_then(|layout| layout.reshaped(value.shape().ok()?));
         let mut steps = Vec::new();
@@ -231,6 +231,8 @@ impl<'a> Core<'a> {
         }
         let result = self.mix.output()?;
         require!(result.rank()? == 4, "the heads of {result} are not joined again");
+        let pays = query.form != Form::Heads || !steps.is_empty();
+        require!(pays, "the heads are neither split nor joined here, so fusing would add nodes");
         let split = heads.split(&mut patch, rows);
         patch.finish(split)
     }

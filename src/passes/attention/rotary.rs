@@ -11,7 +11,7 @@
 //! heads must share them.
 
 use super::layout::Layout;
-use super::operand::{Form, Heads, Trace, scaling};
+use super::operand::{Form, Heads, SWAP_HEADS, Trace, scaling};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{Builder, Class, Concat, Gather, Slice, Transpose};
@@ -48,7 +48,8 @@ fn fuse(add: Node) -> Answer {
             patch.reshape(first, [-1, half])
         });
         let mut sources = Trace::of(x).sources(&heads, false).into_iter();
-        let rows = sources.find(|rows| rows.form < Form::Heads && rows.scale == 1.0 && rows.heads == heads);
+        let is_by_position = |form: &Form| *form < Form::Heads || *form == Form::TurnedHeads(SWAP_HEADS.into());
+        let rows = sources.find(|rows| is_by_position(&rows.form) && rows.scale == 1.0 && rows.heads == heads);
         let input = rows.as_ref().map_or(x.id, |rows| rows.as_rows(&mut patch));
         let turned = patch.node(Operator::new("com.microsoft.RotaryEmbedding"), [input, positions, cos, sin]);
         let result = if rows.is_some() { heads.split(&mut patch, turned) } else { turned };

@@ -12,7 +12,7 @@ use super::check_float_kernel;
 use super::spelling::Spelling;
 use crate::ir::Operator;
 use crate::ops::Clip;
-use crate::rewrite::{Answer, Node, OrMiss, Pass, Rule, matching};
+use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching};
 
 pub const PASS: Pass = Pass::rounding(
     "hard-sigmoid",
@@ -21,7 +21,7 @@ pub const PASS: Pass = Pass::rounding(
 );
 
 fn hard_sigmoid(clip: Node) -> Answer {
-    let Ok(Clip { min: Some(low), max: Some(high) }) = Clip::of(&clip.call()?) else { return None.or_miss() };
+    let Ok(Clip { min: Some(low), max: Some(high) }) = Clip::of(&clip.call()?) else { return Err(Miss::NoMatch) };
     matching!(low < high && clip.output()?.fact().dtype.is_some_and(|dtype| dtype.is_float()));
     let (inner, [a, b]) = Spelling::around_affine(clip)?;
     let spans_unit = |[c, d]: [f64; 2]| {

@@ -19,8 +19,8 @@ pub const PASS: Pass = Pass::rounding(
 );
 
 fn from_max(max: Node) -> Answer {
-    let [a, b] = max.operands()?;
-    let start = |x| Ok(Spelling::new(x, max.output()?, [max]));
+    let ([a, b], result) = (max.operands()?, max.output()?);
+    let start = |x| Spelling::new(x, result, [max]);
     let (whole, alpha) = with_slope(start(a), b).or_else(|_| with_slope(start(b), a))?;
     require!(alpha > 0.0 && alpha <= 1.0, "the slope {alpha} is not between 0 and 1");
     replace(&whole, alpha)
@@ -36,7 +36,7 @@ fn from_where(choice: Node) -> Answer {
     let (kept, scaled) = if is_greater == (x == left) { (then, otherwise) } else { (otherwise, then) };
     matching!(kept == x);
     let number = Polynomial::over(threshold, &[]).or_miss()?;
-    let (whole, alpha) = with_slope(Ok(Spelling::new(x, choice.output()?, [choice, test]).with(&number)), scaled)?;
+    let (whole, alpha) = with_slope(Spelling::new(x, choice.output()?, [choice, test]).with(&number), scaled)?;
     whole.expect("the threshold", threshold.scalar().or_miss()?, 0.0)?;
     replace(&whole, alpha)
 }
@@ -48,8 +48,7 @@ fn from_prelu(prelu: Node) -> Answer {
 }
 
 /// Takes in `scaled`, which must be a multiple of `x`.
-fn with_slope<'a>(start: Match<Spelling<'a>>, scaled: Value<'a>) -> Match<(Spelling<'a>, f64)> {
-    let start = start?;
+fn with_slope<'a>(start: Spelling<'a>, scaled: Value<'a>) -> Match<(Spelling<'a>, f64)> {
     matching!(start.x.fact().dtype.is_some_and(|dtype| dtype.is_float()));
     let multiple = Polynomial::over(scaled, &[start.x]).or_miss()?;
     let [alpha] = multiple.coefficients([&[1]]).or_miss()?;

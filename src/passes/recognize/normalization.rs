@@ -15,28 +15,22 @@ use super::spelling::{Spelling, affine_source};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::Reduce;
-use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, decline, matching, require};
+use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Rule, Value, decline, matching, require};
 use crate::tensor::{DType, Tensor};
 
-pub const LAYER: Pass = Pass::rounding(
-    "layer-norm",
-    "Names a spelled-out LayerNormalization",
-    &[Rule::on(ROOTS, |root| name(root, true, "LayerNormalization"))],
-);
+pub const LAYER: Pass =
+    Pass::rounding("layer-norm", "Names a spelled-out LayerNormalization", &[Rule::on(ROOTS, layer)]);
 
 pub const RMS: Pass = Pass::rounding(
     "rms-norm",
     "Names a spelled-out RMSNormalization",
-    &[Rule::on(ROOTS, |root| name(root, false, "RMSNormalization"))],
+    &[Rule::on(ROOTS, |root| root_mean_square(root, "RMSNormalization"))],
 );
 
 pub const FOR_ORT: Pass = Pass::rounding(
     "ort-norm",
     "Names spelled-out layer and RMS normalizations in opsets that lack them",
-    &[
-        Rule::on(ROOTS, |root| name(root, true, "LayerNormalization")),
-        Rule::on(ROOTS, |root| name(root, false, "SimplifiedLayerNormalization")),
-    ],
+    &[Rule::on(ROOTS, layer), Rule::on(ROOTS, |root| root_mean_square(root, "SimplifiedLayerNormalization"))],
 )
 .for_onnx_runtime();
 
@@ -58,16 +52,17 @@ struct Statistics<'a> {
     variance: Node<'a>,
 }
 
-fn name(root: Node, centered: bool, operator: &str) -> Answer {
-    let mut statistics = Statistics::of(root)?;
-    matching!(statistics.mean.is_some() == centered);
-    let wide = statistics.spelling.x;
-    let narrow = widened_from(wide).map(|narrow| {
-        statistics.spelling.x = narrow;
-        statistics.finish(operator)
-    });
-    statistics.spelling.x = wide;
-    narrow.or_miss().and_then(|answer| answer).or_else(|_| statistics.finish(operator))
+fn layer(root: Node) -> Answer {
+    Statistics::of(root, true)?.replace("LayerNormalization")
+}
+
+fn root_mean_square(root: Node, operator: &str) -> Answer {
+    let answer = Statistics::of(root, false)?.replace(operator);
+    // A layer normalization holds one of these too, which counts only if the whole cannot be named.
+    match Statistics::of(root, true) {
+        Ok(_) => answer.ok().filter(|_| layer(root).is_err()).or_miss(),
+        Err(_) => answer,
+    }
 }
 
 /// The source of a Cast from a 16-bit type to float.
@@ -78,11 +73,11 @@ fn widened_from(value: Value) -> Option<Value> {
 }
 
 impl<'a> Statistics<'a> {
-    fn of(root: Node<'a>) -> Match<Statistics<'a>> {
+    fn of(root: Node<'a>, centered: bool) -> Match<Statistics<'a>> {
         let power = match root.optional(1).map(Value::scalar) {
             None | Some(Some(0.5)) => -1,
             Some(Some(-0.5)) => 1,
-            _ => return None.or_miss(),
+            _ => return Err(Miss::NoMatch),
         };
         let sources = std::iter::successors(root.optional(0), |value| affine_source(value.producer()?));
         let total = sources.take(4).last().or_miss()?;
@@ -94,13 +89,12 @@ impl<'a> Statistics<'a> {
         let square = Polynomial::over(variance.input(0)?, &[deviation]).or_miss()?;
         matching!(square.coefficients([&[2]]) == Some([1.0]));
         let mut nodes = vec![root, variance];
-        let (x, mean) = match centering(deviation, variance) {
-            Ok((x, mean, steps)) => {
-                nodes.extend(steps);
-                (x, Some(mean))
-            }
-            Err(_) => (deviation, None),
-        };
+        let (mut x, mut mean) = (deviation, None);
+        if centered {
+            let (uncentered, subtracted, steps) = centering(deviation, variance)?;
+            (x, mean) = (uncentered, Some(subtracted));
+            nodes.extend(steps);
+        }
         let mut spelling = Spelling::new(x, root.output()?, nodes).with(&padded).with(&square);
         if let Some(exponent) = root.optional(1) {
             spelling = spelling.with(&Polynomial::over(exponent, &[]).or_miss()?);
@@ -109,6 +103,19 @@ impl<'a> Statistics<'a> {
         let count = if variance.is("ReduceSum") { reduced_count(variance).or_miss()? } else { 1.0 };
         matching!(spelling.is_close(factor * count, 1.0));
         Ok(Statistics { spelling, mean, power, epsilon, variance })
+    }
+
+    /// Replaces the normalization, if possible with the Casts around it.
+    fn replace(mut self, operator: &str) -> Answer {
+        let wide = self.spelling.x;
+        if let Some(narrow) = widened_from(wide) {
+            self.spelling.x = narrow;
+            if let Ok(patch) = self.finish(operator) {
+                return Ok(patch);
+            }
+            self.spelling.x = wide;
+        }
+        self.finish(operator)
     }
 
     /// Reads on to the scaled and shifted result, and replaces it.

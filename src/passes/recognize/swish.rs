@@ -12,7 +12,7 @@ use super::check_float_kernel;
 use super::polynomial::Polynomial;
 use super::spelling::Spelling;
 use crate::ir::Operator;
-use crate::rewrite::{Answer, Node, OrMiss, Pass, Rule, matching};
+use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching};
 
 pub const PASS: Pass = Pass::rounding(
     "swish",
@@ -47,7 +47,7 @@ fn sigmoid(exp: Node) -> Answer {
         let mut patch = match quotient.coefficients([&[0, -1], &[1, -1]]) {
             Some([1.0, 0.0]) => return whole.replace_by("Sigmoid"),
             Some([0.0, 1.0]) => whole.patch()?,
-            _ => return None.or_miss(),
+            _ => return Err(Miss::NoMatch),
         };
         let gate = patch.node("Sigmoid", [whole.x]);
         let product = patch.node("Mul", [whole.x.id, gate]);
