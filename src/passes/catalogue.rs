@@ -104,6 +104,7 @@ const FUSE: Stage = Stage {
         (Extended, &attention::integer_matmul::PASS),
         (Extended, &attention::projections::PASS),
         (Extended, &attention::embeddings::PASS),
+        (Basic, &attention::residual_sum::PASS),
         (Extended, &attention::skip_norm::PASS),
         (Extended, &attention::bias_gelu::PASS),
         // Matrix products and convolutions.
@@ -123,11 +124,8 @@ const PACK: Stage = Stage {
     ],
 };
 
-/// Fuses into the MatMuls that are left, which until now were part of longer patterns. Likewise for residual Adds.
-const FUSE_PRODUCTS: Stage = Stage {
-    stays_on: false,
-    passes: &[(Extended, &fused::fused_matmul::PASS), (Basic, &attention::residual_sum::PASS)],
-};
+/// Fuses into the MatMuls that are left, which until now were part of longer patterns.
+const FUSE_PRODUCTS: Stage = Stage { stays_on: false, passes: &[(Extended, &fused::fused_matmul::PASS)] };
 
 /// Changes the memory layout.
 const LAYOUT: Stage = Stage { stays_on: false, passes: &[] };

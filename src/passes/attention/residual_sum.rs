@@ -7,9 +7,9 @@
 //! rows that kernel takes about three times as long as the two nodes. It does not look for a Sum.
 //!
 //! This fires only where that fusion would: the operands have the same three axes, and only the normalization,
-//! which may still be spelled out, reads the sum. Narrow rows are left to [`skip_norm`](super::skip_norm).
+//! which may still be spelled out, reads the sum. Narrow rows are left to [`skip_norm`](super::skip_norm), and so
+//! are all rows if this pass is skipped.
 
-use super::skip_norm::has_narrow_rows;
 use crate::rewrite::{Answer, Node, Pass, Rule, matching};
 use crate::tensor::DType;
 
@@ -18,6 +18,9 @@ pub const PASS: Pass = Pass::exact(
     "Writes the residual Add before a LayerNormalization as Sum, which ONNX Runtime does not fuse into a slower kernel",
     &[Rule::on(&["Add"], respell)],
 );
+
+/// The widest rows on which the fused kernel keeps up with Add and LayerNormalization.
+const NARROW: i64 = 16;
 
 fn respell(add: Node) -> Answer {
     let ([x, skip], sum) = (add.operands()?, add.output()?);
@@ -28,7 +31,8 @@ fn respell(add: Node) -> Answer {
         _ => false,
     };
     matching!(is_normalized && !sum.is_output() && sum.fact().rank() == Some(3) && x.has_shape_of(skip));
-    matching!(matches!(sum.fact().dtype, Some(DType::F32 | DType::F16)) && !has_narrow_rows(sum));
+    matching!(matches!(sum.fact().dtype, Some(DType::F32 | DType::F16)));
+    matching!(sum.shape()?[2].as_int().is_none_or(|width| width > NARROW));
 
     let mut patch = add.patch();
     let result = patch.node("Sum", [x, skip]);

@@ -5,9 +5,9 @@
 //! The bias is optional, and may be on either side. Both addends must have the same three axes, and the last alone
 //! is normalized.
 //!
-//! The fused kernel has less to do for each row, but much more for each element. So this fires on narrow rows only;
-//! [`residual_sum`](super::residual_sum) keeps ONNX Runtime from fusing wide ones. Like ONNX Runtime, it leaves a
-//! sum that is read again.
+//! ONNX Runtime's CPU kernel is slow on wide rows, so [`residual_sum`](super::residual_sum) goes first and takes
+//! those out of reach. For the same reason a sum that is read again, as in a pre-norm block, stays as it is, and so
+//! does one before an RMS normalization: ONNX Runtime fuses neither by itself.
 
 use super::biased;
 use crate::ir::Operator;
@@ -22,13 +22,6 @@ pub const PASS: Pass = Pass::rounding(
 )
 .for_onnx_runtime();
 
-/// The widest rows on which the fused kernel keeps up with Add and LayerNormalization.
-const NARROW: usize = 16;
-
-pub(super) fn has_narrow_rows(value: Value) -> bool {
-    value.fact().shape.as_ref().and_then(|shape| shape.last()?.as_usize()).is_some_and(|width| width <= NARROW)
-}
-
 fn fuse(norm: Node) -> Answer {
     let sum = norm.input(0)?;
     let add = sum.made_by("Add")?;
@@ -37,7 +30,6 @@ fn fuse(norm: Node) -> Answer {
     let epsilon = check_plain(norm)?;
     require!(a.has_shape_of(b), "{a}, a {}, and {b}, a {}, may differ in shape", a.fact(), b.fact());
     check_float_kernel("SkipLayerNormalization", sum)?;
-    require!(has_narrow_rows(sum), "the fused kernel is slower on rows of more than {NARROW} elements");
 
     let mut patch = norm.patch();
     let with_bias = add.either(|biased_sum, skip| {
