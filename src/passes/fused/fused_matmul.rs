@@ -11,7 +11,7 @@
 
 use super::check_not_quantized;
 use crate::ops::{FusedMatMul, MatMulLayout};
-use crate::passes::linear::{keep_bert_attention, scaled_operand};
+use crate::passes::linear::scaled_operand;
 use crate::passes::transposes::transposed;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
 use crate::tensor::DType;
@@ -56,7 +56,6 @@ fn stored_layout(operand: Value, layout: MatMulLayout) -> Match<(Value, MatMulLa
 fn absorb_scale(scale: Node) -> Answer {
     let (product, factor) = scaled_operand(scale.output()?)?;
     let matmul = product.made_by("MatMul").or_else(|_| product.made_by(FUSED))?;
-    keep_bert_attention(scale)?;
     rewrite(scale, matmul, matmul.operands()?, FusedMatMul::of(&matmul.call()?)?, factor)
 }
 

@@ -12,7 +12,6 @@
 //! the last step off a spelled-out LayerNorm or GELU, which a runtime could then no longer recognize.
 
 use super::affine::{Affine, Term, fold};
-use super::keep_bert_attention;
 use crate::rewrite::{Answer, Match, Miss, Node, Pass, Rule, Value, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
@@ -36,9 +35,6 @@ fn fold_arithmetic(node: Node) -> Answer {
         ("Sub", false) => |shift| Term { scale: -1.0, shift },
         _ => return Err(Miss::NoMatch),
     };
-    if node.is("Div") {
-        keep_bert_attention(node)?;
-    }
     fold(node, x, as_affine(x, constant, term))
 }
 

@@ -1,7 +1,6 @@
 //! Passes that move work into matrix products, convolutions and their weights.
 
 mod affine;
-mod bert_attention;
 pub mod fold_batch_norm;
 pub mod fold_pad;
 pub mod fold_scale_bias;
@@ -12,8 +11,6 @@ pub mod matmul_add;
 pub mod move_operand_scale;
 pub mod sibling_projections;
 pub mod summed_convs;
-
-pub(super) use bert_attention::keep_bert_attention;
 
 use crate::dim::Dim;
 use crate::rewrite::{Match, Miss, Node, OrMiss, Value, WEIGHT_BYTES, matching, require};

@@ -11,7 +11,7 @@
 //! because runtimes fuse the two. So does a 2-D Conv, whose blocked layout a Split would break. Large
 //! weights gain nothing, and would have to be copied in memory.
 
-use super::{keep_bert_attention, own_weights};
+use super::own_weights;
 use crate::ops::{Class, Conv, Gemm};
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Rule, Value, matching, require};
 use crate::tensor::{Tensor, element_count};
@@ -48,7 +48,6 @@ fn merge(root: Node) -> Answer {
     matching!(siblings.len() > 1);
     require!(!first.feeds_arithmetic(), "a runtime can fuse {root} with what reads it");
     siblings.retain(|sibling| !sibling.feeds_arithmetic());
-    siblings.iter().try_for_each(|sibling| keep_bert_attention(sibling.node))?;
     siblings.sort_by_key(|sibling| sibling.node.id);
 
     let adds = siblings.iter().filter(|sibling| sibling.add.is_some()).count();

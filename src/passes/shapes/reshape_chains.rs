@@ -9,7 +9,6 @@
 
 use super::target::{ignores_input_shape, proved_nonzero, reshape_to};
 use crate::ops::Class;
-use crate::passes::linear::keep_bert_attention;
 use crate::rewrite::{Answer, Node, OrMiss, Pass, Roots, Rule};
 
 pub const PASS: Pass = Pass::exact(
@@ -21,9 +20,6 @@ pub const PASS: Pass = Pass::exact(
 fn merge(last: Node) -> Answer {
     let is_reshaping = |node: &Node| node.class() == Class::Reshaping && !node.is("Identity");
     let first = last.input(0)?.producer().filter(|first| is_reshaping(first) && is_reshaping(&last)).or_miss()?;
-    if first.is("Unsqueeze") && last.is("Unsqueeze") {
-        keep_bert_attention(last)?;
-    }
     let (data, result) = (first.input(0)?, last.output()?);
     if data.has_shape_of(result) {
         return last.forward(data);
