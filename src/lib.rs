@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod cli;
+pub mod convert;
 pub mod dim;
 mod error;
 pub mod exec;

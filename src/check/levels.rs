@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Baseline, Census, OpCounts, Verdict, Verification, VerifyOptions, ort_dump};
+use super::{Baseline, Census, OpCounts, Portability, Verdict, Verification, VerifyOptions, ort_dump, portability};
 use crate::error::{Context, Result};
 use crate::ir::Model;
 use crate::passes::{self, Level};
@@ -38,6 +38,8 @@ pub struct LevelOutcome {
     pub vanished: OpCounts,
     /// The nodes that this level has and the one before lacks.
     pub appeared: OpCounts,
+    /// Whether a standard runtime can open it.
+    pub portability: Portability,
     /// The comparison with the unoptimized model's answers, if it was made.
     pub verification: Option<Verification>,
     /// Why the comparison could not be made.
@@ -75,6 +77,7 @@ pub fn levels(model: &Model, options: &LevelsOptions) -> Result<Vec<LevelOutcome
             vanished: before.surplus_over(&census),
             appeared: census.surplus_over(&before),
             census: census.clone(),
+            portability: portability(&optimized),
             unverified: checked.clone().and_then(Result::err),
             verification: checked.and_then(Result::ok),
             ort: options.ort.then(|| ort_dump(model, level)).transpose()?.as_ref().map(Census::of),

@@ -11,6 +11,7 @@ mod engine;
 pub mod golden;
 mod inputs;
 mod levels;
+mod portability;
 mod tolerance;
 mod verify;
 
@@ -21,5 +22,6 @@ pub use compare::Difference;
 pub use engine::{Engine, Session, SessionOptions, Tensors, ort_dump};
 pub use inputs::{InputOptions, Sizes, generate_inputs};
 pub use levels::{LevelOutcome, LevelsOptions, levels};
+pub use portability::{DomainUse, NonStandard, Portability, portability};
 pub use tolerance::Tolerance;
 pub use verify::{OutputCheck, Trial, Verdict, Verification, VerifyOptions, verify};

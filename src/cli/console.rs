@@ -7,6 +7,7 @@ use std::path::Path;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
+use crate::convert::{BlockSize, Evidence};
 use crate::error::{Context, Result};
 use crate::ir::Model;
 use crate::report;
@@ -36,6 +37,13 @@ impl Console {
         move |done, total| {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
+        }
+    }
+
+    /// Warns if nothing but this CPU tells a model's block size.
+    pub(super) fn warn_if_assumed(&self, size: BlockSize) {
+        if size.evidence == Evidence::ThisCpu {
+            self.tell("warning", format!("the model is read in {size}"));
         }
     }
 

@@ -7,6 +7,7 @@ mod golden;
 mod levels;
 mod optimize;
 mod passes;
+mod portable;
 mod run;
 mod verify;
 
@@ -37,6 +38,8 @@ enum Command {
     Levels(levels::Levels),
     /// Check whether two models give the same answers
     Verify(verify::Verify),
+    /// Check whether a standard runtime can open a model, or make it so
+    Portable(portable::Portable),
     /// Execute a model
     Run(run::Run),
     /// Time models, levels and engines on equal terms
@@ -80,6 +83,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Optimize(command) => command.execute(&console),
         Command::Levels(command) => command.execute(&console),
         Command::Verify(command) => command.execute(&console),
+        Command::Portable(command) => command.execute(&console),
         Command::Bench(command) => command.execute(&console),
         Command::Run(command) => command.execute(&console),
         Command::Passes(command) => command.execute(&console),

@@ -39,7 +39,7 @@ impl Optimize {
         let record = passes::optimize(&mut model, &self.passes.options(self.level)).context(|| self.model.display())?;
         record.hints.iter().for_each(|hint| console.tell("hint", hint));
 
-        let mut report = OptimizationReport::new(before, Census::of(&model), &record);
+        let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
         if let Some((original, options)) = reference {
             report.verification = Some(check::verify(&original, &model, &options).context(|| self.model.display())?);
         }
@@ -47,6 +47,11 @@ impl Optimize {
         if status == Status::Yes {
             let saved = crate::save(&model, &self.output)?;
             saved.warnings.iter().for_each(|warning| console.tell("warning", warning));
+            if let Some(needs) = report.portability.needs() {
+                let advice = "`graphwright portable` says why";
+                console
+                    .tell("warning", format!("{} is not portable: it needs {needs}; {advice}", self.output.display()));
+            }
             report.wrote(self.output, saved);
         }
         console.report(&report)?;

@@ -9,6 +9,7 @@ use clap::Args;
 use super::args::{PassArgs, SizeArgs, read_inputs};
 use super::{Console, Status};
 use crate::check::{self, Engine, InputOptions, SessionOptions};
+use crate::convert::{self, StandardOptions};
 use crate::error::{Context, Result};
 use crate::passes::{self, Level};
 use crate::report::RunReport;
@@ -58,7 +59,15 @@ impl Run {
             }
         };
         let level = self.level.unwrap_or(if self.engine == Engine::Tract { Level::Basic } else { Level::All });
-        passes::optimize(&mut model, &self.engine.suit(self.passes.options(level))).context(place)?;
+        let passes = self.engine.suit(self.passes.options(level));
+        if let Some(size) = convert::block_size(&model, passes.block_size).context(place)? {
+            console.warn_if_assumed(size);
+            convert::record_block_size(&mut model, size)?;
+            if self.engine != Engine::Ort {
+                convert::to_standard(&mut model, &StandardOptions::default()).context(place)?;
+            }
+        }
+        passes::optimize(&mut model, &passes).context(place)?;
         let options = SessionOptions { threads: self.threads.map(NonZeroUsize::get), ..SessionOptions::default() };
         let mut session = self.engine.load(&model, &options).context(place)?;
 

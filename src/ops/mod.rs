@@ -12,6 +12,7 @@ mod fact;
 mod join;
 mod microsoft;
 mod movement;
+pub(crate) mod nchwc;
 mod table;
 
 pub use builder::Builder;
@@ -85,4 +86,5 @@ const FAMILIES: &[&[Op]] = &[
     microsoft::rotary::OPS,
     microsoft::fused_conv::OPS,
     microsoft::fused_matmul::OPS,
+    nchwc::OPS,
 ];

@@ -1,7 +1,9 @@
 //! Every pass, with its level and its place in the pipeline.
 
+use rustc_hash::FxHashSet;
+
 use super::Level::{self, All, Basic, Extended};
-use super::{algebra, attention, cleanup, control, fused, linear, movement, recognize, shapes, transposes};
+use super::{algebra, attention, cleanup, control, fused, layout, linear, movement, recognize, shapes, transposes};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
 
@@ -128,13 +130,21 @@ const PACK: Stage = Stage {
 const FUSE_PRODUCTS: Stage = Stage { stays_on: false, passes: &[(Extended, &fused::fused_matmul::PASS)] };
 
 /// Changes the memory layout.
-const LAYOUT: Stage = Stage { stays_on: false, passes: &[] };
+const LAYOUT: Stage = Stage {
+    stays_on: false,
+    passes: &[
+        (All, &layout::nchwc_layout::PASS),
+        // Convs that shared their weights have each made a blocked copy.
+        (Basic, &cleanup::duplicate_weights::PASS),
+    ],
+};
 
 /// Fuses into the Convs that have kept their layout.
 const FUSE_RESIDUALS: Stage = Stage { stays_on: false, passes: &[(All, &fused::conv_add::PASS)] };
 
 fn entries() -> impl Iterator<Item = (Level, &'static Pass)> {
-    STAGES.iter().flat_map(|stage| stage.passes).copied()
+    let mut seen = FxHashSet::default();
+    STAGES.iter().flat_map(|stage| stage.passes).copied().filter(move |(_, pass)| seen.insert(pass.name))
 }
 
 /// The built-in passes, in the order in which they first run.

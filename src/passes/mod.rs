@@ -9,6 +9,7 @@ mod catalogue;
 mod cleanup;
 mod control;
 mod fused;
+mod layout;
 mod level;
 mod linear;
 mod movement;

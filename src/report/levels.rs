@@ -44,7 +44,7 @@ impl LevelsReport {
         let mut headings = vec!["level", "nodes"];
         headings.extend(has_ort.then_some("ORT's nodes"));
         headings.extend(has_answers.then_some(["difference", "tolerance", "answers"]).into_iter().flatten());
-        let mut table = Table::new(headings.into_iter().chain(["domains"]));
+        let mut table = Table::new(headings.into_iter().chain(["portable", "domains"]));
         for outcome in &self.levels {
             let mut row = vec![outcome.level.to_string(), outcome.census.nodes.to_string()];
             row.extend(outcome.ort.as_ref().map(|ort| ort.nodes.to_string()));
@@ -54,6 +54,7 @@ impl LevelsReport {
                 row.push(worst.map_or("-".into(), |check| magnitude(check.tolerance.limit)));
                 row.push(outcome.verdict().map_or("not compared", verdict).into());
             }
+            row.push(if outcome.portability.portable { "yes" } else { "no" }.into());
             row.push(outcome.census.domains.iter().cloned().collect::<Vec<_>>().join(", "));
             table.row(row);
         }
@@ -70,5 +71,6 @@ fn write_operators(f: &mut fmt::Formatter<'_>, outcome: &LevelOutcome) -> fmt::R
     list("operators", &outcome.census.operators)?;
     list("vanished", &outcome.vanished)?;
     list("appeared", &outcome.appeared)?;
-    outcome.ort.as_ref().map_or(Ok(()), |ort| list("ORT's", &ort.operators))
+    outcome.ort.as_ref().map_or(Ok(()), |ort| list("ORT's", &ort.operators))?;
+    outcome.portability.needs().map_or(Ok(()), |needs| write_list(f, &format!("  {:10}", "needs"), &[needs]))
 }

@@ -5,6 +5,7 @@ mod golden;
 mod levels;
 mod optimization;
 mod passes;
+mod portability;
 mod run;
 mod table;
 mod verification;
@@ -18,6 +19,7 @@ pub(crate) use golden::GoldenReport;
 pub(crate) use levels::LevelsReport;
 pub(crate) use optimization::OptimizationReport;
 pub(crate) use passes::PassesReport;
+pub(crate) use portability::RepairReport;
 pub(crate) use run::RunReport;
 
 use crate::check::OpCounts;

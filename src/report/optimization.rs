@@ -10,13 +10,14 @@ use serde::Serialize;
 use super::byte_size;
 use super::table::{Table, write_list};
 use crate::Saved;
-use crate::check::{Census, Verification};
+use crate::check::{Census, Portability, Verification};
 use crate::rewrite::Record;
 
 #[derive(Serialize)]
 pub(crate) struct OptimizationReport {
     before: Census,
     after: Census,
+    pub(crate) portability: Portability,
     /// What each pass did, in the order in which they first spoke.
     passes: IndexMap<&'static str, Activity>,
     hints: Vec<String>,
@@ -38,13 +39,14 @@ struct WrittenFile {
 }
 
 impl OptimizationReport {
-    pub(crate) fn new(before: Census, after: Census, record: &Record) -> OptimizationReport {
+    pub(crate) fn new(before: Census, after: Census, portability: Portability, record: &Record) -> OptimizationReport {
         let mut passes = IndexMap::<_, Activity>::new();
         record.rewrites.iter().for_each(|rewrite| passes.entry(rewrite.pass).or_default().rewrites += 1);
         record.declines.iter().for_each(|decline| passes.entry(decline.pass).or_default().declines += 1);
         OptimizationReport {
             before,
             after,
+            portability,
             passes,
             hints: record.hints.clone(),
             verification: None,

@@ -48,7 +48,7 @@ pub(super) fn approve(context: &Context, pass: &Pass, site: Site, patch: Patch) 
         Step::Constant { tensor, .. } => tensor.byte_len() as u64,
         _ => 0,
     });
-    let growth = growth::check(context, &removal, &kept, added.sum())?;
+    let growth = if patch.is_outside_budget { 0 } else { growth::check(context, &removal, &kept, added.sum())? };
     keep::check(model, context.kept, &patch, &removal)?;
     Ok(Approved { patch, root, removal, position, growth })
 }

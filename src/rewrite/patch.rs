@@ -18,13 +18,21 @@ pub struct Patch {
     pub(super) replacements: SmallVec<[(ValueId, ValueId); 2]>,
     pub(super) absorbed: SmallVec<[NodeId; 4]>,
     pub(super) ahead_of: Option<NodeId>,
+    pub(super) is_outside_budget: bool,
     result: Option<ValueId>,
 }
 
 impl Patch {
     pub(super) fn new(opset: i64, result: Option<ValueId>) -> Patch {
         let builder = Builder::new(opset);
-        Patch { builder, replacements: SmallVec::new(), absorbed: SmallVec::new(), ahead_of: None, result }
+        Patch {
+            builder,
+            replacements: SmallVec::new(),
+            absorbed: SmallVec::new(),
+            ahead_of: None,
+            is_outside_budget: false,
+            result,
+        }
     }
 
     /// Says that the patch takes over these nodes' work. The driver declines if anything that stays
@@ -80,6 +88,12 @@ impl Patch {
     /// Puts the new nodes in the graph of a node that encloses the root, just ahead of that node.
     pub fn place_ahead_of(&mut self, node: Node) {
         self.ahead_of = Some(node.id);
+    }
+
+    /// Says that the new constants are old ones in another layout. The rule answers for their size, and the
+    /// growth budget does not apply.
+    pub(crate) fn exempt_from_budget(&mut self) {
+        self.is_outside_budget = true;
     }
 
     pub(super) fn inlines(&self) -> bool {

@@ -8,6 +8,7 @@ mod tract;
 #[cfg(feature = "tract")]
 mod tract_fused;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
@@ -17,6 +18,7 @@ use serde::Serialize;
 
 pub use self::ort::ort_dump;
 
+use crate::convert;
 use crate::error::{Error, Result};
 use crate::exec;
 use crate::ir::Model;
@@ -99,6 +101,7 @@ impl Engine {
 
     /// Prepares a model for any number of runs.
     pub fn load(self, model: &Model, options: &SessionOptions) -> Result<Box<dyn Session>> {
+        let model = &*self.settle_block_size(model)?;
         match self {
             Engine::Native => {
                 let mut native = exec::Options::default();
@@ -111,6 +114,18 @@ impl Engine {
             #[cfg(not(feature = "tract"))]
             Engine::Tract => Err(no_tract()),
         }
+    }
+
+    /// ONNX Runtime reads every blocked model in its own CPU's block size, and would silently get another one wrong.
+    fn settle_block_size(self, model: &Model) -> Result<Cow<'_, Model>> {
+        let Some(size) = convert::block_size(model, None)? else { return Ok(Cow::Borrowed(model)) };
+        if self == Engine::Ort && !size.suits_this_cpu() {
+            let advice = "use another engine, or `portable --fix`";
+            return Err(refusal(self, format!("the model has {size}, which needs {}; {advice}", size.cpu())));
+        }
+        let mut recorded = model.clone();
+        convert::record_block_size(&mut recorded, size)?;
+        Ok(Cow::Owned(recorded))
     }
 }
 

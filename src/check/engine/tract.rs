@@ -1,5 +1,6 @@
 //! Running a model in tract.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -10,8 +11,9 @@ use tract_onnx::prelude::{
 };
 
 use super::{Engine, Session, SessionOptions, Tensors, refusal, tract_fused};
+use crate::convert::{self, Objection, StandardOptions};
 use crate::error::{Result, unsupported};
-use crate::ir::Model;
+use crate::ir::{Model, NodeId};
 use crate::passes::Level;
 use crate::tensor::{DType, Shape, Tensor, with_element};
 
@@ -55,12 +57,38 @@ fn guarded<T>(call: impl FnOnce() -> TractResult<T>) -> Result<T> {
     outcome.map_err(|cause| refusal(Engine::Tract, cause))
 }
 
+/// ONNX Runtime's operators that tract has, or that [`tract_fused`] spells out for it.
+const KNOWN: [&str; 10] = [
+    "LayerNormalization",
+    "SimplifiedLayerNormalization",
+    "com.microsoft.BiasGelu",
+    "com.microsoft.FastGelu",
+    "com.microsoft.FusedConv",
+    "com.microsoft.FusedGemm",
+    "com.microsoft.FusedMatMul",
+    "com.microsoft.Gelu",
+    "com.microsoft.QuickGelu",
+    "com.microsoft.SkipLayerNormalization",
+];
+
+/// A model with any other of ONNX Runtime's operators runs in its standard form. Since tract ignores domains, it
+/// would take those for the standard operators of the same name.
+fn with_known_operators(model: &Model) -> Result<Cow<'_, Model>> {
+    let is_unknown = |(node, _, objection): (NodeId, _, Objection)| {
+        matches!(objection, Objection::OnnxRuntime | Objection::BlockedLayout)
+            && !KNOWN.iter().any(|name| model[node].op().is(name))
+    };
+    if !convert::objections(model).into_iter().any(is_unknown) {
+        return Ok(Cow::Borrowed(model));
+    }
+    let mut standard = model.clone();
+    convert::to_standard(&mut standard, &StandardOptions { tidy: false, ..StandardOptions::default() })?;
+    Ok(Cow::Owned(standard))
+}
+
 impl TractSession {
     pub(super) fn new(model: &Model, options: &SessionOptions) -> Result<TractSession> {
-        // tract ignores domains, so it would take these for the standard operators of the same name.
-        if let Some(node) = model.all_nodes().into_iter().find(|&node| model[node].op().domain() == crate::ir::NCHWC) {
-            return Err(unsupported!("tract has no {}", model[node].op()));
-        }
+        let model = &*with_known_operators(model)?;
         let encoded = crate::onnx::encode(model)?;
         let mut proto = guarded(|| tract_onnx::onnx().proto_model_for_read(&mut encoded.as_slice()))?;
         proto.graph.iter_mut().for_each(tract_fused::expand);

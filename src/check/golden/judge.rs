@@ -36,7 +36,8 @@ impl Harness {
             outcome.failures.push("numbers: every oracle is excused, so nothing checks them".into());
         }
         for &oracle in &self.oracles {
-            outcome.failures.extend(check_numbers(case, &runnable, oracle)?);
+            let result = if oracle == Engine::Ort { &runnable } else { &optimized };
+            outcome.failures.extend(check_numbers(case, result, oracle)?);
         }
         if self.oracles.contains(&Engine::Ort) {
             outcome.failures.extend(check_count(case, &runnable));

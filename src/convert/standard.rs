@@ -1,0 +1,111 @@
+//! Turning a model that was saved after optimization back into standard ONNX.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{BlockSize, block_size, expand, objections, record_block_size, unblock, unused_imports};
+use crate::error::{Error, Result};
+use crate::ir::{Model, NodeId, canonical_domain};
+use crate::passes::{self, Level};
+use crate::rewrite::{Decline, Record};
+
+/// The opset of a model that has none, because all of its operators are ONNX Runtime's.
+const DEFAULT_OPSET: i64 = 17;
+
+/// How [`to_standard`] works.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StandardOptions {
+    /// The block size of a blocked model that does not record it. The default is found by [`block_size`].
+    pub block_size: Option<usize>,
+    /// Whether the passes of level `basic` clean up afterwards. They do by default.
+    pub tidy: bool,
+}
+
+impl Default for StandardOptions {
+    fn default() -> StandardOptions {
+        StandardOptions { block_size: None, tidy: true }
+    }
+}
+
+/// What [`to_standard`] did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Repair {
+    /// The nodes that were replaced, counted by operator.
+    pub replaced: BTreeMap<String, usize>,
+    /// The block size in which a blocked layout was read.
+    pub block_size: Option<BlockSize>,
+    /// The domains that are no longer imported.
+    pub dropped_imports: Vec<String>,
+}
+
+/// Expands fused operators, undoes the blocked layout, and drops the imports that nothing uses.
+///
+/// # Errors
+/// [`Error::Unsupported`] names every operator that cannot be expanded, and why. The model is then unchanged.
+pub fn to_standard(model: &mut Model, options: &StandardOptions) -> Result<Repair> {
+    let mut fixed = model.clone();
+    let mut repair = Repair::default();
+    let found = objections(model);
+    for &(node, ..) in &found {
+        *repair.replaced.entry(model[node].op().to_string()).or_default() += 1;
+    }
+    fixed.header.opsets.import("", DEFAULT_OPSET);
+
+    // An expansion depends on types and ranks, which a function's body has only once it is inlined.
+    let is_in_function = |node: NodeId| model.scopes(model[node].graph()).last() != Some(model.main());
+    if found.iter().any(|&(node, ..)| is_in_function(node)) {
+        passes::optimize(&mut fixed, &only("inline-functions"))?;
+    }
+    // Until IR version 4, weights are listed as inputs. The optimizer lists them again.
+    if fixed.header.ir_version < 4 {
+        fixed.freeze_defaults();
+    }
+    repair.block_size = block_size(&fixed, options.block_size)?;
+    if let Some(found) = repair.block_size {
+        record_block_size(&mut fixed, found)?;
+        unblock::unblock(&mut fixed)?;
+    }
+    let record = passes::optimize_with(&mut fixed, &only(expand::PASS.name), &[&expand::PASS])?;
+    check_nothing_is_left(&fixed, &record)?;
+    if options.tidy {
+        passes::optimize(&mut fixed, &passes::Options::at(Level::Basic))?;
+    }
+
+    repair.dropped_imports = unused_imports(&fixed);
+    fixed.header.opsets.entries.retain(|(domain, _)| {
+        !repair.dropped_imports.iter().any(|unused| unused == canonical_domain(domain.as_deref().unwrap_or("")))
+    });
+    repair.dropped_imports.retain(|domain| model.header.opsets.version(domain).is_some());
+    *model = fixed;
+    Ok(repair)
+}
+
+/// How many weights a model of IR version 3 or less fails to list among its inputs.
+pub(crate) fn unlisted_weights(model: &Model) -> usize {
+    let graphs = model.nested_graphs(model.main()).into_iter().filter(|_| model.header.ir_version < 4);
+    graphs.flat_map(|graph| model.initializers(graph)).filter(|&value| model[value].constant().is_some()).count()
+}
+
+fn only(pass: &str) -> passes::Options {
+    passes::Options { only: vec![pass.into()], growth_budget: Some(u64::MAX), ..passes::Options::default() }
+}
+
+fn check_nothing_is_left(model: &Model, record: &Record) -> Result<()> {
+    let declined: BTreeMap<NodeId, &Decline> = record.declines.iter().map(|decline| (decline.node, decline)).collect();
+    let mut left: BTreeMap<(String, String), Vec<NodeId>> = BTreeMap::new();
+    for (node, _, objection) in objections(model) {
+        let reason = declined.get(&node).map_or_else(|| objection.to_string(), |decline| decline.reason.clone());
+        left.entry((model[node].op().to_string(), reason)).or_default().push(node);
+    }
+    let lines = left.iter().map(|((op, reason), nodes)| match nodes.len() - 1 {
+        0 => format!("{op} `{}` ({reason})", model.label(nodes[0])),
+        more => format!("{op} `{}` and {more} more ({reason})", model.label(nodes[0])),
+    });
+    match left.is_empty() {
+        true => Ok(()),
+        false => Err(Error::Unsupported(format!("cannot expand {}", lines.collect::<Vec<_>>().join("; ")))),
+    }
+}

@@ -1,0 +1,161 @@
+//! Typed views of the blocked operators, and their plain counterparts.
+
+use super::Block;
+use crate::dim::Dim;
+use crate::error::{Result, ensure, invalid, unsupported};
+use crate::ir::{AttrValue, Operator};
+use crate::ops::compute::support::positive_attribute;
+use crate::ops::{Call, FusedConv};
+use crate::tensor::Tensor;
+
+/// The block size that a call records, or else this CPU's.
+pub(crate) fn block_of(call: &Call) -> Result<Block> {
+    let block = Block::recorded(call.attributes)?.or(Block::of_host());
+    block.ok_or_else(|| unsupported!("it records no block size, and this CPU has none; give one with --block-size"))
+}
+
+/// `ReorderInput` and `ReorderOutput`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Reorder {
+    /// Whether the plain side is `[N, H, W, C]`.
+    pub channels_last: bool,
+}
+
+impl Reorder {
+    pub fn of(call: &Call) -> Result<Reorder> {
+        Ok(Reorder { channels_last: call.flag("channels_last")? })
+    }
+
+    /// The channels that a `ReorderOutput` keeps; the others are padding.
+    pub fn channels(call: &Call) -> Result<usize> {
+        positive_attribute(call, "channels")
+    }
+}
+
+/// How a blocked Conv connects its channels. ONNX Runtime tells this from the shape of the weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ConvKind {
+    /// One group, which reads whole blocks.
+    Dense,
+    /// One group, which reads less than a block of channels from an input that is not blocked.
+    PlainInput,
+    /// A group for each channel.
+    Depthwise,
+    /// Several groups, each of which reads and writes whole blocks.
+    Grouped,
+}
+
+/// The blocked `Conv`: a `FusedConv` whose weights, residual and result are blocked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BlockedConv {
+    pub kind: ConvKind,
+}
+
+impl BlockedConv {
+    pub fn of(call: &Call) -> Result<BlockedConv> {
+        BlockedConv::with_block(call, block_of(call)?)
+    }
+
+    /// Fails if the weights' shape is not possible with this block.
+    pub fn with_block(call: &Call, block: Block) -> Result<BlockedConv> {
+        let group = FusedConv::of(call)?.conv.group;
+        let shape = call.input(1)?.shape.as_ref().filter(|shape| shape.len() == 4);
+        let sizes = shape.and_then(|shape| Dim::as_usize(&shape[0]).zip(shape[1].as_usize()));
+        let (outputs, inputs) = sizes.ok_or_else(|| unsupported!("the weights have no fixed shape of 4 axes"))?;
+        block.count(outputs)?;
+        let kind = match group {
+            1 if inputs < block.size() => ConvKind::PlainInput,
+            1 => block.count(inputs).map(|_| ConvKind::Dense)?,
+            _ if inputs == 1 && outputs == group => ConvKind::Depthwise,
+            _ => {
+                ensure!(outputs.is_multiple_of(group), "{outputs} channels do not fall into {group} groups");
+                block.count(inputs).and(block.count(outputs / group)).map(|_| ConvKind::Grouped)?
+            }
+        };
+        Ok(BlockedConv { kind })
+    }
+
+    /// The `FusedConv` that does the same on plain data.
+    pub fn plain(call: &Call) -> Operator {
+        let mut op = Operator::new("com.microsoft.FusedConv");
+        op.attributes = call.attributes.clone();
+        op.attributes.remove(Block::ATTRIBUTE);
+        op
+    }
+}
+
+/// The standard pool that does the same on plain data.
+pub(crate) fn plain_pool(call: &Call, opset: i64) -> Result<Operator> {
+    let name = call.op.name.rsplit('.').next().unwrap_or_default();
+    let mut op = Operator::new(name);
+    for (attribute, content) in call.attributes.iter() {
+        // A dump spells out the defaults, also of attributes that the model's opset does not have yet.
+        let (since, is_default) = match (attribute, &content.value) {
+            (Block::ATTRIBUTE | "storage_order", _) => continue,
+            ("ceil_mode", value) => (10, *value == AttrValue::Int(0)),
+            ("count_include_pad", value) => (7, *value == AttrValue::Int(0)),
+            ("dilations", AttrValue::Ints(steps)) => {
+                (if name == "MaxPool" { 10 } else { 19 }, steps.iter().all(|&step| step == 1))
+            }
+            _ => (1, false),
+        };
+        if !is_default {
+            ensure!(opset >= since, "{name} has no `{attribute}` before opset {since}");
+            op.attributes.insert(attribute.to_owned(), content.clone());
+        }
+    }
+    Ok(op)
+}
+
+/// The blocked `Upsample`, which scales height and width by whole numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Upsample<'a> {
+    /// For the height and the width.
+    pub scales: [usize; 2],
+    /// The coordinate transformation of linear interpolation; `None` repeats each element.
+    pub linear: Option<&'a str>,
+}
+
+impl<'a> Upsample<'a> {
+    /// The coordinate transformations that there is a kernel for.
+    pub const TRANSFORMATIONS: [&'static str; 3] = ["asymmetric", "align_corners", "half_pixel"];
+
+    pub fn of(call: &Call<'a>) -> Result<Upsample<'a>> {
+        let Some(&[1, 1, down @ 1..=0xff_ffff, across @ 1..=0xff_ffff]) = call.attributes.ints("scales")? else {
+            return Err(invalid!("attribute `scales` must be 1, 1 and two positive numbers"));
+        };
+        let linear = match (call.string("mode")?, call.string("coordinate_transformation_mode")?) {
+            ("nearest", "asymmetric") => None,
+            ("linear", transformation) if Upsample::TRANSFORMATIONS.contains(&transformation) => Some(transformation),
+            (mode, transformation) => return Err(invalid!("there is no mode `{mode}` with `{transformation}`")),
+        };
+        Ok(Upsample { scales: [down as usize, across as usize], linear })
+    }
+
+    /// The blocked operator, without its block size.
+    pub fn operator(self) -> Operator {
+        let op = Operator::new(super::UPSAMPLE).with("scales", &[1, 1, self.scales[0], self.scales[1]][..]);
+        match self.linear {
+            Some(transformation) => op.with("mode", "linear").with("coordinate_transformation_mode", transformation),
+            None => op,
+        }
+    }
+
+    /// The standard operator that does the same on plain data, and its inputs after the first.
+    pub fn plain(self, opset: i64) -> Result<(Operator, Vec<Option<Tensor>>)> {
+        let scales = vec![1.0, 1.0, self.scales[0] as f32, self.scales[1] as f32];
+        let transformation = self.linear.unwrap_or("asymmetric");
+        ensure!(opset >= 11 || transformation == "asymmetric", "Resize has no `{transformation}` before opset 11");
+        let op = Operator::new(if opset < 10 { "Upsample" } else { "Resize" })
+            .with("mode", if self.linear.is_some() { "linear" } else { "nearest" });
+        Ok(match opset {
+            ..9 => (op.with("scales", scales), Vec::new()),
+            9 | 10 => (op, vec![Some(Tensor::vector(scales))]),
+            _ => {
+                let op = op.with("coordinate_transformation_mode", transformation).with("nearest_mode", "floor");
+                let region = (opset < 13).then(|| Tensor::vector([0f32; 0]));
+                (op, vec![region, Some(Tensor::vector(scales))])
+            }
+        })
+    }
+}
