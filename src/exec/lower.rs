@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::Layout;
@@ -65,17 +64,44 @@ impl<'a> Lowering<'a> {
             return;
         }
         let interrupted = std::mem::replace(&mut self.covered, vec![task]);
-        let lowered = steps::rules_for(task).any(|rule| {
-            let accepted = rule(task, self).is_some();
-            if !accepted {
-                self.covered.drain(1..).for_each(|absorbed| self.claimed[absorbed.index] = false);
-            }
-            accepted
-        });
+        // Operands are converted only when a rule asks for them, and conversions that go unused are dropped.
+        let has_halves = task.inputs().any(|input| input.dtype() == DType::F16);
+        let lowered = self.offer(task) || (has_halves && self.offer(task.widened()));
         if !lowered {
             steps::evaluate(task, self);
         }
         self.covered = interrupted;
+    }
+
+    fn offer(&mut self, task: Task<'a>) -> bool {
+        steps::rules_for(task).any(|rule| {
+            let accepted = rule(task, self).is_some();
+            if accepted {
+                self.narrow_results();
+            } else {
+                self.covered.drain(1..).for_each(|absorbed| self.claimed[absorbed.index] = false);
+            }
+            accepted
+        })
+    }
+
+    /// Rounds what a rule has computed in `float` for values that are `float16`.
+    fn narrow_results(&mut self) {
+        for value in self.covered.clone().into_iter().flat_map(Task::outputs) {
+            if let Some(wide) = self.operands.get(&value.slot).filter(|x| x.dtype != value.stored_dtype()).cloned() {
+                let narrow = steps::change_width(self, &wide);
+                self.operands.insert(value.slot, narrow);
+            }
+        }
+    }
+
+    fn widen(&mut self, value: Value<'a>) -> Operand {
+        let narrow = self.operand(value.stored());
+        let widen = |tensor: &Tensor| Some(tensor.values::<half::f16>().ok()?.iter().map(|x| x.to_f32()).collect());
+        match value.constant().and_then(|tensor| self.float_form(tensor, &[], || widen(tensor))) {
+            Some(wide) => wide,
+            None => steps::change_width(self, &narrow),
+        }
     }
 
     fn export(&mut self, value: Value<'a>) -> Export {
@@ -96,6 +122,9 @@ impl<'a> Lowering<'a> {
 
     /// Where a value is, in whatever layout it has. If its producer comes later in the program, that is moved up.
     pub fn operand(&mut self, value: Value<'a>) -> Operand {
+        if value.dtype() != value.stored_dtype() {
+            return self.widen(value);
+        }
         if !self.is_ready(value) {
             self.lower_ancestors(value);
         }
@@ -136,7 +165,9 @@ impl<'a> Lowering<'a> {
     pub fn arranged(&mut self, value: Value<'a>, layout: Layout) -> Operand {
         let operand = self.operand(value);
         let copies = self.copies.get(&value.slot).into_iter().flatten();
-        if let Some(found) = [&operand].into_iter().chain(copies).find(|found| found.matches(&layout)) {
+        if let Some(found) =
+            [&operand].into_iter().chain(copies).find(|x| x.dtype == operand.dtype && x.matches(&layout))
+        {
             return found.view(Layout { offset: found.offset, ..layout });
         }
         let copy = steps::copy(self, &operand, layout);
@@ -201,6 +232,17 @@ impl<'a> Lowering<'a> {
         self.weights.prepare(source, variant, make)
     }
 
+    /// Like [`prepare`](Self::prepare), for a form that is `float` elements in the same shape.
+    pub fn float_form(
+        &mut self,
+        source: &Tensor,
+        variant: &[usize],
+        make: impl FnOnce() -> Option<Vec<f32>>,
+    ) -> Option<Operand> {
+        let form = self.prepare(source, variant, || Some(Tensor::vector(make()?).bytes().clone()))?;
+        Tensor::from_bytes(DType::F32, source.shape(), form.share()).ok().map(Operand::constant)
+    }
+
     /// Appends a step.
     pub fn emit(&mut self, mut step: Step, code: impl Fn(&mut Io) -> Result<()> + Send + Sync + 'static) {
         let mut alignment = Ok(());
@@ -218,15 +260,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn align(&mut self, tensor: &mut Tensor) -> Option<()> {
-        struct Aligned(Arc<Prepared<super::memory::Block>>);
-        impl AsRef<[u8]> for Aligned {
-            fn as_ref(&self) -> &[u8] {
-                (**self.0).as_ref()
-            }
-        }
         if !is_aligned(tensor) && !tensor.is_empty() {
-            let copy = Aligned(self.prepare(tensor, &[], || aligned_copy(tensor).ok())?);
-            let bytes = Bytes::from_owner(copy).slice(..tensor.byte_len());
+            let bytes = self.prepare(tensor, &[], || aligned_copy(tensor).ok())?.share().slice(..tensor.byte_len());
             *tensor = Tensor::from_bytes(tensor.dtype(), tensor.shape(), bytes).ok()?;
         }
         Some(())

@@ -34,6 +34,12 @@ impl Operand {
         Operand { dtype: tensor.dtype(), layout: Layout::dense(tensor.shape()), place: Place::Constant(tensor) }
     }
 
+    /// The tensor, if the operand is all of a constant, in its own order.
+    pub fn whole_constant(&self) -> Option<&Tensor> {
+        let Place::Constant(tensor) = &self.place else { return None };
+        (self.offset == 0 && self.is_dense() && self.len() == tensor.len()).then_some(tensor)
+    }
+
     /// Another view of the same memory.
     pub fn view(&self, layout: Layout) -> Operand {
         Operand { place: self.place.clone(), dtype: self.dtype, layout }

@@ -181,11 +181,11 @@ impl<'a> Trace<'a> {
 
     /// The nodes that are left to compute, in the program's order.
     pub fn tasks(&self) -> impl ExactSizeIterator<Item = Task<'_>> {
-        (0..self.tasks.len()).map(|index| Task { trace: self, index })
+        (0..self.tasks.len()).map(|index| Task { trace: self, index, widens: false })
     }
 
     pub fn value(&self, slot: Slot) -> Value<'_> {
-        Value { trace: self, slot }
+        Value { trace: self, slot, widens: false }
     }
 }
 
@@ -195,9 +195,19 @@ pub(super) struct Task<'a> {
     trace: &'a Trace<'a>,
     /// Its position among the tasks.
     pub index: usize,
+    widens: bool,
 }
 
 impl<'a> Task<'a> {
+    /// The same task with its `float16` values, and those of its followers, disguised as `float`.
+    pub fn widened(self) -> Task<'a> {
+        Task { widens: true, ..self }
+    }
+
+    fn value(self, slot: Slot) -> Value<'a> {
+        Value { trace: self.trace, slot, widens: self.widens }
+    }
+
     pub fn node(self) -> &'a Node {
         self.trace.tasks[self.index]
     }
@@ -213,19 +223,19 @@ impl<'a> Task<'a> {
     }
 
     pub fn input(self, position: usize) -> Option<Value<'a>> {
-        Some(self.trace.value((*self.node().inputs.get(position)?)?))
+        Some(self.value((*self.node().inputs.get(position)?)?))
     }
 
     pub fn inputs(self) -> impl Iterator<Item = Value<'a>> {
-        self.node().reads().map(|slot| self.trace.value(slot))
+        self.node().reads().map(move |slot| self.value(slot))
     }
 
     pub fn output(self, position: usize) -> Option<Value<'a>> {
-        Some(self.trace.value((*self.node().outputs.get(position)?)?))
+        Some(self.value((*self.node().outputs.get(position)?)?))
     }
 
     pub fn outputs(self) -> impl Iterator<Item = Value<'a>> {
-        self.node().outputs.iter().flatten().map(|&slot| self.trace.value(slot))
+        self.node().outputs.iter().flatten().map(move |&slot| self.value(slot))
     }
 
     /// The first output, if nothing needs any other.
@@ -244,6 +254,7 @@ impl<'a> Task<'a> {
 pub(super) struct Value<'a> {
     trace: &'a Trace<'a>,
     pub slot: Slot,
+    widens: bool,
 }
 
 impl<'a> Value<'a> {
@@ -251,8 +262,19 @@ impl<'a> Value<'a> {
         &self.trace.values[&self.slot]
     }
 
+    /// The type in which the rule gets the value or gives it.
     pub fn dtype(self) -> DType {
+        if self.widens && self.stored_dtype() == DType::F16 { DType::F32 } else { self.stored_dtype() }
+    }
+
+    /// The type that the graph gives it.
+    pub fn stored_dtype(self) -> DType {
         self.record().dtype
+    }
+
+    /// The value without any disguise.
+    pub fn stored(self) -> Value<'a> {
+        Value { widens: false, ..self }
     }
 
     pub fn shape(self) -> &'a [usize] {
@@ -273,24 +295,27 @@ impl<'a> Value<'a> {
         Some(self).filter(|value| value.dtype() == DType::F32)
     }
 
-    /// The content, if it is the same in every run with these shapes.
+    /// The content in its stored type, if it is the same in every run with these shapes.
     pub fn constant(self) -> Option<&'a Tensor> {
         self.record().fact.constant()
     }
 
     /// The content of a constant that is one `f32`.
     pub fn scalar(self) -> Option<f32> {
-        Some(self.constant().filter(|tensor| tensor.len() == 1)?.values::<f32>().ok()?[0])
+        Some(
+            self.constant().filter(|tensor| tensor.len() == 1)?.to_f64s().ok().filter(|_| self.dtype() == DType::F32)?
+                [0] as f32,
+        )
     }
 
     pub fn producer(self) -> Option<Task<'a>> {
-        self.record().producer.map(|index| Task { trace: self.trace, index })
+        self.record().producer.map(|index| Task { trace: self.trace, index, widens: false })
     }
 
     /// The one task that reads it, if it reads it once and nothing else needs it.
     pub fn sole_reader(self) -> Option<Task<'a>> {
         match *self.record().readers {
-            [index] if !self.record().is_exported => Some(Task { trace: self.trace, index }),
+            [index] if !self.record().is_exported => Some(Task { trace: self.trace, index, widens: self.widens }),
             _ => None,
         }
     }

@@ -4,9 +4,10 @@ use std::any::{Any, TypeId};
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 /// Something made from a constant.
 #[derive(Debug)]
@@ -14,6 +15,19 @@ pub(super) struct Prepared<T> {
     form: T,
     /// Keeps the address in the key from being given to other data.
     _source: Tensor,
+}
+
+impl<T: AsRef<[u8]> + Send + Sync + 'static> Prepared<T> {
+    /// The form's bytes, which keep it in the cache.
+    pub fn share(self: Arc<Self>) -> Bytes {
+        struct Owner<T>(Arc<Prepared<T>>);
+        impl<T: AsRef<[u8]>> AsRef<[u8]> for Owner<T> {
+            fn as_ref(&self) -> &[u8] {
+                self.0.form.as_ref()
+            }
+        }
+        Bytes::from_owner(Owner(self))
+    }
 }
 
 impl<T> Deref for Prepared<T> {
@@ -28,6 +42,7 @@ impl<T> Deref for Prepared<T> {
 struct Key {
     address: usize,
     len: usize,
+    dtype: DType,
     form: TypeId,
     variant: Vec<usize>,
 }
@@ -45,7 +60,7 @@ impl Weights {
         make: impl FnOnce() -> Option<T>,
     ) -> Option<Arc<Prepared<T>>> {
         let (address, len) = (source.bytes().as_ptr().addr(), source.byte_len());
-        let key = Key { address, len, form: TypeId::of::<T>(), variant: variant.to_vec() };
+        let key = Key { address, len, dtype: source.dtype(), form: TypeId::of::<T>(), variant: variant.to_vec() };
         if let Some(found) = self.0.get(&key).and_then(Weak::upgrade) {
             return found.downcast().ok();
         }

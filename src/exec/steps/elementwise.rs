@@ -1,7 +1,6 @@
 //! Operators that work element by element. A result takes the layout of its operands, so channels-last stays so.
 
 use bytemuck::Pod;
-use half::f16;
 
 use super::tail::{Tail, biased_activation};
 use super::*;
@@ -149,14 +148,25 @@ fn zip<'a, A: Plain, T: Plain>(
 ) -> Option<()> {
     task.inputs().all(|input| input.dtype() == dtype).then_some(())?;
     let ([a, b], layout) = broadcast(task, lowering)?;
-    let walk = Walk::new(&layout.shape, [&layout.strides, &a.strides, &b.strides]);
+    let y = lowering.output_in(task.output(0)?, layout);
+    pair(lowering, &y, [&a, &b], function);
+    Some(())
+}
+
+/// Emits `y = function(a, b)`, for operands of one shape.
+pub(super) fn pair<A: Plain, B: Plain, T: Plain>(
+    lowering: &mut Lowering,
+    y: &Operand,
+    [a, b]: [&Operand; 2],
+    function: impl Fn(A, B) -> T + Send + Sync + 'static,
+) {
+    let walk = Walk::new(&y.shape, [&y.strides, &a.strides, &b.strides]);
     let mut step = Step::new("map");
-    let (y, a, b) = (step.write(&lowering.output_in(task.output(0)?, layout)), step.read(&a), step.read(&b));
+    let (y, a, b) = (step.write(y), step.read(a), step.read(b));
     lowering.emit(step, move |io| {
         walk.zip(io.write(y), io.read(&a), io.read(&b), io.workspace, &function);
         Ok(())
     });
-    Some(())
 }
 
 fn power<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
@@ -180,8 +190,12 @@ fn cast<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
         (Bool, F32) => map(task, lowering, Bool, |x: u8| f32::from(x != 0)),
         (Bool, I64) => map(task, lowering, Bool, |x: u8| i64::from(x != 0)),
         (F32, Bool) => map(task, lowering, F32, |x: f32| u8::from(x != 0.0)),
-        (F32, F16) => map(task, lowering, F32, f16::from_f32),
-        (F16, F32) => map(task, lowering, F16, f16::to_f32),
+        (F32, F16) | (F16, F32) => {
+            let x = lowering.operand(task.input(0)?);
+            let y = change_width(lowering, &x);
+            lowering.define(task.output(0)?, y);
+            Some(())
+        }
         _ => None,
     }
 }

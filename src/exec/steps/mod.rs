@@ -3,23 +3,27 @@
 //! A rule sees a task whose shapes are all known and none of whose outputs is empty. It checks what its kernel
 //! needs, and returns `None` to leave the task to the next rule and finally to the evaluator, which also words the
 //! errors. Otherwise it asks for its operands, defines its outputs, and emits steps. It must not define anything
-//! before it is sure. `elementwise::activation` is the shortest example, and `docs/engine.md` walks through it.
+//! before it is sure. A `float16` task that no rule takes is offered again, disguised as `float`.
+//! `elementwise::activation` is the shortest example, and `docs/engine.md` walks through it.
 
 mod attention;
 mod conv;
 mod elementwise;
 mod embedding;
 mod fallback;
+mod float16;
 mod movement;
 mod normalize;
 mod pool;
 mod product;
+mod quantized;
 mod random;
 mod reduce;
 mod spatial;
 mod tail;
 
 pub(super) use fallback::evaluate;
+pub(super) use float16::change_width;
 pub(super) use movement::copy;
 pub(super) use random::draws;
 
@@ -45,6 +49,7 @@ const FAMILIES: &[Rules] = &[
     conv::RULES,
     pool::RULES,
     embedding::RULES,
+    quantized::RULES,
     normalize::RULES,
     reduce::RULES,
     random::RULES,

@@ -48,7 +48,7 @@ pub(super) fn only_reshapes(task: Task) -> bool {
     let keeps_elements = call.op.class == Class::Reshaping
         || ["Identity", "Cast", "CastLike"].iter().any(|name| task.is(name))
         || (task.is("Dropout") && !call.is_random());
-    keeps_elements && x.dtype() == y.dtype() && x.len() == y.len() && y.constant().is_none()
+    keeps_elements && x.stored_dtype() == y.stored_dtype() && x.len() == y.len() && y.constant().is_none()
 }
 
 fn reshape<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {

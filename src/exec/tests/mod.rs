@@ -4,6 +4,7 @@ mod attention;
 mod control;
 mod convolutions;
 mod layouts;
+mod precision;
 mod products;
 mod session;
 
@@ -30,11 +31,15 @@ fn list(numbers: &[impl ToString]) -> String {
     numbers.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
 }
 
-/// Floats between -1 and 1; anything else is 0 or 1.
+/// Floats between -1 and 1, and any byte; anything else is 0 or 1.
 fn random(dtype: DType, shape: &[usize], seed: u64) -> Tensor {
     let mut generator = Pcg32::seed_from_u64(seed);
-    let mut draw =
-        |_| if dtype.is_float() { generator.random_range(-1.0..1.0) } else { generator.random_range(0..2).into() };
+    let mut draw = |_| match dtype {
+        DType::U8 => generator.random::<u8>().into(),
+        DType::I8 => generator.random::<i8>().into(),
+        _ if dtype.is_float() => generator.random_range(-1.0..1.0),
+        _ => generator.random_range(0..2).into(),
+    };
     Tensor::from_f64s(dtype, shape, &(0..shape.iter().product()).map(&mut draw).collect::<Vec<f64>>()).unwrap()
 }
 
@@ -59,10 +64,15 @@ fn assert_close(got: &Feed, want: &[Tensor], context: &str) {
     assert_eq!(got.len(), want.len());
     for ((name, got), want) in got.iter().zip(want) {
         assert_eq!((got.dtype(), got.shape()), (want.dtype(), want.shape()), "`{name}` of {context}");
+        let tolerance = match want.dtype() {
+            DType::F16 => 4e-3,
+            DType::F32 => 2e-5,
+            _ => 0.0,
+        };
         let (got, want) = (got.to_f64s().unwrap(), want.to_f64s().unwrap());
         let scale = want.iter().filter(|x| x.is_finite()).fold(1.0, |largest: f64, x| largest.max(x.abs()));
         for (index, (got, want)) in got.into_iter().zip(want).enumerate() {
-            let is_close = got == want || (got - want).abs() <= 2e-5 * scale || (got.is_nan() && want.is_nan());
+            let is_close = got == want || (got - want).abs() <= tolerance * scale || (got.is_nan() && want.is_nan());
             assert!(is_close, "`{name}`[{index}] is {got}, not {want}, in {context}");
         }
     }

@@ -1,11 +1,12 @@
 //! ONNX Runtime's `Attention` and `MultiHeadAttention`.
 
 use super::*;
-use crate::exec::steps::elementwise::{combine, convert};
+use crate::exec::steps::elementwise::{combine, convert, pair};
 use crate::exec::steps::movement::fill;
 use crate::exec::steps::product::Product;
-use crate::kernels::{Activation, Arithmetic, Walk};
+use crate::kernels::{Activation, Arithmetic};
 use crate::ops::MultiHeadAttention;
+use crate::tensor::Tensor;
 
 /// Only a cache may be empty.
 fn view_of(task: Task) -> Option<MultiHeadAttention> {
@@ -125,14 +126,9 @@ fn penalties<'a>(
         convert(lowering, &y, &marks, move |mark: i32| cost(mark > 0));
         return Some(y);
     }
-    let result = lowering.allocate(DType::F32, Layout::dense(&[batch, 1, 1, keys]));
-    let (walk, positions) =
-        (Walk::new(&[batch, keys], [&[keys, 1], &[marks.strides[0], 0], &[0, 1]]), Vec::from_iter(0..keys as i64));
-    let mut step = Step::new("map");
-    let (y, counts) = (step.write(&result), step.read(&marks));
-    lowering.emit(step, move |io| {
-        walk.zip(io.write(y), io.read(&counts), &positions, io.workspace, |count: i32, key| cost(key < count.into()));
-        Ok(())
-    });
-    Some(result)
+    let y = lowering.allocate(DType::F32, Layout::dense(&[batch, 1, 1, keys]));
+    let positions = Operand::constant(Tensor::vector(Vec::from_iter(0..keys as i64)));
+    let [counts, positions] = [marks, positions].map(|x| x.broadcast(&y.shape).map(|layout| x.view(layout)));
+    pair(lowering, &y, [&counts?, &positions?], move |count: i32, key: i64| cost(key < count.into()));
+    Some(y)
 }
