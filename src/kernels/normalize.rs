@@ -61,8 +61,10 @@ fn softmax<V: Vector>(row: Row<'_>) {
 #[inline(always)]
 fn log_softmax<V: Vector>(row: Row<'_>) {
     let max = row.max::<V>();
-    let sum = row.sum(inlined!(|x: V| exp_non_positive(x - max)));
-    let logarithm = V::splat(sum.to_array()[0].ln());
+    // The largest element's 1 is kept out of the sum, where it would round a confident prediction's loss to zero.
+    let smaller = row.sum(inlined!(|x: V| V::select(x.less_than(max), exp_non_positive(x - max), x - max)));
+    let ties = row.sum(inlined!(|x: V| V::select(x.less_than(max), V::splat(0.0), V::splat(1.0))));
+    let logarithm = V::splat((smaller + (ties - V::splat(1.0))).to_array()[0].ln_1p());
     row.map(inlined!(|x: V, _| x - max - logarithm));
 }
 

@@ -66,7 +66,8 @@ fn emit<'a>(
     mut activation: Activation,
     multiply_adds: usize,
 ) -> Option<()> {
-    let (x, weights, mut tail) = (task.input(0)?, task.input(1)?.constant()?, Tail::new(task.output(0)?));
+    let (x, weights, mut tail) = (task.input(0)?, lowering.operand(task.input(1)?), Tail::new(task.output(0)?));
+    let weights = weights.whole_constant()?;
     let filters = lowering.prepare(weights, &kernel.layout(), || kernel.pack(&weights.values().ok()?))?;
     let x = match storage {
         Storage::ChannelsLast => lowering.arranged(x, channels_last(x.shape())),

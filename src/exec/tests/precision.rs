@@ -7,10 +7,16 @@ fn half_precision_is_widened_around_each_step() {
     let kernels = check(
         "g (float16[2,9,8] x, float16[8,8] w, float16[8] wb) => (float16[] y, float[] z, bool[] b) {
             p = MatMul(x, w)  a = Add(p, wb)  r = Add(a, x)  n = LayerNormalization(r, wb)  t = Transpose(n)
-            y = Softmax(t)  z = Cast <to = 1> (t)  b = Less(x, wb) }",
+            y = Softmax(t)  z = Cast <to = 1> (x)  b = Less(x, wb) }",
     );
     let computing: Vec<_> = kernels.into_iter().filter(|kernel| !["half", "copy"].contains(kernel)).collect();
     assert_eq!(computing, ["packed gemm", "layer norm", "softmax", "map"]);
+}
+
+#[test]
+fn half_precision_convolutions_have_a_kernel() {
+    let kernels = check("g (float16[1,3,5,5] x, float16[4,3,2,2] w) => (float16[] y) { c = Conv(x, w)  y = Relu(c) }");
+    assert!(!kernels.contains(&"evaluator") && !kernels.contains(&"activation"), "{kernels:?}");
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Every kernel against a naive loop in `f64`, on every instruction set of this CPU and on the stand-ins.
 
 mod activation;
+mod attention;
 mod conv;
 mod gemm;
 mod normalize;
 mod pooling;
+mod strided;
 mod threads;
 
 use rand::{Rng, SeedableRng};

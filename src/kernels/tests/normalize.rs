@@ -88,3 +88,12 @@ fn rows_may_be_empty() {
 fn a_partial_row_is_refused() {
     Normalization::Softmax.apply_in_place(&mut [0.0; 5], 2, Isa::detect());
 }
+
+#[test]
+fn a_confident_prediction_keeps_its_small_loss() {
+    for isa in Isa::available() {
+        let mut row = [0.0, -20.0];
+        Normalization::LogSoftmax.apply_in_place(&mut row, 2, isa);
+        assert!(is_close(row[0], -(-20f64).exp(), 1e-14), "{isa}: {row:?}");
+    }
+}
