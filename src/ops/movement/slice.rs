@@ -76,6 +76,7 @@ impl Place {
             Some(position) if position >= far => Some(Place::BeyondAll),
             Some(position) if position <= -far => Some(Place::BeforeAll),
             _ if position == size => Some(Place::BeyondAll),
+            None if -position == *size => Some(Place::FromStart(Dim::ZERO)),
             _ if position.known_ge(&Dim::ZERO)? => Some(Place::FromStart(position.clone())),
             _ => Some(Place::FromEnd(-position)),
         }
