@@ -58,7 +58,10 @@ impl BiasMask {
         let mut shape: Dims = own.iter().cloned().collect();
         added.iter().for_each(|&axis| shape.insert(axis, Dim::ONE));
         // The product with the values fails unless the number of keys stays as it is.
-        let fits = shape.iter().zip(&self.full).take(3).all(|(size, full)| full.broadcast(size).as_ref() == Some(full));
+        let is_within = |(size, full): (&Dim, &Dim)| {
+            full.broadcast(size).as_ref() == Some(full) || size.known_le(full) == Some(true)
+        };
+        let fits = shape.iter().zip(&self.full).take(3).all(is_within);
         require!(fits, "{mask}, a {}, may broadcast the scores to a larger shape", mask.fact());
         self.shape = broadcast_shapes(&self.shape, &shape)?;
         let axes: Vec<i64> = added.iter().map(|&axis| axis as i64).collect();

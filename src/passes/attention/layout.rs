@@ -147,3 +147,47 @@ impl Layout {
         (perm.len() == other.axes.len() && self.offset == other.offset).then_some(perm)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dims(sizes: &str) -> Vec<Dim> {
+        sizes.split(' ').map(|size| size.parse::<i64>().map_or_else(|_| Dim::named(size), Dim::from)).collect()
+    }
+
+    fn heads() -> Layout {
+        Layout::dense(&dims("N S 8")).reshaped(&dims("N S 2 4")).unwrap().permuted(&[0, 2, 1, 3])
+    }
+
+    #[test]
+    fn heads_come_back_out_of_the_batch() {
+        let folded = [Dim::named("N") * 2, Dim::named("S"), 4.into()];
+        assert_eq!(heads().reshaped(&folded).unwrap().reshaped(&dims("N 2 S 4")), Some(heads()));
+    }
+
+    #[test]
+    fn heads_join_only_after_the_transpose() {
+        let rows = dims("N S 8");
+        assert_eq!(heads().permuted(&[0, 2, 1, 3]).reshaped(&rows), Some(Layout::dense(&rows)));
+        assert_eq!(heads().reshaped(&rows), None);
+    }
+
+    #[test]
+    fn a_part_of_a_packed_axis_is_a_range_of_columns() {
+        let packed = Layout::dense(&dims("N S 24"));
+        let part = packed.reshaped(&dims("N S 3 8")).unwrap().narrowed(2, &2.into(), &Dim::ONE).unwrap();
+        assert_eq!(part.reshaped(&dims("N S 8")), packed.narrowed(2, &16.into(), &8.into()));
+    }
+
+    #[test]
+    fn only_adjacent_repeats_form_groups() {
+        let cache = Layout::dense(&dims("2 T"));
+        let repeated = |from: &str, to: &str| {
+            let copies = cache.reshaped(&dims(from)).unwrap().expanded(&dims(to)).unwrap();
+            copies.reshaped(&dims("6 T")).unwrap().without_repeats(0)
+        };
+        assert_eq!(repeated("2 1 T", "2 3 T"), cache);
+        assert_eq!(repeated("1 2 T", "3 2 T").size(0), 6);
+    }
+}

@@ -72,8 +72,8 @@ fn fuse(mix: Node) -> Answer {
         require!(rank <= 4 && operand.rank()? == rank, "{query} and {operand} must both have 3 axes, or 4");
     }
 
-    let rows = ..rank - 1;
-    require!(weights.shape()?[rows] == query.shape()?[rows], "{weights} may not have one row for each query");
+    let heads = ..rank - 2;
+    require!(weights.shape()?[heads] == query.shape()?[heads], "{weights} may not have the batch and heads of {query}");
 
     let core = Core { mix, scores, traces: [query, key, value].map(Trace::of) };
     let mut miss = Miss::NoMatch;
@@ -167,6 +167,7 @@ impl<'a> Core<'a> {
         let (mut key_mask, mut bias) = (None, None);
         if let [(mask, scores)] = self.scores.masks[..]
             && scores.shape()?.starts_with(&q.heads.shape()[..3])
+            && self.mix.output()?.shape()?.get(2) == Some(&q.heads.length)
             && let Some(mask) = KeyMask::of(mask, &q.heads.batch, &operands.keys)
         {
             op = op.with("mask_filter_value", mask.penalty);
