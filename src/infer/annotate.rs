@@ -3,7 +3,6 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Facts;
-use super::residuals::residual_stream;
 use crate::dim::{Atom, Dim, Symbol};
 use crate::ir::{DeclaredDim, Def, DimSize, GraphId, Model, TensorType, Type, TypeKind, Use, ValueInfo};
 use crate::ops::Fact;
@@ -23,7 +22,6 @@ pub fn annotate(model: &mut Model, facts: &Facts) {
     for (graph, mut hints) in graphs.into_iter().zip(hints) {
         // A function's entries would have to hold for every call, so it gets no new ones.
         let is_in_function = model.scopes(graph).last() != Some(model.main());
-        let unnamed = residual_stream(model, graph, facts);
         let mut entries = Vec::new();
         for id in model.values(graph) {
             let (value, fact) = (&model[id], facts.get(id));
@@ -34,7 +32,7 @@ pub fn annotate(model: &mut Model, facts: &Facts) {
                 Some(hint) if is_in_function || keeps_hint(&hint, fact) => Some(hint),
                 None if is_in_function || is_port || value.producer().is_none() => None,
                 Some(hint) if is_port && hint.notes.is_empty() => None,
-                hint => describe(hint.unwrap_or_default(), fact, (!unnamed.contains(&id)).then_some(&mut names)),
+                hint => describe(hint.unwrap_or_default(), fact, &mut names),
             };
             entries.extend(info.map(|info| (value.name.clone(), info)));
         }
@@ -68,13 +66,10 @@ fn keeps_hint(hint: &ValueInfo, fact: &Fact) -> bool {
     }
 }
 
-fn describe(mut info: ValueInfo, fact: &Fact, mut names: Option<&mut SizeNames>) -> Option<ValueInfo> {
+fn describe(mut info: ValueInfo, fact: &Fact, names: &mut SizeNames) -> Option<ValueInfo> {
     let old_shape = info.tensor().and_then(|tensor| tensor.shape.as_ref()).filter(|old| Some(old.len()) == fact.rank());
-    let declare = |(axis, size): (usize, &Dim)| DeclaredDim {
-        size: match &mut names {
-            Some(names) => names.declare(size),
-            None => size.as_int().map_or(DimSize::Unknown, DimSize::Value),
-        },
+    let declare = |(axis, size)| DeclaredDim {
+        size: names.declare(size),
         denotation: old_shape.and_then(|old: &Vec<DeclaredDim>| old.get::<usize>(axis)?.denotation.clone()),
     };
     let shape = fact.shape.as_ref().map(|shape| shape.iter().enumerate().map(declare).collect());

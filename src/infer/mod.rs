@@ -6,7 +6,6 @@
 mod annotate;
 mod control;
 mod lattice;
-mod residuals;
 #[cfg(test)]
 mod tests;
 mod walk;
