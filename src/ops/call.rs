@@ -154,9 +154,11 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// An integer attribute or its default, as a switch.
+    /// An integer attribute or its default, as a switch. Runtimes disagree on values other than 0 and 1.
     pub fn flag(&self, name: &str) -> Result<bool> {
-        Ok(self.int(name)? != 0)
+        let value = self.int(name)?;
+        ensure!(value == 0 || value == 1, "attribute `{name}` must be 0 or 1, not {value}");
+        Ok(value == 1)
     }
 
     /// A float attribute, or its default.

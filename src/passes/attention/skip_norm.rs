@@ -51,5 +51,6 @@ pub(super) fn check_plain(norm: Node) -> Match<f32> {
     require!(shape.len() == 3 && view.axis == 2, "{norm} is not over the last of three axes");
     let is_plain = |parameter: Value| parameter.shape() == Ok(&shape[2..]) && parameter.fact().dtype == x.fact().dtype;
     require!(norm.inputs().skip(1).all(is_plain), "the scale and the shift of {norm} are not vectors like its rows");
+    require!(view.epsilon >= 0.0, "the fused kernels refuse a negative epsilon");
     Ok(view.epsilon)
 }
