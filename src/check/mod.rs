@@ -4,6 +4,7 @@
 //! a folder of test cases. All three stand on a [`Baseline`]: a model's answers on an [`Engine`].
 
 mod baseline;
+mod batch;
 mod bench;
 mod census;
 mod compare;
@@ -16,6 +17,7 @@ mod tolerance;
 mod verify;
 
 pub use baseline::Baseline;
+pub use batch::verify_batch;
 pub use bench::{BenchOptions, BenchRow, Ratio, StepTime, Summary, bench};
 pub use census::{Census, OpCounts};
 pub use compare::Difference;

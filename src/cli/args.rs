@@ -63,7 +63,7 @@ impl PassArgs {
 }
 
 /// How answers are compared.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Comparing answers")]
 pub(super) struct CheckArgs {
     /// native, ort or tract [default: the first of ort, tract and native that runs the model]
@@ -139,16 +139,16 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
 }
 
 /// Splits at the last `=`, since a name may hold one.
-fn named<T>(text: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<(String, T)> {
+pub(super) fn named<T>(text: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<(String, T)> {
     let (name, value) = text.rsplit_once('=')?;
     Some((name.to_owned(), parse(value)?))
 }
 
-fn parse_dim(text: &str) -> Result<(String, usize), &'static str> {
+pub(super) fn parse_dim(text: &str) -> Result<(String, usize), &'static str> {
     named(text, |size| size.parse().ok()).ok_or("expected a name and a size, as in batch=4")
 }
 
-fn parse_shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
+pub(super) fn parse_shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
     let sizes = |shape: &str| shape.split(['x', ',']).map(|size| size.parse().ok()).collect();
     named(text, sizes).ok_or("expected an input and its sizes, as in image=1x3x224x224")
 }

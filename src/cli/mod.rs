@@ -3,6 +3,7 @@
 mod args;
 mod bench;
 mod console;
+mod convert_args;
 mod golden;
 mod levels;
 mod optimize;

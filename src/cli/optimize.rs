@@ -2,17 +2,20 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 
 use super::args::{CheckArgs, PassArgs};
+use super::convert_args::{HalfArgs, InterfaceArgs};
 use super::{Console, Status};
 use crate::check::{self, Census};
+use crate::convert;
 use crate::error::{Context, Result};
 use crate::passes::{self, Level};
 use crate::report::OptimizationReport;
 
 #[derive(Args)]
-#[command(mut_group("CheckArgs", |group| group.requires("verify")))]
+#[command(mut_group("CheckArgs", |group| group.requires("comparing")))]
+#[command(group = ArgGroup::new("comparing").args(["verify", "fp16", "dynamic_batch"]).multiple(true))]
 pub(super) struct Optimize {
     /// The model, as a binary or in ONNX's text syntax
     model: PathBuf,
@@ -28,22 +31,43 @@ pub(super) struct Optimize {
     #[command(flatten)]
     passes: PassArgs,
     #[command(flatten)]
+    interface: InterfaceArgs,
+    #[command(flatten)]
+    half: HalfArgs,
+    #[command(flatten)]
     check: CheckArgs,
 }
 
 impl Optimize {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
         let mut model = console.load(&self.model)?;
-        let reference = if self.verify { Some((model.clone(), self.check.options(&model)?)) } else { None };
-        let before = Census::of(&model);
-        let record = passes::optimize(&mut model, &self.passes.options(self.level)).context(|| self.model.display())?;
+        let (before, place) = (Census::of(&model), || self.model.display());
+        let batches = self.interface.apply(&mut model, |fixed| self.check.clone().options(fixed)).context(place)?;
+        let half = self.half.options();
+        let compares = self.verify || half.is_some();
+        let reference = if compares { Some((model.clone(), self.check.options(&model)?)) } else { None };
+
+        let options = self.passes.options(self.level);
+        let (record, halving) = match half {
+            Some(half) => {
+                let (record, halving) = convert::optimize_to_half(&mut model, &options, &half).context(place)?;
+                (record, Some(halving))
+            }
+            None => (passes::optimize(&mut model, &options).context(place)?, None),
+        };
         record.hints.iter().for_each(|hint| console.tell("hint", hint));
 
         let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
+        (report.batches_checked, report.fp16) = (batches, halving);
         if let Some((original, options)) = reference {
-            report.verification = Some(check::verify(&original, &model, &options).context(|| self.model.display())?);
+            let comparable = convert::with_interface_of(&original, &model)?;
+            match check::verify(&original, &comparable, &options).context(place) {
+                Err(error) if !self.verify => console.tell("warning", format!("the error was not measured: {error}")),
+                found => report.verification = Some(found?),
+            }
         }
-        let status = report.verification.as_ref().map_or(Status::Yes, |found| found.verdict.into());
+        let verdict = report.verification.as_ref().filter(|_| self.verify).map(|found| found.verdict);
+        let status = verdict.map_or(Status::Yes, Status::from);
         if status == Status::Yes {
             let saved = crate::save(&model, &self.output)?;
             saved.warnings.iter().for_each(|warning| console.tell("warning", warning));

@@ -1,15 +1,26 @@
-//! Conversions that change what a model asks of a runtime, and not its answers.
+//! Conversions that change a model on request: its sizes, its interface, its precision, or what it asks of a runtime.
 //!
 //! [`to_standard`] takes back what only ONNX Runtime can run: fused operators and the blocked layout.
 
+mod batch;
 mod block_size;
+mod cut;
 mod expand;
+mod half;
+mod labels;
 mod retired;
+mod sizes;
 mod standard;
 mod standing;
 mod unblock;
 
+pub use batch::free_batch;
 pub use block_size::{BlockSize, Evidence, block_size, record_block_size};
+pub use cut::cut;
+pub(crate) use half::with_interface_of;
+pub use half::{HalfOptions, Halving, Kept, optimize_to_half, to_half};
+pub use labels::{set_denotation, set_metadata, strip};
+pub use sizes::{fix_dim, fix_shape};
 pub(crate) use standard::unlisted_weights;
 pub use standard::{Repair, StandardOptions, to_standard};
 pub use standing::Objection;

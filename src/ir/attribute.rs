@@ -186,6 +186,10 @@ impl Attributes {
         self.0.iter().map(|(name, attribute)| (name.as_str(), attribute))
     }
 
+    pub(super) fn notes_mut(&mut self) -> impl Iterator<Item = &mut Notes> {
+        self.0.values_mut().map(|attribute| &mut attribute.notes)
+    }
+
     /// Whether there are no attributes.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

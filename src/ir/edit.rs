@@ -3,8 +3,8 @@
 use smallvec::smallvec;
 
 use super::{
-    Def, Graph, GraphId, Initializer, Model, Node, NodeId, Notes, Operator, Port, Use, Value, ValueId, ValueInfo,
-    ValueList,
+    AttrValue, Def, Graph, GraphId, Initializer, Model, Node, NodeId, Notes, Operator, Port, Use, Value, ValueId,
+    ValueInfo, ValueList,
 };
 
 impl Model {
@@ -152,9 +152,7 @@ impl Model {
 
     /// Removes everything in a graph, and with that its uses of outer values.
     pub fn clear_graph(&mut self, graph: GraphId) {
-        for (slot, port) in (0..).zip(std::mem::take(&mut self[graph].outputs)) {
-            self.remove_use(port.value, Use::Output(graph, slot));
-        }
+        self.clear_outputs(graph);
         while let Some(node) = self[graph].last {
             self.remove_node(node);
         }
@@ -162,6 +160,42 @@ impl Model {
             (self[value].def, self[value].initializer) = (Def::None, None);
         }
         self[graph].inputs.clear();
+    }
+
+    /// Leaves a graph without outputs.
+    pub fn clear_outputs(&mut self, graph: GraphId) {
+        for (slot, port) in (0..).zip(std::mem::take(&mut self[graph].outputs)) {
+            self.remove_use(port.value, Use::Output(graph, slot));
+        }
+    }
+
+    /// Removes the inputs, with their defaults, that `keep` turns down. Nothing may still read them.
+    pub fn retain_inputs(&mut self, graph: GraphId, keep: impl Fn(ValueId) -> bool) {
+        for port in self[graph].inputs.extract_if(.., |port| !keep(port.value)).collect::<Vec<_>>() {
+            (self[port.value].def, self[port.value].initializer) = (Def::None, None);
+        }
+    }
+
+    /// Sets an attribute that holds no subgraph.
+    pub fn set_attribute(&mut self, node: NodeId, name: &str, value: impl Into<AttrValue>) {
+        let value = value.into();
+        debug_assert!(value.graphs().is_empty());
+        self[node].op.attributes.set(name, value);
+    }
+
+    /// Visits the notes of one graph, and of its declarations, weights, nodes and attributes.
+    pub fn edit_notes(&mut self, graph: GraphId, mut edit: impl FnMut(&mut Notes)) {
+        edit(&mut self[graph].notes);
+        self[graph].infos_mut().for_each(|info| edit(&mut info.notes));
+        for value in self.initializers(graph).collect::<Vec<_>>() {
+            if let Some(Initializer::Dense(stored)) = self[value].initializer.as_deref_mut() {
+                edit(&mut stored.notes);
+            }
+        }
+        for node in self.nodes(graph).collect::<Vec<_>>() {
+            edit(&mut self[node].notes);
+            self[node].op.attributes.notes_mut().for_each(&mut edit);
+        }
     }
 
     /// Drops a constant that nothing reads, and frees its data.

@@ -261,6 +261,12 @@ impl Graph {
         self.outputs.iter_mut().map(|port| &mut port.info)
     }
 
+    /// Every declaration: of the inputs, the outputs, then inner values.
+    pub fn infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
+        let ports = self.inputs.iter_mut().chain(&mut self.outputs).map(|port| &mut port.info);
+        ports.chain(self.value_info.iter_mut().map(|(_, info)| info))
+    }
+
     /// The node that holds this graph as an attribute.
     pub fn parent(&self) -> Option<NodeId> {
         self.parent

@@ -87,6 +87,14 @@ impl ValueInfo {
             _ => None,
         }
     }
+
+    /// As [`ValueInfo::tensor`], for changing it.
+    pub fn tensor_mut(&mut self) -> Option<&mut TensorType> {
+        match &mut self.ty.as_mut()?.kind {
+            TypeKind::Tensor(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
 }
 
 /// A declared type.

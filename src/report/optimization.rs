@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::byte_size;
 use super::table::{Table, write_list};
+use super::{byte_size, counted};
 use crate::Saved;
 use crate::check::{Census, Portability, Verification};
+use crate::convert::{Halving, Kept};
 use crate::rewrite::Record;
 
 #[derive(Serialize)]
@@ -21,6 +22,9 @@ pub(crate) struct OptimizationReport {
     /// What each pass did, in the order in which they first spoke.
     passes: IndexMap<&'static str, Activity>,
     hints: Vec<String>,
+    /// The sizes at which a freed batch gave the original's answers.
+    pub(crate) batches_checked: Vec<usize>,
+    pub(crate) fp16: Option<Halving>,
     pub(crate) verification: Option<Verification>,
     /// Empty if the verification failed.
     written: Vec<WrittenFile>,
@@ -49,6 +53,8 @@ impl OptimizationReport {
             portability,
             passes,
             hints: record.hints.clone(),
+            batches_checked: Vec::new(),
+            fp16: None,
             verification: None,
             written: Vec::new(),
         }
@@ -88,6 +94,11 @@ impl fmt::Display for OptimizationReport {
         if !new_domains.is_empty() {
             write_list(f, "The result needs a runtime that has:", &new_domains)?;
         }
+        if !self.batches_checked.is_empty() {
+            let sizes: Vec<_> = self.batches_checked.iter().map(usize::to_string).collect();
+            writeln!(f, "The freed batch gives the original's answers at sizes {}.", sizes.join(" and "))?;
+        }
+        self.fp16.iter().try_for_each(|halving| write_halving(f, halving))?;
         if let Some(verification) = &self.verification {
             writeln!(f, "\n{verification}")?;
         }
@@ -96,4 +107,22 @@ impl fmt::Display for OptimizationReport {
         }
         self.written.iter().try_for_each(|file| writeln!(f, "Wrote {} ({})", file.path, byte_size(file.bytes)))
     }
+}
+
+fn write_halving(f: &mut fmt::Formatter<'_>, halving: &Halving) -> fmt::Result {
+    writeln!(
+        f,
+        "In float16: {}, with {}",
+        counted(halving.converted, "node", "nodes"),
+        counted(halving.casts, "Cast", "Casts")
+    )?;
+    let explain = |(reason, count): (&Kept, &usize)| match reason {
+        Kept::Requested => format!("{count} on request"),
+        Kept::Unsupported => format!("{count} not known to take float16"),
+        Kept::Sensitive => format!("{count} sensitive"),
+        Kept::OutOfRange => format!("{count} for constants out of range"),
+        Kept::FewerCasts => format!("{count} to save Casts"),
+    };
+    let kept: Vec<String> = halving.kept.iter().map(explain).collect();
+    if kept.is_empty() { Ok(()) } else { write_list(f, "In float32:", &kept) }
 }

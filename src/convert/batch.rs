@@ -1,0 +1,220 @@
+//! Freeing the batch of a model that was exported at one batch size.
+//!
+//! The inputs get a symbolic batch, and inference follows it through the graph. Wherever it meets the old size in a
+//! constant, that constant is repaired: a target shape gets the new size, and an operand that was repeated for the
+//! old batch is repeated for the new one. Each repair is written plainly and left for the passes to tidy.
+//!
+//! A graph does not say which of its numbers once meant the batch, so the result is a well-founded guess. It must be
+//! checked against the original, as [`verify_batch`](crate::check::verify_batch) does.
+
+use rustc_hash::FxHashMap;
+
+use super::sizes::{dims_mut, input_dims};
+use crate::dim::Dim;
+use crate::error::{Error, Result};
+use crate::infer::Facts;
+use crate::ir::{DeclaredDim, DimSize, Model, NodeId, Use, ValueId};
+use crate::ops::{self, Builder, Class, Fact};
+
+/// Gives the batch axis of the inputs this name, and repairs the constants that held its size.
+///
+/// The batch axis is the one denoted `DATA_BATCH`, or else the first. Its size is that of the first input, and every
+/// input with that size there takes part.
+///
+/// # Errors
+/// The first input has no batch axis of a fixed size, or the name is in use.
+pub fn free_batch(model: &mut Model, name: &str) -> Result<()> {
+    let (size, inputs) = batch_axes(model, name)?;
+    let (main, fixed) = (model.main(), Facts::of(model));
+    for &(input, axis) in &inputs {
+        if let Some(info) = model[main].input_infos_mut().nth(input) {
+            dims_mut(info)[axis].size = DimSize::Param(name.to_owned());
+        }
+    }
+    let source = (model[main].inputs()[inputs[0].0].value(), inputs[0].1);
+    let mut walk =
+        Walk { free: Facts::of(model), fixed, batch: Dim::named(name), size, source, outside: FxHashMap::default() };
+    for node in model.nodes(main).collect::<Vec<_>>() {
+        walk.visit(model, node);
+    }
+
+    let outputs: Vec<Fact> = model[main].outputs().iter().map(|port| walk.free.get(port.value()).clone()).collect();
+    for (info, fact) in model[main].output_infos_mut().zip(outputs) {
+        for (axis, declared) in dims_mut(info).iter_mut().enumerate() {
+            match fact.shape.as_ref().and_then(|shape| shape.get(axis)) {
+                Some(found) if *found == walk.batch => declared.size = DimSize::Param(name.to_owned()),
+                Some(found) if found.exact_div(&walk.batch).is_some() => declared.size = DimSize::Unknown,
+                None if declared.size == DimSize::Value(size) => declared.size = DimSize::Unknown,
+                _ => {}
+            }
+        }
+    }
+    model.nested_graphs(main).into_iter().for_each(|graph| model[graph].value_info.clear());
+    model.make_names_unique();
+    Ok(())
+}
+
+/// The old batch size, and `(input, axis)` wherever it stands.
+fn batch_axes(model: &Model, name: &str) -> Result<(i64, Vec<(usize, usize)>)> {
+    let is_required = |input: usize| model[model[model.main()].inputs()[input].value()].initializer().is_none();
+    let is_denoted = |dim: &DeclaredDim| dim.denotation.as_deref() == Some("DATA_BATCH");
+    let candidates: Vec<(usize, usize, &DimSize)> = input_dims(model)
+        .filter(|&(input, _)| is_required(input))
+        .filter_map(|(input, dims)| {
+            let axis = dims.iter().position(is_denoted).unwrap_or(0);
+            Some((input, axis, &dims.get(axis)?.size))
+        })
+        .collect();
+    let Some(&(.., &DimSize::Value(size @ 1..))) = candidates.first() else {
+        return Err(Error::Usage("the batch of the first input is not fixed, so there is nothing to free".into()));
+    };
+    if input_dims(model).flat_map(|(_, dims)| dims).any(|dim| dim.size == DimSize::Param(name.to_owned())) {
+        return Err(Error::Usage(format!("the model already has a dimension `{name}`")));
+    }
+    let batched = candidates.into_iter().filter(|(.., found)| **found == DimSize::Value(size));
+    Ok((size, batched.map(|(input, axis, _)| (input, axis)).collect()))
+}
+
+struct Walk {
+    /// The facts at the old batch size.
+    fixed: Facts,
+    /// The facts with a symbolic batch, right up to the node being visited.
+    free: Facts,
+    batch: Dim,
+    size: i64,
+    /// An input and its batch axis.
+    source: (ValueId, usize),
+    /// For an axis that merges the batch with others, such as `length * batch`, the part that comes before it.
+    outside: FxHashMap<Dim, Dim>,
+}
+
+/// How to mend one operand.
+enum Mend {
+    /// It is a target shape, whose entry at this position should be this many times the batch.
+    Entry(usize, Dim),
+    /// It repeats itself along this axis, and should be cut to size 1 there.
+    Shrink(usize),
+    /// As `Shrink`, and then be repeated for the batch.
+    Repeat(usize),
+}
+
+impl Walk {
+    fn visit(&mut self, model: &mut Model, node: NodeId) {
+        for (slot, mend) in self.mends(model, node).unwrap_or_default() {
+            self.apply(model, node, slot, &mend);
+        }
+        model[node].outputs().iter().flatten().for_each(|&output| self.free.set(output, Fact::default()));
+        self.free.update(model, node);
+    }
+
+    /// The axis of a value that grows with the batch, and its size per batch entry.
+    fn batch_axis(&self, value: ValueId) -> Option<(usize, Dim)> {
+        let sizes = self.free.get(value).shape.iter().flatten().enumerate();
+        sizes
+            .filter(|(_, size)| size.as_int().is_none())
+            .find_map(|(axis, size)| Some((axis, size.exact_div(&self.batch)?)))
+    }
+
+    fn mends(&mut self, model: &Model, node: NodeId) -> Option<Vec<(usize, Mend)>> {
+        let (op, slots) = (model[node].op(), model[node].inputs());
+        let (carrier, (axis, factor)) =
+            slots.iter().flatten().find_map(|&input| Some((input, self.batch_axis(input)?)))?;
+        let rank = self.free.get(carrier).rank()?;
+        if op.is("Reshape") {
+            return self.reshape_mend(model, node, axis).map(|mend| vec![(1, mend)]);
+        }
+        // Which axis of each operand lines up with the batch, given its rank.
+        let from_the_end = |other: usize| (axis + other).checked_sub(rank);
+        let stale = |slot: usize, place: &dyn Fn(usize) -> Option<usize>| {
+            let shape = self.free.get(model[node].input(slot)?).shape.as_ref()?;
+            place(shape.len()).filter(|&axis| shape.get(axis) == Some(&(&factor * self.size)))
+        };
+        let stale_entry = |slot: usize| {
+            let entries = self.free.get(model[node].input(slot)?).elements()?;
+            let position = from_the_end(entries.len()).filter(|&at| entries[at] == Some(&factor * self.size))?;
+            Some(vec![(slot, Mend::Entry(position, factor.clone()))])
+        };
+        let each = |slots: std::ops::Range<usize>, place: &dyn Fn(usize) -> Option<usize>, mend: fn(usize) -> Mend| {
+            Some(slots.filter_map(|slot| Some((slot, mend(stale(slot, place)?)))).collect())
+        };
+        let call = self.free.call(model, node)?;
+        match op.op_type.as_str() {
+            "Expand" => stale_entry(1),
+            "Resize" => stale_entry(3),
+            "Concat" if factor == 1 && ops::Concat::of(&call).ok()?.axis != axis => {
+                each(0..slots.len(), &from_the_end, Mend::Repeat)
+            }
+            "RNN" | "GRU" | "LSTM" if factor == 1 => each(5..7, &|_| Some(axis), Mend::Repeat),
+            _ if &factor * self.size == 1 => None,
+            "MatMul" if axis + 2 < rank => each(0..2, &from_the_end, Mend::Shrink),
+            "Gemm" if call.int("transA").ok()? == 0 && axis == 0 => each(2..3, &from_the_end, Mend::Shrink),
+            _ if call.op.class == Class::Broadcasting => each(0..slots.len(), &from_the_end, Mend::Shrink),
+            _ => None,
+        }
+    }
+
+    /// A reshape keeps the order of elements, so the batch lands where as many elements lie outside it as before.
+    fn reshape_mend(&mut self, model: &Model, node: NodeId, axis: usize) -> Option<Mend> {
+        let from = self.free.get(model[node].input(0)?).shape.as_ref()?;
+        let to = self.fixed.get(model[node].output(0)?).shape.as_ref()?;
+        let merged = self.outside.get(&from[axis]).cloned().unwrap_or(Dim::ONE);
+        let outside = from[..axis].iter().cloned().product::<Dim>() * merged;
+        let landing = |position: usize| {
+            let before = outside.exact_div(&to[..position].iter().cloned().product())?;
+            let factor = to[position].exact_div(&self.size.into())?;
+            factor.exact_div(&before).map(|_| (position, before, factor))
+        };
+        // A batch of 1 fits on both sides of a boundary. It is an axis of 1 if there is one, and never the features.
+        let is_features = |position: usize| position > 0 && position + 1 == to.len() && to.last() == from.last();
+        let preference =
+            |(position, before, factor): &(usize, Dim, Dim)| (*factor != 1, is_features(*position), *before != 1);
+        let (position, before, factor) = (0..to.len()).filter_map(landing).min_by_key(preference)?;
+
+        let entry = self.free.get(model[node].input(1)?).elements()?.into_iter().nth(position)??;
+        let copies = entry == 0 && position == axis;
+        self.outside.insert(&factor * &self.batch, before);
+        (entry != -1 && !copies && entry.exact_div(&self.batch).is_none_or(|_| entry == 0))
+            .then_some(Mend::Entry(position, factor))
+    }
+
+    fn apply(&mut self, model: &mut Model, node: NodeId, slot: usize, mend: &Mend) -> Option<()> {
+        let operand = model[node].input(slot)?;
+        let (fact, mut builder) = (self.free.get(operand), Builder::new(model.opset()));
+        let mended = match *mend {
+            Mend::Entry(position, ref factor) => {
+                let length = fact.element_count()?.as_usize()?;
+                let entry = match factor.as_int() {
+                    Some(factor) => self.batch_times(&mut builder, factor),
+                    None => builder.ints([-1]),
+                };
+                let before = builder.slice(operand, &[[0, 0, position as i64]]);
+                let after = builder.slice(operand, &[[0, position as i64 + 1, length as i64]]);
+                builder.concat([before, entry, after], 0)
+            }
+            Mend::Shrink(axis) => builder.slice(operand, &[[axis as i64, 0, 1]]),
+            Mend::Repeat(axis) => {
+                let (before, after) = (builder.ints(vec![1; axis]), builder.ints(vec![1; fact.rank()? - axis - 1]));
+                let (one, batch) = (builder.slice(operand, &[[axis as i64, 0, 1]]), self.batch_times(&mut builder, 1));
+                let repeats = builder.concat([before, batch, after], 0);
+                builder.node(if builder.opset() < 8 { "Tile" } else { "Expand" }, [one, repeats])
+            }
+        };
+        let stem = format!("{}_batch", model[operand].name);
+        let spliced = model.splice(builder.finish(), node, &stem);
+        for &constant in &spliced.constants {
+            self.free.set(constant, model[constant].constant()?.clone().into());
+        }
+        for &added in &spliced.nodes {
+            self.free.update(model, added);
+        }
+        model.redirect(Use::Node(node, slot as u32), spliced.resolve(mended)?);
+        Some(())
+    }
+
+    /// A vector of one element.
+    fn batch_times(&self, builder: &mut Builder, factor: i64) -> ValueId {
+        let (shape, axis) = (builder.node("Shape", [self.source.0]), builder.ints([self.source.1 as i64]));
+        let (batch, factor) = (builder.node("Gather", [shape, axis]), builder.ints([factor]));
+        builder.node("Mul", [batch, factor])
+    }
+}

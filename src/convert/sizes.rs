@@ -1,0 +1,107 @@
+//! Fixing the sizes of a model's inputs, so that folding can use them.
+
+use indexmap::IndexMap;
+
+use crate::error::{Error, Result};
+use crate::ir::{DeclaredDim, DimSize, Model, ValueInfo};
+
+/// Fixes every axis that has this name, or this denotation, such as `DATA_BATCH`.
+///
+/// # Errors
+/// No input has such an axis, or one is fixed at another size.
+pub fn fix_dim(model: &mut Model, name: &str, size: usize) -> Result<()> {
+    let is_meant = |dim: &DeclaredDim| {
+        matches!(&dim.size, DimSize::Param(param) if param == name)
+            || dim.denotation.as_ref().is_some_and(|denotation| denotation.eq_ignore_ascii_case(name))
+    };
+    let mut found = Vec::new();
+    for (input, dims) in input_dims(model) {
+        found.extend((0..dims.len()).filter(|&axis| is_meant(&dims[axis])).map(|axis| (input, axis, size)));
+    }
+    if found.is_empty() {
+        let labels = input_dims(model).flat_map(|(_, dims)| dims).flat_map(|dim| match &dim.size {
+            DimSize::Param(param) => [Some(param.as_str()), dim.denotation.as_deref()],
+            _ => [None, dim.denotation.as_deref()],
+        });
+        return Err(not_among(&format!("dimension `{name}`"), labels.flatten()));
+    }
+    fix_axes(model, &found)
+}
+
+/// Fixes the whole shape of an input. Other axes that share a name with its axes are fixed with them.
+///
+/// # Errors
+/// There is no such input, or its rank or a fixed size is different.
+pub fn fix_shape(model: &mut Model, input: &str, shape: &[usize]) -> Result<()> {
+    let main = model.main();
+    let names = || model[main].inputs().iter().map(|port| model[port.value()].name.as_str());
+    let index =
+        names().position(|name| name == input).ok_or_else(|| not_among(&format!("input `{input}`"), names()))?;
+    let declared = model[main].input_infos_mut().nth(index).and_then(ValueInfo::tensor_mut);
+    let declared = declared.ok_or_else(|| Error::Usage(format!("input `{input}` is not a tensor")))?;
+    let rank = declared.shape.get_or_insert_with(|| vec![DeclaredDim::default(); shape.len()]).len();
+    if rank != shape.len() {
+        return Err(Error::Usage(format!("input `{input}` has {rank} axes, not {}", shape.len())));
+    }
+    fix_axes(model, &shape.iter().enumerate().map(|(axis, &size)| (index, axis, size)).collect::<Vec<_>>())
+}
+
+/// The declared axes of each input that has some, by its position.
+pub(super) fn input_dims(model: &Model) -> impl Iterator<Item = (usize, &[DeclaredDim])> {
+    let ports = model[model.main()].inputs().iter().enumerate();
+    ports.filter_map(|(index, port)| Some((index, port.info.tensor()?.shape.as_deref()?)))
+}
+
+/// The axes of a declaration, if it has any.
+pub(super) fn dims_mut(info: &mut ValueInfo) -> &mut [DeclaredDim] {
+    info.tensor_mut().and_then(|tensor| tensor.shape.as_deref_mut()).unwrap_or_default()
+}
+
+/// Takes `(input, axis, size)`, and changes nothing unless all of them fit.
+fn fix_axes(model: &mut Model, axes: &[(usize, usize, usize)]) -> Result<()> {
+    let main = model.main();
+    let mut named: IndexMap<String, i64> = IndexMap::new();
+    let mut fixed = Vec::new();
+    for &(input, axis, size) in axes {
+        let port = &model[main].inputs()[input];
+        let size = i64::try_from(size).map_err(|_| Error::Usage(format!("{size} is too large for a size")))?;
+        let earlier = match port.info.tensor().and_then(|tensor| Some(&tensor.shape.as_ref()?[axis].size)) {
+            Some(&DimSize::Value(earlier)) if earlier >= 0 => earlier,
+            Some(DimSize::Param(name)) if !matches!(name.as_str(), "" | "?") => {
+                *named.entry(name.clone()).or_insert(size)
+            }
+            _ => size,
+        };
+        if earlier != size {
+            let name = &model[port.value()].name;
+            return Err(Error::Usage(format!(
+                "axis {axis} of input `{name}` has size {earlier}, so it cannot be {size}"
+            )));
+        }
+        fixed.push((input, axis, size));
+    }
+    for (input, axis, size) in fixed {
+        if let Some(info) = model[main].input_infos_mut().nth(input) {
+            dims_mut(info)[axis].size = DimSize::Value(size);
+        }
+    }
+    for graph in model.nested_graphs(main) {
+        for dim in model[graph].infos_mut().flat_map(dims_mut) {
+            if let DimSize::Param(name) = &dim.size
+                && let Some(&size) = named.get(name)
+            {
+                dim.size = DimSize::Value(size);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Says that the model lacks something, and what it has instead.
+pub(super) fn not_among<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let known: Vec<&str> = known.collect::<indexmap::IndexSet<_>>().into_iter().collect();
+    Error::Usage(format!(
+        "the model has no {wanted}; it has {}",
+        if known.is_empty() { "none".into() } else { known.join(", ") }
+    ))
+}
