@@ -13,6 +13,7 @@ pub mod golden;
 mod inputs;
 mod levels;
 mod portability;
+mod quantization;
 mod tolerance;
 mod verify;
 
@@ -25,5 +26,6 @@ pub use engine::{Engine, Session, SessionOptions, Tensors, ort_dump};
 pub use inputs::{InputOptions, Sizes, generate_inputs};
 pub use levels::{LevelOutcome, LevelsOptions, levels};
 pub use portability::{DomainUse, NonStandard, Portability, portability};
+pub use quantization::{LayerLoss, OutputLoss, QuantizationLoss, SampleFiles, calibrate, quantization_loss};
 pub use tolerance::Tolerance;
 pub use verify::{OutputCheck, Trial, Verdict, Verification, VerifyOptions, verify};

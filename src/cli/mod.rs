@@ -9,6 +9,7 @@ mod levels;
 mod optimize;
 mod passes;
 mod portable;
+mod quantize;
 mod run;
 mod verify;
 
@@ -41,6 +42,8 @@ enum Command {
     Verify(verify::Verify),
     /// Check whether a standard runtime can open a model, or make it so
     Portable(portable::Portable),
+    /// Convert a model to int8, calibrated on sample inputs
+    Quantize(quantize::Quantize),
     /// Execute a model
     Run(run::Run),
     /// Time models, levels and engines on equal terms
@@ -86,6 +89,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Verify(command) => command.execute(&console),
         Command::Portable(command) => command.execute(&console),
         Command::Bench(command) => command.execute(&console),
+        Command::Quantize(command) => command.execute(&console),
         Command::Run(command) => command.execute(&console),
         Command::Passes(command) => command.execute(&console),
         Command::Golden(command) => command.execute(&console),

@@ -3,6 +3,7 @@
 //! Generated protobuf structs would drop unknown fields and hold a second copy of the graph, so these
 //! modules walk the wire format themselves. For files, use [`load`](crate::load) and [`save`](crate::save).
 
+mod fingerprint;
 mod read;
 mod schema;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod write;
 
 use bytes::Bytes;
 
+pub(crate) use fingerprint::fingerprint;
 pub(crate) use read::{decode_tensor, decode_with};
 pub(crate) use write::{Encoded, Placement, encode_with};
 

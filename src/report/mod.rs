@@ -6,6 +6,7 @@ mod levels;
 mod optimization;
 mod passes;
 mod portability;
+mod quantization;
 mod run;
 mod table;
 mod verification;
@@ -20,6 +21,7 @@ pub(crate) use levels::LevelsReport;
 pub(crate) use optimization::OptimizationReport;
 pub(crate) use passes::PassesReport;
 pub(crate) use portability::RepairReport;
+pub(crate) use quantization::QuantizationReport;
 pub(crate) use run::RunReport;
 
 use crate::check::OpCounts;

@@ -1,0 +1,111 @@
+//! What a model's tensors held on sample inputs, and the files that keep it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::histogram::{Histogram, RangeMethod};
+use super::scales::scale_for;
+use crate::error::{Context, Error, Result, ensure, invalid, unsupported};
+use crate::files::Pending;
+use crate::tensor::{DType, Tensor};
+
+const FORMAT: &str = "graphwright calibration";
+const VERSION: u32 = 1;
+
+/// A histogram for each float32 tensor of one model. It serves every [`RangeMethod`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calibration {
+    #[serde(flatten)]
+    header: Header,
+    model_sha256: String,
+    runs: u32,
+    tensors: BTreeMap<String, Histogram>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Header {
+    format: String,
+    version: u32,
+}
+
+impl Calibration {
+    pub(super) fn empty(model_sha256: String) -> Calibration {
+        let header = Header { format: FORMAT.into(), version: VERSION };
+        Calibration { header, model_sha256, runs: 0, tensors: BTreeMap::new() }
+    }
+
+    /// How many runs have been observed.
+    pub fn runs(&self) -> usize {
+        self.runs as usize
+    }
+
+    /// Counts one run of [`Quantizer::probe`](super::Quantizer::probe).
+    pub fn observe(&mut self, inputs: &IndexMap<String, Tensor>, outputs: &IndexMap<String, Tensor>) -> Result<()> {
+        let computed = outputs.iter().filter(|(name, _)| !inputs.contains_key(*name));
+        for (name, tensor) in inputs.iter().chain(computed).filter(|(_, tensor)| tensor.dtype() == DType::F32) {
+            self.tensors.entry(name.clone()).or_default().add(&tensor.values()?);
+        }
+        self.runs = self.runs.saturating_add(1);
+        Ok(())
+    }
+
+    /// The largest magnitude that a tensor's int8 form is to represent, unless it was only ever zero.
+    pub fn range(&self, tensor: &str, method: RangeMethod) -> Option<f32> {
+        self.tensors.get(tensor)?.range(method)
+    }
+
+    pub(super) fn check_model(&self, model_sha256: &str) -> Result<()> {
+        if self.model_sha256 == model_sha256 {
+            return Ok(());
+        }
+        let (theirs, ours) = (&self.model_sha256, model_sha256);
+        Err(Error::Usage(format!(
+            "the calibration is stale: it was made for another model, or with other passes \
+             (content {theirs:.12}, not {ours:.12}); calibrate again"
+        )))
+    }
+
+    pub(super) fn read(path: &Path) -> Result<Calibration> {
+        let text = std::fs::read(path)?;
+        let header =
+            serde_json::from_slice::<Header>(&text).map_err(|why| invalid!("not a calibration cache: {why}"))?;
+        ensure!(header.format == FORMAT, "not a calibration cache");
+        if header.version != VERSION {
+            return Err(unsupported!("the cache has version {}, and only {VERSION} can be read", header.version));
+        }
+        let read: Calibration = serde_json::from_slice(&text).map_err(|why| invalid!("the cache is damaged: {why}"))?;
+        for (name, histogram) in &read.tensors {
+            ensure!(histogram.is_sound(), "the cache is damaged at the tensor `{name}`");
+        }
+        Ok(read)
+    }
+
+    /// Writes a cache for [`Quantizer::load_calibration`](super::Quantizer::load_calibration).
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let text = serde_json::to_string(self).map_err(|why| invalid!("the cache cannot be written: {why}"))?;
+        write(path, &(text + "\n")).context(|| path.display())
+    }
+
+    /// Writes each tensor's scale in the text format of TensorRT's calibration cache.
+    ///
+    /// `tensorrt_version` goes into the first line, as TensorRT numbers itself: 8600 for 8.6.0.
+    pub fn save_tensorrt_table(&self, path: &Path, method: RangeMethod, tensorrt_version: u32) -> Result<()> {
+        let mut table = format!("TRT-{tensorrt_version}-EntropyCalibration2\n");
+        for (name, histogram) in &self.tensors {
+            ensure!(!name.contains(['\n', '\r']), "the tensor {name:?} has a name that a table cannot hold");
+            if let Some(range) = histogram.range(method) {
+                table += &format!("{name}: {:08x}\n", scale_for(range).to_bits());
+            }
+        }
+        write(path, &table).context(|| path.display())
+    }
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let mut file = Pending::create(path)?;
+    file.write_pieces([text.as_bytes()])?;
+    Ok(file.commit()?)
+}

@@ -1,0 +1,119 @@
+//! Which nodes can compute in int8, and at what scales.
+
+use super::scales::{Scales, scale_for};
+use super::{Calibration, QuantizeOptions, QuantizedForm};
+use crate::error::Result;
+use crate::infer::Facts;
+use crate::ir::{Model, NodeId, Use, ValueId};
+use crate::tensor::{DType, Tensor};
+
+pub(super) const OPERATORS: [&str; 4] = ["Conv", "ConvTranspose", "Gemm", "MatMul"];
+
+/// How one node is to be quantized.
+#[derive(Clone, Debug)]
+pub(super) struct Layer {
+    pub(super) node: NodeId,
+    /// The node's first inputs: two factors, then the bias if it becomes int32.
+    pub(super) operands: Vec<(ValueId, Scales)>,
+    pub(super) output: ValueId,
+    /// Present if the output is rounded too.
+    pub(super) output_scale: Option<f32>,
+    /// The output of the Relu that alone reads `output`. Negative values need no room then.
+    pub(super) rectified: Option<ValueId>,
+}
+
+/// Plans layers.
+pub(super) struct Planner<'a> {
+    pub(super) model: &'a Model,
+    pub(super) facts: &'a Facts,
+    pub(super) calibration: &'a Calibration,
+    pub(super) options: &'a QuantizeOptions,
+}
+
+impl Planner<'_> {
+    /// The plan for a node of one of [`OPERATORS`], or the reason why it stays as it is.
+    pub(super) fn layer(&self, node: NodeId) -> Result<Layer, String> {
+        let model = self.model;
+        if model[node].graph() != model.main() {
+            return Err("it is inside a subgraph or function, where calibration does not see".into());
+        }
+        let (Some(left), Some(right), Some(output)) =
+            (model[node].input(0), model[node].input(1), model[node].output(0))
+        else {
+            return Err("it lacks an input or its output".into());
+        };
+        let mut operands = vec![(left, self.factor(node, 0, left)?), (right, self.factor(node, 1, right)?)];
+        let (rectified, mut output_scale) = (self.rectified(output), None);
+        if self.options.form == QuantizedForm::Compact {
+            let bias = self.integer_bias(node, &mut operands);
+            operands.extend(bias);
+            // An integer convolution writes int8, while an integer matrix product can write floats.
+            if model[node].op().is("Conv") && !model[output].is_output() {
+                output_scale = self.activation_scale(rectified.unwrap_or(output));
+            }
+        }
+        Ok(Layer { node, operands, output, output_scale, rectified })
+    }
+
+    fn factor(&self, node: NodeId, slot: usize, value: ValueId) -> Result<Scales, String> {
+        let (model, name) = (self.model, &self.model[value].name);
+        if model[value].producer().is_some_and(|producer| model[producer].op().op_type == "DequantizeLinear") {
+            return Err("it is quantized already".into());
+        }
+        if self.facts.get(value).dtype != Some(DType::F32) {
+            return Err("it is not known to compute in float32".into());
+        }
+        match model[value].constant() {
+            Some(weight) if weight.is_empty() || !is_finite(weight) => Err(format!("`{name}` is empty or not finite")),
+            Some(weight) => {
+                let axis = channel_axis(model, node, weight.rank()).filter(|_| slot == 1);
+                Scales::of_weight(weight, axis).map_err(|error| error.to_string())
+            }
+            None if model[value].initializer().is_some() => {
+                Err("a weight is sparse, or an input with a default; --freeze-initializers fixes those".into())
+            }
+            None => (self.activation_scale(value).map(Scales::single))
+                .ok_or_else(|| format!("calibration saw nothing but zeros in `{name}`")),
+        }
+    }
+
+    fn activation_scale(&self, value: ValueId) -> Option<f32> {
+        self.calibration.range(&self.model[value].name, self.options.method).map(scale_for)
+    }
+
+    /// A bias can join the integer sum if it has one element for each channel of a constant weight.
+    fn integer_bias(&self, node: NodeId, factors: &mut [(ValueId, Scales)]) -> Option<(ValueId, Scales)> {
+        let [(_, input), (_, weight)] = factors else { return None };
+        let value = self.model[node].input(2)?;
+        let bias = self.model[value].constant().filter(|bias| is_finite(bias))?;
+        let is_one = |name| matches!(self.model[node].op().attributes.float(name), Ok(None | Some(1.0)));
+        if weight.axis.is_none() || bias.shape() != weight.shape() || !is_one("alpha") || !is_one("beta") {
+            return None;
+        }
+        Some((value, weight.fit_bias(&bias.values().ok()?, input.values[0])))
+    }
+
+    fn rectified(&self, value: ValueId) -> Option<ValueId> {
+        let &[Use::Node(reader, _)] = self.model[value].uses() else { return None };
+        let reader = &self.model[reader];
+        reader.output(0).filter(|_| reader.op().is("Relu") && reader.graph() == self.model.main())
+    }
+}
+
+/// The axis of a node's second input that runs over the output's channels, if one axis does.
+fn channel_axis(model: &Model, node: NodeId, rank: usize) -> Option<usize> {
+    let op = model[node].op();
+    let int = |name| op.attributes.int(name).ok().flatten();
+    let axis = match op.op_type.as_str() {
+        "Conv" => 0,
+        "ConvTranspose" if int("group").unwrap_or(1) == 1 => 1,
+        "Gemm" => usize::from(int("transB").unwrap_or(0) == 0),
+        "MatMul" if rank == 2 => 1,
+        _ => return None,
+    };
+    (axis < rank).then_some(axis)
+}
+
+fn is_finite(tensor: &Tensor) -> bool {
+    tensor.values::<f32>().is_ok_and(|values| values.iter().all(|value| value.is_finite()))
+}

@@ -1,0 +1,226 @@
+//! Static int8 quantization in Q/DQ form: symmetric, with a scale for each channel of a weight.
+//!
+//! Nothing here runs a model. [`calibrate`](crate::check::calibrate) runs the [`Quantizer`]'s probe on an engine.
+
+mod calibration;
+mod histogram;
+mod layers;
+mod pairs;
+mod scales;
+
+use std::path::Path;
+
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+
+pub use self::calibration::Calibration;
+pub use self::histogram::RangeMethod;
+use self::layers::{Layer, OPERATORS, Planner};
+use self::pairs::Pairs;
+use crate::error::{Context, Error, Result, unsupported};
+use crate::infer::Facts;
+use crate::ir::{Model, NodeId, Use, ValueId, ValueInfo};
+use crate::passes::{self, Level};
+use crate::tensor::DType;
+
+/// The first opset with a scale for each channel.
+const PER_CHANNEL_OPSET: i64 = 13;
+
+/// Where the QuantizeLinear and DequantizeLinear nodes go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum QuantizedForm {
+    /// Weights are stored as int8 and biases as int32, and a convolution's output is rounded too.
+    #[default]
+    Compact,
+    /// Weights and biases stay float32. Each factor of each layer gets a pair of its own, and no output does.
+    TensorRt,
+}
+
+/// How [`Quantizer::quantize`] works.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct QuantizeOptions {
+    /// How the ranges of activations are chosen.
+    pub method: RangeMethod,
+    /// Where the pairs go.
+    pub form: QuantizedForm,
+    /// The layers to leave in float32: operators, or names as for [`Model::find_nodes`].
+    pub exclude: Vec<String>,
+}
+
+/// A float model that is ready to be calibrated and quantized.
+pub struct Quantizer {
+    model: Model,
+    facts: Facts,
+    fingerprint: String,
+}
+
+/// A quantized model, and an account of its layers.
+#[derive(Clone, Debug)]
+pub struct Quantized {
+    /// The result.
+    pub model: Model,
+    /// The layers that stay as they were.
+    pub skipped: Vec<SkippedLayer>,
+    layers: Vec<Layer>,
+    form: QuantizedForm,
+}
+
+/// A layer that was not quantized.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SkippedLayer {
+    /// The node's name.
+    pub layer: String,
+    /// Why not.
+    pub reason: String,
+}
+
+/// A layer, and the two outputs of [`Quantizer::twins`] that hold its result.
+pub(crate) struct Twin {
+    pub node: NodeId,
+    pub exact: String,
+    pub rounded: String,
+}
+
+impl Quantizer {
+    /// Optimizes a model, to level `basic` at most, so that its weights are final before they are rounded.
+    pub fn new(mut model: Model, passes: &passes::Options) -> Result<Quantizer> {
+        if model.opset() < PER_CHANNEL_OPSET {
+            let advice = format!("convert it first with `optimize --opset {PER_CHANNEL_OPSET}`");
+            return Err(unsupported!("opset {} has no scales per channel; {advice}", model.opset()));
+        }
+        // Until IR version 4, every new constant would have to be listed as an input.
+        if model.header.ir_version < 4 {
+            model.freeze_defaults();
+            model.header.ir_version = 4;
+        }
+        passes::optimize(&mut model, &passes::Options { level: passes.level.min(Level::Basic), ..passes.clone() })?;
+        model.make_names_unique();
+        let quantizer = Quantizer { facts: Facts::of(&model), fingerprint: crate::onnx::fingerprint(&model), model };
+        if quantizer.candidates().is_empty() {
+            return Err(unsupported!("nothing can be quantized: the model has none of {}", OPERATORS.join(", ")));
+        }
+        Ok(quantizer)
+    }
+
+    /// The optimized float model. Ranges and layers go by the names in here.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The float model, with every float32 tensor that its main graph computes as an output.
+    pub fn probe(&self) -> Model {
+        let mut probe = self.model.clone();
+        for value in self.model.values(self.model.main()) {
+            if self.model[value].producer().is_some() && self.facts.get(value).dtype == Some(DType::F32) {
+                expose(&mut probe, value);
+            }
+        }
+        probe
+    }
+
+    /// A calibration of this model that has observed nothing yet.
+    pub fn new_calibration(&self) -> Calibration {
+        Calibration::empty(self.fingerprint.clone())
+    }
+
+    /// Reads a cache, and refuses it unless it was made for this very model.
+    pub fn load_calibration(&self, path: &Path) -> Result<Calibration> {
+        let calibration = Calibration::read(path).context(|| path.display())?;
+        calibration.check_model(&self.fingerprint).context(|| path.display())?;
+        Ok(calibration)
+    }
+
+    /// Fails on options that [`Quantizer::quantize`] would refuse, without the wait for a calibration.
+    pub fn check(&self, options: &QuantizeOptions) -> Result<()> {
+        match options.method {
+            RangeMethod::Percentile(percent) if !(percent > 0.0 && percent <= 100.0) => {
+                Err(Error::Usage(format!("a percentile is above 0 and at most 100, not {percent}")))
+            }
+            _ => self.excluded(options).map(drop),
+        }
+    }
+
+    /// Quantizes every layer that can be.
+    ///
+    /// # Errors
+    /// If the calibration is another model's, an exclusion matches no layer, or no layer is left to quantize.
+    pub fn quantize(&self, calibration: &Calibration, options: &QuantizeOptions) -> Result<Quantized> {
+        self.check(options)?;
+        calibration.check_model(&self.fingerprint)?;
+        let planner = Planner { model: &self.model, facts: &self.facts, calibration, options };
+        let excluded = self.excluded(options)?;
+        let (mut layers, mut skipped) = (Vec::new(), Vec::new());
+        for node in self.candidates() {
+            match if excluded.contains(&node) { Err("it is excluded".into()) } else { planner.layer(node) } {
+                Ok(layer) => layers.push(layer),
+                Err(reason) => skipped.push(SkippedLayer { layer: self.model.label(node).into(), reason }),
+            }
+        }
+        if let ([], [SkippedLayer { layer, reason }, ..]) = (&layers[..], &skipped[..]) {
+            return Err(unsupported!("no layer can be quantized; the first is `{layer}`: {reason}"));
+        }
+
+        let mut model = self.model.clone();
+        let mut pairs = Pairs::new(&mut model, options.form);
+        layers.iter().try_for_each(|layer| pairs.surround(layer))?;
+        for &(value, _) in layers.iter().flat_map(|layer| &layer.operands) {
+            if model[value].constant().is_some() && model[value].uses().is_empty() {
+                model.remove_constant(value);
+            }
+        }
+        model.make_names_unique();
+        Ok(Quantized { model, skipped, layers, form: options.form })
+    }
+
+    /// The float model with a quantized copy beside each layer, which shows what that layer loses by itself.
+    pub(crate) fn twins(&self, quantized: &Quantized) -> Result<(Model, Vec<Twin>)> {
+        let mut model = self.model.clone();
+        let mut pairs = Pairs::new(&mut model, quantized.form);
+        let results: Vec<_> = quantized.layers.iter().map(|layer| pairs.twin(layer)).collect::<Result<_>>()?;
+        model.make_names_unique();
+        let twin = |(layer, rounded): (&Layer, ValueId)| Twin {
+            node: layer.node,
+            exact: expose(&mut model, layer.rectified.unwrap_or(layer.output)),
+            rounded: expose(&mut model, rounded),
+        };
+        let twins = quantized.layers.iter().zip(results).map(twin).collect();
+        Ok((model, twins))
+    }
+
+    fn candidates(&self) -> Vec<NodeId> {
+        let is_layer = |&node: &NodeId| OPERATORS.iter().any(|name| self.model[node].op().is(name));
+        self.model.all_nodes().into_iter().filter(is_layer).collect()
+    }
+
+    fn excluded(&self, options: &QuantizeOptions) -> Result<FxHashSet<NodeId>> {
+        let (candidates, mut excluded) = (self.candidates(), FxHashSet::default());
+        for pattern in &options.exclude {
+            if OPERATORS.contains(&pattern.as_str()) {
+                excluded.extend(candidates.iter().filter(|&&node| self.model[node].op().is(pattern)));
+            } else {
+                excluded.extend(self.model.find_nodes(&candidates, pattern).context(|| "the layers to exclude")?);
+            }
+        }
+        Ok(excluded)
+    }
+}
+
+impl Quantized {
+    /// How many layers compute in int8.
+    pub fn layer_count(&self) -> usize {
+        self.layers.len()
+    }
+}
+
+/// Makes a float32 value an output of the model unless it is one, and returns its name.
+fn expose(model: &mut Model, value: ValueId) -> String {
+    let main = model.main();
+    if !model[value].uses().iter().any(|reader| matches!(reader, Use::Output(graph, _) if *graph == main)) {
+        model.add_output(main, value, ValueInfo::of_tensor(DType::F32, None));
+    }
+    model[value].name.clone()
+}
