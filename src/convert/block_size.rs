@@ -176,8 +176,8 @@ fn period_of_weights(model: &Model, facts: &Facts, nodes: &[NodeId]) -> Option<B
     let [by_4, by_8, by_16] = unlikeness;
     let is_clear = runs >= LEAST_RUNS && by_4 > 3.0 * by_16;
     match (by_8 - by_16) / (by_4 - by_16) {
-        ..0.25 if is_clear => Some(Block::NARROW),
-        0.75.. if is_clear => Some(Block::WIDE),
+        ..0.1 if is_clear => Some(Block::NARROW),
+        0.4.. if is_clear => Some(Block::WIDE),
         _ => None,
     }
 }

@@ -86,5 +86,8 @@ const FAMILIES: &[&[Op]] = &[
     microsoft::rotary::OPS,
     microsoft::fused_conv::OPS,
     microsoft::fused_matmul::OPS,
+    microsoft::experimental::OPS,
+    microsoft::packed_matmul::OPS,
+    microsoft::qlinear::OPS,
     nchwc::OPS,
 ];

@@ -6,5 +6,6 @@ mod engines;
 mod golden;
 mod harness;
 mod operators;
+mod portable;
 mod support;
 mod verify;

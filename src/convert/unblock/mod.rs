@@ -96,7 +96,7 @@ impl Writer<'_> {
             }
             Role::Conv { kind, weights } => self.conv(&call, *kind, weights, [x, y], node.input(3))?,
             Role::Pool => {
-                let (op, x) = (nchwc::plain_pool(&call, model.opset())?, self.plain(x));
+                let (op, x) = (nchwc::plain_pool(&call, call.op.name, model.opset())?, self.plain(x));
                 self.builder.node(op, [x])
             }
             Role::Upsample => {

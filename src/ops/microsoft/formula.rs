@@ -4,9 +4,9 @@ use std::ops::{Deref, DerefMut};
 
 use rustc_hash::FxHashMap;
 
-use crate::error::{Result, invalid, unsupported};
-use crate::ir::{Step, ValueId};
-use crate::ops::{Builder, Call, Fact, Symbols};
+use crate::error::{Error, Result, invalid, unsupported};
+use crate::ir::{Step, ValueId, ValueList};
+use crate::ops::{Builder, Call, Fact, Op, Symbols, lookup};
 use crate::tensor::{DType, Tensor};
 
 /// The opset in which formulas are evaluated: the first with `RMSNormalization`.
@@ -89,6 +89,42 @@ pub(super) fn static_size(call: &Call, slot: usize, axis: i64) -> Result<usize> 
 
 pub(super) fn rank_of(call: &Call, slot: usize) -> Result<usize> {
     call.input(slot)?.rank().ok_or_else(|| unsupported!("the rank of input {slot} is unknown"))
+}
+
+/// An operator of ONNX Runtime whose expansion, still to be given, also infers and evaluates it.
+pub(super) const fn defined(name: &'static str) -> Op {
+    Op::new(name, 1).nonstandard().infer(infer).evaluate(evaluate)
+}
+
+/// Infers a call through its expansion. Where that needs more than is known, nothing is inferred.
+fn infer(call: &Call) -> Result<Vec<Fact>> {
+    let (mut builder, mut facts) = (Builder::new(EVALUATION_OPSET), FxHashMap::<ValueId, Fact>::default());
+    let mut stand_in = |fact: &Fact| {
+        let id = builder.constant(Tensor::scalar(0f32));
+        facts.insert(id, fact.clone());
+        id
+    };
+    let operands: ValueList = call.inputs.iter().map(|input| input.map(&mut stand_in)).collect();
+    let results = match call.expand(&operands, &mut builder) {
+        Err(Error::Unsupported(_)) => return Ok(Vec::new()),
+        results => results?,
+    };
+    for step in builder.finish().steps() {
+        match step {
+            Step::Constant { tensor, output } => drop(facts.entry(*output).or_insert_with(|| tensor.clone().into())),
+            Step::Node { op, inputs, outputs } => {
+                // Made from the call, so that its fresh symbols come from the same source.
+                let mut inner = call.with_inputs(inputs.iter().map(|input| facts.get(&(*input)?)));
+                inner.op = lookup(op, EVALUATION_OPSET).ok_or_else(|| unsupported!("{op} is unknown"))?;
+                (inner.opset, inner.attributes, inner.outputs) = (EVALUATION_OPSET, &op.attributes, outputs.len());
+                let inferred = inner.infer()?;
+                drop(inner);
+                facts.extend(outputs.iter().zip(inferred).filter_map(|(id, fact)| Some(((*id)?, fact))));
+            }
+            Step::Inline { .. } => return Err(unsupported!("a formula cannot call a function")),
+        }
+    }
+    Ok(results.iter().map(|id| id.and_then(|id| facts.get(&id).cloned()).unwrap_or_default()).collect())
 }
 
 /// Evaluates a call by running its expansion.

@@ -3,9 +3,12 @@
 pub(super) mod activation;
 pub(super) mod attention;
 pub(super) mod epilogue;
+pub(super) mod experimental;
 mod formula;
 pub(super) mod fused_conv;
 pub(super) mod fused_matmul;
 pub(super) mod normalization;
+pub(super) mod packed_matmul;
+pub(super) mod qlinear;
 pub(super) mod quantized;
 pub(super) mod rotary;

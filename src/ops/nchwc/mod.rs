@@ -87,7 +87,7 @@ fn infer_pool(call: &Call) -> Result<Vec<Fact>> {
         let [batch, channels, ..] = dims_of::<4>(call, 0)?;
         return float([batch, channels, Dim::ONE, Dim::ONE]);
     }
-    let op = plain_pool(call, PLAIN_OPSET)?;
+    let op = plain_pool(call, call.op.name, PLAIN_OPSET)?;
     let mut plain = call.clone();
     plain.op = lookup(&op, PLAIN_OPSET).ok_or_else(|| unsupported!("{op} is unknown"))?;
     plain.infer()
@@ -126,7 +126,12 @@ fn conv(call: &Call) -> Result<Vec<Tensor>> {
 
 fn evaluate_pool(call: &Call) -> Result<Vec<Tensor>> {
     let block = block_of(call)?;
-    evaluate_plain(block, &plain_pool(call, PLAIN_OPSET)?, PLAIN_OPSET, [Some(block.unpack(call.tensor(0)?)?)])
+    evaluate_plain(
+        block,
+        &plain_pool(call, call.op.name, PLAIN_OPSET)?,
+        PLAIN_OPSET,
+        [Some(block.unpack(call.tensor(0)?)?)],
+    )
 }
 
 fn upsample(call: &Call) -> Result<Vec<Tensor>> {

@@ -84,9 +84,9 @@ impl BlockedConv {
     }
 }
 
-/// The standard pool that does the same on plain data.
-pub(crate) fn plain_pool(call: &Call, opset: i64) -> Result<Operator> {
-    let name = call.op.name.rsplit('.').next().unwrap_or_default();
+/// The named standard pool, with the call's window. A domain in front of the name is ignored.
+pub(crate) fn plain_pool(call: &Call, name: &str, opset: i64) -> Result<Operator> {
+    let name = name.rsplit('.').next().unwrap_or_default();
     let mut op = Operator::new(name);
     for (attribute, content) in call.attributes.iter() {
         // A dump spells out the defaults, also of attributes that the model's opset does not have yet.

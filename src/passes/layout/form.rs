@@ -129,6 +129,8 @@ fn conv(node: Node, block: Block) -> Match<Conv> {
     matching!(w.fact().rank() == Some(4));
     require!(w.dtype()? == DType::F32, "the blocked Conv has a kernel for float, but not for {}", w.dtype()?);
     let (weights, bias) = (w.constant()?, node.optional(2).map(Value::constant).transpose()?);
+    let is_local = node.model()[w.id].graph() == node.model()[node.id].graph();
+    require!(is_local, "{w} belongs to an outer graph, and its blocked copy would belong to this one");
     let group = ops::FusedConv::of(&node.call()?)?.conv.group;
     let (outputs, inputs, size) = (weights.shape()[0], weights.shape()[1], block.size());
     require!(!weights.is_empty(), "{w} is empty");
