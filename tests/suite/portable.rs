@@ -60,13 +60,7 @@ fn blocked(model: &Model, block_size: Option<usize>) -> Model {
 
 /// As ONNX Runtime would have written it, with no record of the block size.
 fn unrecorded(model: &Model) -> Model {
-    let printed = text::print(model);
-    let bare = ["8", "16"].iter().fold(printed, |text, size| {
-        text.replace(&format!("__block_size: int = {size}"), "__other = 0")
-            .replace(&format!("__block_size = {size}"), "__other = 0")
-    });
-    assert!(!bare.contains("__block_size"));
-    text::parse(&bare).unwrap()
+    text::parse(&text::print(model).replace("__block_size", "__renamed")).unwrap()
 }
 
 fn fixed(model: &Model) -> Model {
@@ -132,6 +126,20 @@ fn dumps_return_to_the_original_operators() {
         assert_eq!(Census::of(&fixed), Census::of(&model), "padding and reorders must be gone");
         assert_same(&model, &dump, Engine::Native);
     }
+}
+
+#[test]
+fn a_repeated_gate_is_broadcast_again() {
+    let model = parse(
+        17,
+        "g (float[N,3,4,4] x) => (float[N,20,4,4] y) <float[20,3,1,1] v, float[20,20,1,1] w> {
+            h = Conv(x, v)  m = GlobalAveragePool(h)  gate = Conv(m, w)  p = Mul(gate, h)  y = Conv(p, w)
+        }",
+    );
+    let blocked = blocked(&model, Some(8));
+    assert!(Census::of(&blocked).operators.contains_key("com.microsoft.nchwc.Upsample"));
+    assert_eq!(Census::of(&fixed(&blocked)).operators, Census::of(&model).operators);
+    assert_same(&model, &fixed(&blocked), Engine::Native);
 }
 
 #[test]

@@ -10,11 +10,11 @@ mod survey;
 use rustc_hash::FxHashMap;
 
 use self::survey::{Role, Survey, Visit};
-use crate::error::{Context, Result, invalid, unsupported};
+use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::infer::Facts;
 use crate::ir::{MICROSOFT, Model, NodeId, Operator, ValueId};
 use crate::ops::nchwc::{self, Block, BlockedConv, ConvKind, Upsample, fit_axis};
-use crate::ops::{Builder, Call};
+use crate::ops::{Builder, Call, Class};
 use crate::tensor::Tensor;
 
 /// Replaces all blocked operators, which must record their block size. Convs become FusedConvs.
@@ -106,12 +106,30 @@ impl Writer<'_> {
                 self.builder.node(op, inputs)
             }
             Role::Elementwise | Role::WholeBlocks => {
-                let plain = |input: ValueId| if self.survey.is_blocked(input) { self.plain[&input] } else { input };
-                let inputs: Vec<_> = node.inputs().iter().map(|input| input.map(plain)).collect();
+                let is_full = |input: ValueId| self.survey.is_blocked(input);
+                let plain = |input: ValueId| if is_full(input) { self.plain[&input] } else { input };
+                let mut inputs: Vec<_> = node.inputs().iter().map(|input| input.map(plain)).collect();
+                // Broadcasting repeats a gate by itself, as long as another operand keeps the full size.
+                let gate = |slot: usize| Some((slot, self.repeated_pixel(model, node.input(slot)?)?));
+                if call.op.class == Class::Broadcasting
+                    && let Some((slot, pixel)) = (0..inputs.len()).find_map(gate)
+                    && (0..inputs.len()).any(|other| other != slot && node.input(other).is_some_and(is_full))
+                {
+                    inputs[slot] = Some(pixel);
+                }
                 return Ok(self.builder.node_with_outputs(node.op().clone(), inputs, node.outputs().len()));
             }
         };
         Ok(vec![result])
+    }
+
+    /// The plain form of the one pixel that an Upsample repeats to make this value.
+    fn repeated_pixel(&self, model: &Model, value: ValueId) -> Option<ValueId> {
+        let upsample = model[value].producer().filter(|&node| model[node].op().is(nchwc::UPSAMPLE))?;
+        let pixel = model[upsample].input(0).filter(|&pixel| self.survey.is_blocked(pixel))?;
+        let is_one = self.facts.get(pixel).shape.as_ref()?.iter().skip(2).all(|size| *size == 1);
+        let repeats = Upsample::of(&self.facts.call(model, upsample)?).ok()?.linear.is_none();
+        (is_one && repeats).then(|| self.plain[&pixel])
     }
 
     /// The plain form of an operand that a blocked operator takes for blocked.
@@ -131,6 +149,8 @@ impl Writer<'_> {
         residual: Option<ValueId>,
     ) -> Result<ValueId> {
         let (mut op, outputs) = (BlockedConv::plain(call), self.survey.width(y));
+        let reads_more = kind == ConvKind::Dense && self.survey.width(x) > weights.shape()[1];
+        ensure!(outputs <= weights.shape()[0] && !reads_more, "its neighbours have more channels than its weights");
         let mut weights = fit_axis(weights, 0, outputs)?;
         match kind {
             ConvKind::Dense => weights = fit_axis(&weights, 1, self.survey.width(x))?,
