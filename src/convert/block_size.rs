@@ -101,7 +101,7 @@ pub fn block_size(model: &Model, given: Option<usize>) -> Result<Option<BlockSiz
 pub fn record_block_size(model: &mut Model, size: BlockSize) -> Result<()> {
     for node in blocked_nodes(model) {
         if Block::recorded(&model[node].op().attributes)?.is_none() {
-            model.set_int_attribute(node, Block::ATTRIBUTE, size.channels as i64);
+            model.set_attribute(node, Block::ATTRIBUTE, size.channels as i64);
         }
     }
     Ok(())

@@ -128,11 +128,6 @@ impl Model {
         }
     }
 
-    /// Sets an integer attribute of a node. Other kinds could hold a subgraph, whose edges this does not keep.
-    pub(crate) fn set_int_attribute(&mut self, node: NodeId, name: &str, value: i64) {
-        self[node].op.attributes.set(name, value);
-    }
-
     /// Takes a node and its subgraphs out of the model. Nothing may still read its outputs afterwards.
     pub fn remove_node(&mut self, node: NodeId) {
         for subgraph in self[node].op.attributes.graphs().collect::<Vec<_>>() {
