@@ -55,7 +55,7 @@ impl Census {
 }
 
 /// Every dense initializer and tensor attribute of a model.
-pub(super) fn stored_tensors(model: &Model) -> impl Iterator<Item = &Tensor> {
+pub(crate) fn stored_tensors(model: &Model) -> impl Iterator<Item = &Tensor> {
     let graphs = model.roots().flat_map(|root| model.nested_graphs(root));
     let initializers =
         graphs.flat_map(|graph| model.initializers(graph)).filter_map(|value| model[value].initializer()?.dense());

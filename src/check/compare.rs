@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::tensor::{DType, Tensor};
 
 /// Errors are never measured against less than this, so rounding noise around zero is not taken for a signal.
-const LEAST_SCALE: f64 = 1e-6;
+pub(super) const LEAST_SCALE: f64 = 1e-6;
 
 /// Masks fill with -1e4, -1e9 or the least float. Magnitudes from here on may be such fillers.
 const FILLER: f64 = 5e3;
@@ -89,7 +89,7 @@ fn of_steps(want: &[f64], got: &[f64], shape: &[usize]) -> Difference {
 }
 
 /// The largest finite magnitude, leaving out a mask's fillers, which would hide every error in the rest.
-fn scale_of(values: &[f64]) -> f64 {
+pub(super) fn scale_of(values: &[f64]) -> f64 {
     let magnitudes = || values.iter().map(|value| value.abs()).filter(|magnitude| magnitude.is_finite());
     let ordinary = magnitudes().filter(|&magnitude| magnitude < FILLER).fold(0.0, f64::max);
     let least_huge = magnitudes().filter(|&magnitude| magnitude >= FILLER).fold(f64::INFINITY, f64::min);

@@ -4,13 +4,17 @@ mod args;
 mod bench;
 mod console;
 mod convert_args;
+mod diff;
+mod explain;
 mod golden;
+mod inspect;
 mod levels;
 mod optimize;
 mod passes;
 mod portable;
 mod quantize;
 mod run;
+mod study;
 mod verify;
 
 use std::ffi::OsString;
@@ -48,9 +52,15 @@ enum Command {
     Run(run::Run),
     /// Time models, levels and engines on equal terms
     Bench(bench::Bench),
+    /// Summarize a model, or print its graph
+    Inspect(inspect::Inspect),
+    /// Show how the graphs of two models differ, whatever their names and order
+    Diff(diff::Diff),
+    /// Say what the passes did to a model, and why they declined the rest
+    Explain(explain::Explain),
     /// List the passes and what each does
     Passes(passes::Passes),
-    /// Check a folder of golden test cases
+    /// Check a folder of models or golden cases against their stored results
     Golden(golden::Golden),
 }
 
@@ -91,6 +101,9 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Bench(command) => command.execute(&console),
         Command::Quantize(command) => command.execute(&console),
         Command::Run(command) => command.execute(&console),
+        Command::Inspect(command) => command.execute(&console),
+        Command::Diff(command) => command.execute(&console),
+        Command::Explain(command) => command.execute(&console),
         Command::Passes(command) => command.execute(&console),
         Command::Golden(command) => command.execute(&console),
     };

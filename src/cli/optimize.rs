@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args};
 
 use super::args::{CheckArgs, PassArgs};
 use super::convert_args::{HalfArgs, InterfaceArgs};
+use super::study::StudyArgs;
 use super::{Console, Status};
 use crate::check::{self, Census};
 use crate::convert;
@@ -25,7 +26,7 @@ pub(super) struct Optimize {
     /// disable, basic, extended or all; beyond basic the result needs ONNX Runtime's operators
     #[arg(long, default_value = "basic")]
     level: Level,
-    /// Compare the result's answers with the original's, and write nothing unless they are the same
+    /// Compare the answers with the original's; unless they are the same, write nothing and find the rewrite at fault
     #[arg(long)]
     verify: bool,
     #[command(flatten)]
@@ -36,6 +37,8 @@ pub(super) struct Optimize {
     half: HalfArgs,
     #[command(flatten)]
     check: CheckArgs,
+    #[command(flatten)]
+    study: StudyArgs,
 }
 
 impl Optimize {
@@ -48,6 +51,7 @@ impl Optimize {
         let reference = if compares { Some((model.clone(), self.check.options(&model)?)) } else { None };
 
         let options = self.passes.options(self.level);
+        self.study.dump(console, &model, &options)?;
         let (record, halving) = match half {
             Some(half) => {
                 let (record, halving) = convert::optimize_to_half(&mut model, &options, &half).context(place)?;
@@ -59,9 +63,13 @@ impl Optimize {
 
         let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
         (report.batches_checked, report.fp16) = (batches, halving);
-        if let Some((original, options)) = reference {
+        if let Some((original, comparing)) = reference {
             let comparable = convert::with_interface_of(&original, &model)?;
-            match check::verify(&original, &comparable, &options).context(place) {
+            let verified = check::verify(&original, &comparable, &comparing).context(place);
+            if self.verify {
+                report.bisection = self.study.bisect(console, &verified, &original, &options, &comparing)?;
+            }
+            match verified {
                 Err(error) if !self.verify => console.tell("warning", format!("the error was not measured: {error}")),
                 found => report.verification = Some(found?),
             }

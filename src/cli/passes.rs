@@ -1,27 +1,55 @@
 //! `graphwright passes`
 
+use std::path::{Path, PathBuf};
+
 use clap::Args;
 
+use super::args::PassArgs;
 use super::{Console, Status};
-use crate::error::Result;
+use crate::check::golden::compare_or_bless;
+use crate::error::{Context, Result};
 use crate::passes::{self, Level};
-use crate::report::PassesReport;
+use crate::report::{PassesReport, with_catalogue};
 
 #[derive(Args)]
 pub(super) struct Passes {
-    /// Show only this pass
+    /// Describe this pass, with its counterparts elsewhere and an example
     name: Option<String>,
-    /// Show only the passes that run at this level
-    #[arg(long, default_value = "all", conflicts_with = "name")]
+    /// The level at which to say which passes are on
+    #[arg(long, default_value = "basic")]
     level: Level,
+    /// Check that the catalogue in this Markdown page is current
+    #[arg(long, value_name = "PAGE", hide = true, conflicts_with = "name")]
+    catalogue: Option<PathBuf>,
+    /// Write the catalogue instead of checking it
+    #[arg(long, hide = true, requires = "catalogue")]
+    bless: bool,
+    #[command(flatten)]
+    passes: PassArgs,
 }
 
 impl Passes {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
+        if let Some(page) = &self.catalogue {
+            return check_catalogue(console, page, self.bless).context(|| page.display());
+        }
+        let options = self.passes.options(self.level);
+        options.check(&[])?;
         console.report(&match &self.name {
-            Some(name) => PassesReport::new(std::iter::once(passes::find(name)?)),
-            None => PassesReport::new(passes::all().filter(|pass| passes::level_of(pass) <= self.level)),
+            Some(name) => PassesReport::of_one(passes::find(name)?, &options)?,
+            None => PassesReport::of_all(&options),
         })?;
         Ok(Status::Yes)
+    }
+}
+
+fn check_catalogue(console: &Console, page: &Path, bless: bool) -> Result<Status> {
+    let current = with_catalogue(&std::fs::read_to_string(page)?.replace("\r\n", "\n"))?;
+    match compare_or_bless(page, &current, bless)? {
+        Some(difference) if !bless => {
+            console.tell("error", format_args!("the catalogue is out of date; --bless writes it: {difference}"));
+            Ok(Status::No)
+        }
+        _ => Ok(Status::Yes),
     }
 }

@@ -11,6 +11,7 @@ mod calls;
 mod edit;
 mod entities;
 mod external;
+mod extract;
 mod fragment;
 mod model;
 mod names;

@@ -8,17 +8,19 @@ use crate::error::{Error, Result};
 use crate::rewrite::Pass;
 
 /// Passes that run together until none fires. Within a stage, the earlier pass is asked first.
-pub(super) struct Stage {
+pub(crate) struct Stage {
+    pub name: &'static str,
     pub passes: &'static [(Level, &'static Pass)],
     /// Whether the passes go on running beside those of later stages.
     pub stays_on: bool,
 }
 
 /// The stages in order. Each waits for the one before, whose patterns it could otherwise break up.
-pub(super) const STAGES: &[Stage] = &[SIMPLIFY, RECOGNIZE, ABSORB, FUSE, PACK, FUSE_PRODUCTS, LAYOUT, FUSE_RESIDUALS];
+pub(crate) const STAGES: &[Stage] = &[SIMPLIFY, RECOGNIZE, ABSORB, FUSE, PACK, FUSE_PRODUCTS, LAYOUT, FUSE_RESIDUALS];
 
 /// Removes what exporters leave behind, so that later patterns need not look past it.
 const SIMPLIFY: Stage = Stage {
+    name: "simplify",
     stays_on: true,
     passes: &[
         (Basic, &cleanup::dead_code::PASS),
@@ -55,6 +57,7 @@ const SIMPLIFY: Stage = Stage {
 
 /// Puts a name on spelled-out activations and normalizations, while their arithmetic is intact.
 const RECOGNIZE: Stage = Stage {
+    name: "recognize",
     stays_on: true,
     passes: &[
         // Into standard operators, where the opset has them.
@@ -78,6 +81,7 @@ const RECOGNIZE: Stage = Stage {
 
 /// Moves transposes, scales and biases into the operators and weights next to them.
 const ABSORB: Stage = Stage {
+    name: "absorb",
     stays_on: true,
     passes: &[
         // Transposes.
@@ -100,6 +104,7 @@ const ABSORB: Stage = Stage {
 
 /// Fuses into ONNX Runtime's operators.
 const FUSE: Stage = Stage {
+    name: "fuse",
     stays_on: true,
     passes: &[
         // Transformer blocks, the longest patterns first.
@@ -117,6 +122,7 @@ const FUSE: Stage = Stage {
 
 /// Joins and shares weights, which would keep the stages above from changing them one by one.
 const PACK: Stage = Stage {
+    name: "pack",
     stays_on: false,
     passes: &[
         // Twins go first, so that neither is packed with a sibling.
@@ -127,10 +133,12 @@ const PACK: Stage = Stage {
 };
 
 /// Fuses into the MatMuls that are left, which until now were part of longer patterns.
-const FUSE_PRODUCTS: Stage = Stage { stays_on: false, passes: &[(Extended, &fused::fused_matmul::PASS)] };
+const FUSE_PRODUCTS: Stage =
+    Stage { name: "fuse products", stays_on: false, passes: &[(Extended, &fused::fused_matmul::PASS)] };
 
 /// Changes the memory layout.
 const LAYOUT: Stage = Stage {
+    name: "layout",
     stays_on: false,
     passes: &[
         (All, &layout::nchwc_layout::PASS),
@@ -140,7 +148,8 @@ const LAYOUT: Stage = Stage {
 };
 
 /// Fuses into the Convs that have kept their layout.
-const FUSE_RESIDUALS: Stage = Stage { stays_on: false, passes: &[(All, &fused::conv_add::PASS)] };
+const FUSE_RESIDUALS: Stage =
+    Stage { name: "fuse residuals", stays_on: false, passes: &[(All, &fused::conv_add::PASS)] };
 
 fn entries() -> impl Iterator<Item = (Level, &'static Pass)> {
     let mut seen = FxHashSet::default();

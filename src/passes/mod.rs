@@ -13,11 +13,14 @@ mod layout;
 mod level;
 mod linear;
 mod movement;
+mod notes;
 mod pipeline;
 mod recognize;
 mod shapes;
 mod transposes;
 
+pub(crate) use catalogue::STAGES;
 pub use catalogue::{all, find, level_of};
 pub use level::Level;
+pub(crate) use notes::notes_on;
 pub use pipeline::{Options, optimize, optimize_with};

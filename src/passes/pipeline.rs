@@ -49,7 +49,22 @@ impl Options {
         wanted && !among(&self.skip) && (pass.exact || !self.exact_only)
     }
 
-    fn check(&self, extra: &[&Pass]) -> Result<()> {
+    /// The flag that turns a pass off, in words; `None` if it runs.
+    pub(crate) fn why_not(&self, pass: &Pass) -> Option<String> {
+        if self.selects(pass) {
+            None
+        } else if self.skip.iter().any(|name| name == pass.name) {
+            Some("--skip leaves it out".into())
+        } else if self.exact_only && !pass.exact {
+            Some("--exact leaves it out".into())
+        } else if self.only.is_empty() {
+            Some(format!("it needs --level {}", level_of(pass)))
+        } else {
+            Some("--passes does not name it".into())
+        }
+    }
+
+    pub(crate) fn check(&self, extra: &[&Pass]) -> Result<()> {
         let mut names = self.only.iter().chain(&self.skip).filter(|name| extra.iter().all(|pass| pass.name != **name));
         names.try_for_each(|name| find(name).map(drop))?;
         match self.block_size {

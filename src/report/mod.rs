@@ -1,7 +1,10 @@
 //! Results as text for people and as JSON for programs.
 
 mod bench;
+mod diff;
+mod explain;
 mod golden;
+mod inspection;
 mod levels;
 mod optimization;
 mod passes;
@@ -10,16 +13,20 @@ mod quantization;
 mod run;
 mod table;
 mod verification;
+mod words;
 
 use std::fmt::Display;
 
 use serde::Serialize;
 
 pub(crate) use bench::BenchReport;
+pub(crate) use diff::DiffReport;
+pub(crate) use explain::{Explanation, Question, Run};
 pub(crate) use golden::GoldenReport;
+pub(crate) use inspection::InspectionReport;
 pub(crate) use levels::LevelsReport;
 pub(crate) use optimization::OptimizationReport;
-pub(crate) use passes::PassesReport;
+pub(crate) use passes::{PassesReport, with_catalogue};
 pub(crate) use portability::RepairReport;
 pub(crate) use quantization::QuantizationReport;
 pub(crate) use run::RunReport;

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::table::{Table, write_list};
 use super::{byte_size, counted};
 use crate::Saved;
-use crate::check::{Census, Portability, Verification};
+use crate::check::{Bisection, Census, Portability, Verification};
 use crate::convert::{Halving, Kept};
 use crate::rewrite::Record;
 
@@ -26,6 +26,8 @@ pub(crate) struct OptimizationReport {
     pub(crate) batches_checked: Vec<usize>,
     pub(crate) fp16: Option<Halving>,
     pub(crate) verification: Option<Verification>,
+    /// The rewrite at fault, if the verification failed.
+    pub(crate) bisection: Option<Bisection>,
     /// Empty if the verification failed.
     written: Vec<WrittenFile>,
 }
@@ -56,6 +58,7 @@ impl OptimizationReport {
             batches_checked: Vec::new(),
             fp16: None,
             verification: None,
+            bisection: None,
             written: Vec::new(),
         }
     }
@@ -101,6 +104,9 @@ impl fmt::Display for OptimizationReport {
         self.fp16.iter().try_for_each(|halving| write_halving(f, halving))?;
         if let Some(verification) = &self.verification {
             writeln!(f, "\n{verification}")?;
+        }
+        if let Some(bisection) = &self.bisection {
+            writeln!(f, "{bisection}")?;
         }
         if self.written.is_empty() {
             writeln!(f, "Nothing was written.")?;

@@ -1,12 +1,17 @@
-//! The list of `passes`.
+//! The text of `passes`, and the catalogue in the manual.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use serde::Serialize;
 
-use super::table::Table;
-use crate::passes::{Level, level_of};
+use super::table::{Table, write_list};
+use crate::check::golden::Case;
+use crate::error::{Context, Result, invalid};
+use crate::passes::{self, Level, Options, STAGES, level_of, notes_on};
 use crate::rewrite::Pass;
+
+/// Everything after this line of a page is generated.
+const MARKER: &str = "<!-- The rest of this page is generated; see docs/testing.md. -->\n";
 
 #[derive(Serialize)]
 pub(crate) struct PassesReport {
@@ -16,29 +21,127 @@ pub(crate) struct PassesReport {
 #[derive(Serialize)]
 struct Entry {
     name: &'static str,
-    level: Level,
-    exact: bool,
     summary: &'static str,
+    level: Level,
+    stage: &'static str,
+    exact: bool,
+    portable: bool,
+    on: bool,
+    off_because: Option<String>,
+    ort: &'static [&'static str],
+    onnxoptimizer: &'static [&'static str],
+    grappler: &'static [&'static str],
+    /// Only for a pass that is asked about by name.
+    example: Option<Example>,
+}
+
+#[derive(Serialize)]
+struct Example {
+    case: &'static str,
+    before: String,
+    after: String,
+}
+
+impl Entry {
+    fn new(pass: &'static Pass, options: &Options) -> Entry {
+        let stage = STAGES.iter().find(|stage| stage.passes.iter().any(|(_, listed)| listed.name == pass.name));
+        let notes = notes_on(pass);
+        Entry {
+            name: pass.name,
+            summary: pass.summary,
+            level: level_of(pass),
+            stage: stage.map_or("", |stage| stage.name),
+            exact: pass.exact,
+            portable: pass.portable,
+            on: options.selects(pass),
+            off_because: options.why_not(pass),
+            ort: notes.map_or(&[], |notes| notes.ort),
+            onnxoptimizer: notes.map_or(&[], |notes| notes.onnxoptimizer),
+            grappler: notes.map_or(&[], |notes| notes.grappler),
+            example: None,
+        }
+    }
+
+    fn write_in_full(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}: {}\n", self.name, self.summary)?;
+        writeln!(f, "Level:         {} and above, in stage \"{}\"", self.level, self.stage)?;
+        writeln!(f, "On:            {}", self.off_because.as_ref().map_or("yes".into(), |why| format!("no, {why}")))?;
+        writeln!(
+            f,
+            "Exact:         {}",
+            if self.exact { "yes, it keeps every bit" } else { "no, rounding may change" }
+        )?;
+        writeln!(f, "Writes:        {}", if self.portable { "standard ONNX" } else { "ONNX Runtime's operators" })?;
+        for (label, names) in
+            [("ONNX Runtime: ", self.ort), ("onnxoptimizer:", self.onnxoptimizer), ("Grappler:     ", self.grappler)]
+        {
+            let names = if names.is_empty() { &["no counterpart"] } else { names };
+            write_list(f, label, &names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>())?;
+        }
+        let Some(Example { case, before, after }) = &self.example else { return Ok(()) };
+        write!(f, "\nBefore ({case})\n{before}\nAfter\n{after}")
+    }
 }
 
 impl PassesReport {
-    pub(crate) fn new(passes: impl Iterator<Item = &'static Pass>) -> PassesReport {
-        let entry = |pass: &'static Pass| Entry {
-            name: pass.name,
-            level: level_of(pass),
-            exact: pass.exact,
-            summary: pass.summary,
-        };
-        PassesReport { passes: passes.map(entry).collect() }
+    pub(crate) fn of_all(options: &Options) -> PassesReport {
+        PassesReport { passes: passes::all().map(|pass| Entry::new(pass, options)).collect() }
     }
+
+    /// Runs the pass on its example, so that what is shown is what this build does.
+    pub(crate) fn of_one(pass: &'static Pass, options: &Options) -> Result<PassesReport> {
+        let mut entry = Entry::new(pass, options);
+        if let Some(notes) = notes_on(pass) {
+            let shown = Case::parse(notes.example, Some(pass)).and_then(|case| case.before_and_after());
+            let [before, after] = shown.context(|| notes.example_path)?;
+            entry.example = Some(Example { case: notes.example_path, before, after });
+        }
+        Ok(PassesReport { passes: vec![entry] })
+    }
+}
+
+fn yes_or_no(answer: bool) -> &'static str {
+    if answer { "yes" } else { "no" }
 }
 
 impl fmt::Display for PassesReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::new(["pass", "from level", "exact", "what it does"]);
-        for &Entry { name, level, exact, summary } in &self.passes {
-            table.row([name, level.name(), if exact { "yes" } else { "no" }, summary].map(str::to_owned));
+        if let [only] = &self.passes[..] {
+            return only.write_in_full(f);
         }
-        write!(f, "{table}")
+        let mut table = Table::new(["pass", "level", "on", "exact", "what it does"]);
+        for &Entry { name, level, on, exact, summary, .. } in &self.passes {
+            table.row([name, level.name(), yes_or_no(on), yes_or_no(exact), summary].map(str::to_owned));
+        }
+        writeln!(f, "{table}\n`graphwright passes NAME` shows a pass's counterparts and an example.")
     }
+}
+
+/// A Markdown page in `docs/`, with everything after its marker generated anew.
+pub(crate) fn with_catalogue(page: &str) -> Result<String> {
+    let (prose, _) = page.split_once(MARKER).ok_or_else(|| invalid!("the page lacks the line {}", MARKER.trim()))?;
+    let mut page = format!("{prose}{MARKER}");
+    write_catalogue(&mut page).map_err(|error| invalid!("{error}"))?;
+    Ok(page)
+}
+
+fn write_catalogue(page: &mut String) -> fmt::Result {
+    for (stage, number) in STAGES.iter().zip(1..) {
+        let span = if stage.stays_on { "stay on in the later stages" } else { "run in this stage only" };
+        writeln!(page, "\n### Stage {number}: {}\n\nThese passes {span}.\n", stage.name)?;
+        writeln!(page, "| Pass | Level | Exact | What it does | Example | ONNX Runtime | onnxoptimizer | Grappler |")?;
+        writeln!(page, "|---|---|---|---|---|---|---|---|")?;
+        for &(level, pass) in stage.passes {
+            write!(page, "| `{}` | {level} | {} | {} |", pass.name, yes_or_no(pass.exact), pass.summary)?;
+            if let Some(notes) = notes_on(pass) {
+                let (before, after) = (notes.example_path, notes.example_path.replace(".onnxtxt", ".expected"));
+                write!(page, " [before](../{before}), [after](../{after}) |")?;
+                for names in [notes.ort, notes.onnxoptimizer, notes.grappler] {
+                    write!(page, " {} |", if names.is_empty() { "-".into() } else { names.join(", ") })?;
+                }
+            }
+            writeln!(page)?;
+        }
+    }
+    Ok(())
 }

@@ -49,3 +49,17 @@ pub(super) fn write_list(f: &mut fmt::Formatter<'_>, label: &str, items: &[Strin
     }
     writeln!(f, "{line}")
 }
+
+/// Writes text on as many lines as it needs, breaking after commas.
+pub(super) fn write_wrapped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    let mut column = 0;
+    for item in text.split_inclusive(", ") {
+        if column > 0 && column + item.len() > WIDTH {
+            f.write_str("\n      ")?;
+            column = 6;
+        }
+        f.write_str(item)?;
+        column += item.len();
+    }
+    writeln!(f)
+}

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::table::{Table, write_list};
 use super::{counted, magnitude};
-use crate::check::{OutputCheck, Trial, Verdict, Verification};
+use crate::check::{Bisection, OutputCheck, Trial, Verdict, Verification};
 
 /// A decoder has dozens of outputs, and a sequence may have thousands; the worst ones are shown.
 const SHOWN_OUTPUTS: usize = 16;
@@ -42,6 +42,28 @@ impl fmt::Display for Verification {
             writeln!(f, "Note: if an input turns the randomness off, set it with --inputs or --range")?;
         }
         writeln!(f, "Result: {}", self.summary())
+    }
+}
+
+/// A longer case is only offered.
+const SHOWN_CASE_LINES: usize = 24;
+
+impl fmt::Display for Bisection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.summary())?;
+        writeln!(
+            f,
+            "--skip {} leaves the pass out, and --stop-after {} stops short of it.",
+            self.pass,
+            self.rewrite - 1
+        )?;
+        match &self.case {
+            Some(case) if case.lines().count() <= SHOWN_CASE_LINES && case.len() <= 100 * SHOWN_CASE_LINES => {
+                write!(f, "This golden case shows the same fault; --save-case FILE writes it.\n\n{case}")
+            }
+            Some(_) => writeln!(f, "A golden case shows the same fault; --save-case FILE writes it."),
+            None => writeln!(f, "No small part of the graph shows the fault by itself."),
+        }
     }
 }
 

@@ -20,5 +20,5 @@ mod tests;
 
 pub(crate) use parse::parse_file;
 pub use parse::{parse, parse_with};
-pub(crate) use print::print_file;
 pub use print::{PrintOptions, print, print_with};
+pub(crate) use print::{print_file, print_node, print_readable, print_type};

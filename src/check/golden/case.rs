@@ -5,6 +5,8 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::directives::Directives;
+use super::expected;
+use crate::check::VerifyOptions;
 use crate::check::inputs::seed_weights;
 use crate::error::{Error, Result};
 use crate::ir::{DeclaredDim, DimSize, Model, TensorType, ValueId};
@@ -30,12 +32,16 @@ pub struct Case {
 impl Case {
     /// Parses a case and seeds its weights.
     pub fn read(path: &Path) -> Result<Case> {
-        let text = std::fs::read_to_string(path)?;
-        let text = text.trim_start_matches('\u{feff}');
-        let mut directives = Directives::parse(text)?;
         let absolute = std::path::absolute(path)?;
         let folder = absolute.parent().and_then(Path::file_name);
         let pass = passes::all().find(|pass| folder.is_some_and(|folder| folder == pass.name));
+        Case::parse(&std::fs::read_to_string(path)?, pass)
+    }
+
+    /// As [`Case::read`], for the text of a case in the folder of `pass`.
+    pub(crate) fn parse(text: &str, pass: Option<&'static Pass>) -> Result<Case> {
+        let text = text.trim_start_matches('\u{feff}');
+        let mut directives = Directives::parse(text)?;
         settle_passes(&mut directives, pass)?;
 
         let (mut model, blanks) = parse_with_blanks(text)?;
@@ -44,6 +50,35 @@ impl Case {
         directives.inputs.ranges.retain(|name, _| blanks.iter().all(|&(value, _)| model[value].name != *name));
         let seeded = blanks.iter().filter_map(|&(value, _)| model[value].initializer()?.dense().cloned()).collect();
         Ok(Case { model, directives, seeded, pass })
+    }
+
+    /// A model that has all its weights, with the directives of its snapshot.
+    pub(super) fn of_model(model: Model, mut directives: Directives) -> Result<Case> {
+        directives.level = directives.level.or(directives.options.only.is_empty().then_some(Level::Basic));
+        settle_passes(&mut directives, None)?;
+        crate::infer::check_arity(&model)?;
+        Ok(Case { model, directives, seeded: Vec::new(), pass: None })
+    }
+
+    /// The model, with its weights seeded.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub(crate) fn options(&self) -> &passes::Options {
+        &self.directives.options
+    }
+
+    pub(crate) fn verify_options(&self) -> VerifyOptions {
+        let (generated, tolerance) = (self.directives.inputs.clone(), self.directives.tolerance);
+        VerifyOptions { threads: Some(1), generated, tolerance, ..VerifyOptions::default() }
+    }
+
+    /// The graph as text, before and after it is optimized.
+    pub(crate) fn before_and_after(&self) -> Result<[String; 2]> {
+        let mut optimized = self.model.clone();
+        passes::optimize(&mut optimized, self.options())?;
+        Ok([expected::render(self, &self.model)?, expected::render(self, &optimized)?])
     }
 
     /// The pass that the case is about, if its folder is named after one.

@@ -6,10 +6,10 @@ use crate::check::{Engine, InputOptions};
 use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::passes::{self, Level};
 
-const VERSION: &str = "1";
+pub(super) const VERSION: &str = "1";
 
-const KEYS: &str = "golden, passes, level, skip, options, declines, unchanged, fires, dims, input, range, ort-count, \
-    no-ort, no-tract";
+const KEYS: &str = "golden, passes, level, skip, options, declines, unchanged, fires, dims, shape, input, range, \
+    seed, tolerance, ort-count, no-ort, no-tract";
 
 /// What a case asks for.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,7 @@ pub(super) struct Directives {
     pub(super) level: Option<Level>,
     pub(super) options: passes::Options,
     pub(super) inputs: InputOptions,
+    pub(super) tolerance: Option<f64>,
     /// Each must be part of a recorded reason for a refusal.
     pub(super) declines: Vec<String>,
     pub(super) unchanged: bool,
@@ -69,6 +70,16 @@ impl Directives {
                 let (name, range) = assignment(value)?;
                 let (least, most) = range.split_once("..").ok_or_else(|| invalid!("expected LEAST..MOST"))?;
                 self.inputs.ranges.insert(name, number(least)?..=number(most)?);
+            }
+            "shape" => {
+                let (name, shape) = assignment(value)?;
+                self.inputs.shapes.insert(name, shape.split('x').map(number).collect::<Result<_>>()?);
+            }
+            "seed" => self.inputs.seed = number(value)?,
+            "tolerance" => {
+                let limit = number(value)?;
+                ensure!((0.0..f64::INFINITY).contains(&limit), "a tolerance is a number from 0 up");
+                self.tolerance = Some(limit);
             }
             "ort-count" => self.ort_count_differs = true,
             "no-ort" => self.excused.push(Engine::Ort),

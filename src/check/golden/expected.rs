@@ -8,6 +8,7 @@ use similar::TextDiff;
 use super::Case;
 use crate::check::census::stored_tensors;
 use crate::error::{Context, Result};
+use crate::files::Pending;
 use crate::ir::Model;
 use crate::tensor::{DType, Tensor};
 use crate::text::{PrintOptions, print_with};
@@ -42,18 +43,28 @@ fn rounded(tensor: &Tensor) -> Result<Tensor> {
     Tensor::from_f64s(tensor.dtype(), tensor.shape(), &tensor.to_f64s()?.into_iter().map(round).collect::<Vec<_>>())
 }
 
-/// How the text differs from the case's expected graph, or `None` if it does not.
-pub(super) fn difference(case: &Path, text: &str) -> Result<Option<String>> {
-    let path = case.with_extension(EXTENSION);
-    let expected = match std::fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Some(format!("none is stored yet\n{text}"))),
-        read => read.context(|| path.display())?.replace("\r\n", "\n"),
-    };
-    let diff = || TextDiff::from_lines(expected.as_str(), text).unified_diff().header("expected", "found").to_string();
-    Ok((expected != text).then(|| format!("it has changed\n{}", diff())))
+/// The text of a stored result, if there is one.
+pub(super) fn read(path: &Path) -> Result<Option<String>> {
+    match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => Ok(Some(read.context(|| path.display())?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
+    }
 }
 
-pub(super) fn write(case: &Path, text: &str) -> Result<()> {
-    let path = case.with_extension(EXTENSION);
-    std::fs::write(&path, text).context(|| path.display())
+/// How a text differs from the one stored at `path`, or `None` if it does not. With `bless`, it takes that one's place.
+pub(crate) fn compare_or_bless(path: &Path, text: &str, bless: bool) -> Result<Option<String>> {
+    let difference = match read(path)? {
+        Some(stored) if stored == text => return Ok(None),
+        Some(stored) => format!("it has changed\n{}", unified_diff(&stored, text, 3)),
+        None => format!("none is stored yet\n{text}"),
+    };
+    if bless {
+        let mut file = Pending::create(path).context(|| path.display())?;
+        file.write_pieces([text.as_bytes()]).and_then(|()| file.commit()).context(|| path.display())?;
+    }
+    Ok(Some(difference))
+}
+
+pub(super) fn unified_diff(stored: &str, found: &str, context: usize) -> String {
+    TextDiff::from_lines(stored, found).unified_diff().context_radius(context).header("expected", "found").to_string()
 }

@@ -1,7 +1,7 @@
 //! The checks that every golden case goes through.
 
 use super::{Case, Harness, Outcome, expected};
-use crate::check::{Census, Engine, Verdict, VerifyOptions, ort_dump, verify};
+use crate::check::{Census, Engine, Verdict, VerifyOptions, bisect, ort_dump, verify};
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
 use crate::passes;
@@ -13,11 +13,8 @@ impl Harness {
         let (optimized, record) = self.optimize(&case.model, options)?;
 
         let text = expected::render(case, &optimized)?;
-        match expected::difference(&outcome.path, &text)? {
-            Some(_) if self.bless => {
-                expected::write(&outcome.path, &text)?;
-                outcome.blessed = true;
-            }
+        match expected::compare_or_bless(&outcome.path.with_extension(expected::EXTENSION), &text, self.bless)? {
+            Some(_) if self.bless => outcome.blessed = true,
             Some(difference) => outcome.failures.push(format!("expected graph: {}", difference.trim_end())),
             None => {}
         }
@@ -27,25 +24,41 @@ impl Harness {
             outcome.failures.push(format!("idempotence: `{}` fires again on the result", again.pass));
         }
 
-        // ONNX Runtime runs blocked layouts only in its CPU's own block size.
-        let mut for_host = options.clone();
-        for_host.block_size = None;
-        let (runnable, _) = self.optimize(&case.model, &for_host)?;
+        let for_host = self.check_numbers(case, &optimized, outcome)?;
+        if self.oracles.contains(&Engine::Ort) {
+            outcome.failures.extend(check_count(case, &for_host));
+        }
+        Ok(())
+    }
+
+    /// Holds the result against the case's model under each oracle. Returns the result for this CPU's block size,
+    /// which is the only one that ONNX Runtime runs.
+    pub(super) fn check_numbers(&self, case: &Case, optimized: &Model, outcome: &mut Outcome) -> Result<Model> {
+        let host_options = passes::Options { block_size: None, ..case.options().clone() };
+        let (for_host, _) = self.optimize(&case.model, &host_options)?;
         let excused = &case.directives.excused;
         if excused.contains(&Engine::Ort) && excused.contains(&Engine::Tract) {
             outcome.failures.push("numbers: every oracle is excused, so nothing checks them".into());
         }
         for &oracle in &self.oracles {
-            let result = if oracle == Engine::Ort { &runnable } else { &optimized };
-            outcome.failures.extend(check_numbers(case, result, oracle)?);
+            let (result, options) =
+                if oracle == Engine::Ort { (&for_host, &host_options) } else { (optimized, case.options()) };
+            let verify = VerifyOptions { engine: Some(oracle), ..case.verify_options() };
+            outcome.failures.extend(match (fault(case, result, &verify)?, excused.contains(&oracle)) {
+                (Some(fault), false) => {
+                    // An oracle that cannot run the original leaves nothing to bisect.
+                    let culprit = bisect(&case.model, options, &verify, self.optimizer).ok().flatten();
+                    let culprit = culprit.map_or(String::new(), |found| format!("\n{}", found.summary()));
+                    Some(format!("numbers under {oracle}: {fault}{culprit}"))
+                }
+                (None, true) => Some(format!("numbers under {oracle}: they agree, so remove the exception")),
+                _ => None,
+            });
         }
-        if self.oracles.contains(&Engine::Ort) {
-            outcome.failures.extend(check_count(case, &runnable));
-        }
-        Ok(())
+        Ok(for_host)
     }
 
-    fn optimize(&self, model: &Model, options: &passes::Options) -> Result<(Model, Record)> {
+    pub(super) fn optimize(&self, model: &Model, options: &passes::Options) -> Result<(Model, Record)> {
         let mut optimized = model.clone();
         let record = (self.optimizer)(&mut optimized, options)?;
         optimized.verify().context(|| "the optimized graph")?;
@@ -78,21 +91,14 @@ fn check_declines(case: &Case, record: &Record) -> Option<String> {
     Some(format!("declines: no reason contains {missing:?}; the recorded reasons are {reasons:?}"))
 }
 
-fn check_numbers(case: &Case, optimized: &Model, oracle: Engine) -> Result<Option<String>> {
-    let generated = case.directives.inputs.clone();
-    let options = VerifyOptions { engine: Some(oracle), threads: Some(1), generated, ..VerifyOptions::default() };
-    let fault = match verify(&case.model, optimized, &options) {
+fn fault(case: &Case, optimized: &Model, options: &VerifyOptions) -> Result<Option<String>> {
+    match verify(&case.model, optimized, options) {
         // A random output cannot be compared, but the others were.
-        Ok(found) if matches!(found.verdict, Verdict::Same | Verdict::Varies) => None,
-        Ok(found) => Some(found.summary()),
-        Err(error) if matches!(error.root(), Error::Usage(_)) => return Err(error),
-        Err(error) => Some(error.to_string()),
-    };
-    Ok(match (fault, case.directives.excused.contains(&oracle)) {
-        (Some(fault), false) => Some(format!("numbers under {oracle}: {fault}")),
-        (None, true) => Some(format!("numbers under {oracle}: they agree, so remove the exception")),
-        _ => None,
-    })
+        Ok(found) if matches!(found.verdict, Verdict::Same | Verdict::Varies) => Ok(None),
+        Ok(found) => Ok(Some(found.summary())),
+        Err(error) if matches!(error.root(), Error::Usage(_)) => Err(error),
+        Err(error) => Ok(Some(error.to_string())),
+    }
 }
 
 fn check_count(case: &Case, optimized: &Model) -> Option<String> {

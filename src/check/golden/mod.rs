@@ -1,18 +1,31 @@
 //! Regression tests for optimizations, one readable file per case.
 //!
 //! A case is a model in ONNX's text syntax whose opening comments say what to run and what to expect; the optimized
-//! graph sits beside it in a `.expected` file. `docs/testing.md` describes the format.
+//! graph sits beside it in a `.expected` file. A binary model is a case too, with a `.snapshot` file beside it.
+//! `docs/testing.md` and `docs/studying.md` describe the formats.
+//!
+//! ```no_run
+//! use graphwright::check::{Engine, golden::Harness};
+//!
+//! for outcome in Harness::new(&[Engine::Ort])?.check_all("models".as_ref())? {
+//!     assert!(outcome.failures.is_empty(), "{outcome}");
+//! }
+//! # Ok::<(), graphwright::Error>(())
+//! ```
 
 mod case;
 mod directives;
 mod expected;
 mod judge;
+mod snapshot;
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use case::Case;
+pub(crate) use expected::compare_or_bless;
 
 use super::Engine;
 use crate::error::{Context, Error, Result};
@@ -29,10 +42,12 @@ pub type Optimizer = fn(&mut Model, &passes::Options) -> Result<Record>;
 pub struct Harness {
     /// The engines under which a case must give the same numbers before and after.
     pub oracles: Vec<Engine>,
-    /// Whether to write each expected graph instead of comparing with it. Every other check still applies.
+    /// Whether to write each expected graph or snapshot instead of comparing with it. Every other check still applies.
     pub bless: bool,
     /// [`passes::optimize`], unless it is replaced.
     pub optimizer: Optimizer,
+    /// Directives by key, such as `skip`, in place of those that snapshots store. Blessing stores them.
+    pub overrides: IndexMap<String, String>,
 }
 
 /// How one case fared.
@@ -41,7 +56,7 @@ pub struct Harness {
 pub struct Outcome {
     /// The case's file.
     pub path: PathBuf,
-    /// Whether its expected graph was written anew.
+    /// Whether its expected graph or snapshot was written anew.
     pub blessed: bool,
     /// Empty if it passed.
     pub failures: Vec<String>,
@@ -54,27 +69,39 @@ impl Harness {
             return Err(Error::Usage("golden cases need at least one oracle".into()));
         }
         oracles.iter().try_for_each(|oracle| oracle.require())?;
-        Ok(Harness { oracles: oracles.to_vec(), bless: false, optimizer: passes::optimize })
+        Ok(Harness { oracles: oracles.to_vec(), bless: false, optimizer: passes::optimize, overrides: IndexMap::new() })
     }
 
     /// Checks the case in one file. A case that cannot be read or optimized is one that fails.
     pub fn check(&self, path: &Path) -> Outcome {
         let mut outcome = Outcome { path: path.to_owned(), blessed: false, failures: Vec::new() };
-        if let Err(error) = Case::read(path).and_then(|case| self.judge(&case, &mut outcome)) {
+        let judged = if has_extension(path, "onnx") {
+            self.judge_model(&mut outcome)
+        } else if let Some(key) = self.overrides.keys().next() {
+            Err(Error::Usage(format!("`{key}` is set for .onnx models only; a text case holds its own directives")))
+        } else {
+            Case::read(path).and_then(|case| self.judge(&case, &mut outcome))
+        };
+        if let Err(error) = judged {
             outcome.failures.push(error.to_string());
         }
         outcome
     }
+
+    /// Checks every case at or below a path.
+    pub fn check_all(&self, root: &Path) -> Result<Vec<Outcome>> {
+        Ok(find_cases(root)?.iter().map(|case| self.check(case)).collect())
+    }
 }
 
-/// The cases at or below a path, sorted. An expected graph stands for its case, so one that is left over fails.
+/// The cases at or below a path, sorted. A stored result stands for its case, so one that is left over fails.
 pub fn find_cases(root: &Path) -> Result<Vec<PathBuf>> {
     let mut cases = Vec::new();
     collect(root, &mut cases).context(|| root.display())?;
     cases.sort();
     cases.dedup();
     if cases.is_empty() {
-        return Err(Error::Usage(format!("{}: there is no .onnxtxt case here", root.display())));
+        return Err(Error::Usage(format!("{}: there is no .onnx model or .onnxtxt case here", root.display())));
     }
     Ok(cases)
 }
@@ -83,8 +110,14 @@ fn collect(path: &Path, cases: &mut Vec<PathBuf>) -> Result<()> {
     if path.metadata()?.is_dir() {
         return path.read_dir()?.try_for_each(|entry| collect(&entry?.path(), cases));
     }
-    if path.extension().is_some_and(|extension| extension == "onnxtxt" || extension == expected::EXTENSION) {
-        cases.push(path.with_extension("onnxtxt"));
+    for (case, result) in [("onnxtxt", expected::EXTENSION), ("onnx", snapshot::EXTENSION)] {
+        if has_extension(path, case) || has_extension(path, result) {
+            cases.push(path.with_extension(case));
+        }
     }
     Ok(())
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own == extension)
 }

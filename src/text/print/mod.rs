@@ -66,6 +66,24 @@ pub(crate) fn print_file(model: &Model) -> Result<String> {
     }
 }
 
+/// A model for people to read: large tensors by shape only, and no declarations of inner values.
+pub(crate) fn print_readable(model: &Model) -> String {
+    print_with(model, &PrintOptions::default().without_value_info().elide_above(READABLE_ELEMENTS))
+}
+
+/// One node on one line, without its name or the content of its subgraphs.
+pub(crate) fn print_node(model: &Model, node: NodeId) -> String {
+    let text = Printer::part(model, |printer| printer.call(node));
+    text.split_once(" <\n").map_or(text.clone(), |(head, _)| format!("{head} <...>"))
+}
+
+/// A declared type, as in `float[N,3]`.
+pub(crate) fn print_type(model: &Model, info: &ValueInfo) -> String {
+    info.ty.as_ref().map_or("undeclared".into(), |ty| Printer::part(model, |printer| printer.ty(ty)))
+}
+
+const READABLE_ELEMENTS: usize = 16;
+
 struct Printer<'a> {
     model: &'a Model,
     options: &'a PrintOptions<'a>,
@@ -81,6 +99,13 @@ impl Printer<'_> {
         let mut printer = Printer { model, options, out: String::new(), depth: 0, gap: None };
         printer.model();
         (printer.out, printer.gap)
+    }
+
+    fn part(model: &Model, print: impl FnOnce(&mut Printer)) -> String {
+        let options = &PrintOptions::default().elide_above(READABLE_ELEMENTS);
+        let mut printer = Printer { model, options, out: String::new(), depth: 0, gap: None };
+        print(&mut printer);
+        printer.out
     }
 
     fn put(&mut self, text: impl Display) -> &mut Self {
@@ -252,10 +277,15 @@ impl Printer<'_> {
     }
 
     fn node(&mut self, id: NodeId) {
-        let (node, op) = (&self.model[id], self.model[id].op());
-        if !node.name.is_empty() {
-            self.put("[").name(&node.name).put("] ");
+        let name = &self.model[id].name;
+        if !name.is_empty() {
+            self.put("[").name(name).put("] ");
         }
+        self.call(id);
+    }
+
+    fn call(&mut self, id: NodeId) {
+        let (node, op) = (&self.model[id], self.model[id].op());
         self.joined(", ", node.outputs().iter().copied(), Self::operand);
         self.put(" = ");
         if !op.domain.is_empty() {

@@ -1,0 +1,66 @@
+use super::*;
+
+/// Each difference between two graphs, in short.
+fn differences(first: &str, second: &str) -> Vec<String> {
+    let parse = |graph| crate::text::parse(&format!("<ir_version: 8, opset_import: [\"\" : 17]> g {graph}")).unwrap();
+    let (first, second) = (parse(first), parse(second));
+    let labels = |model: &Model, nodes: &[NodeId]| nodes.iter().map(|&node| model.label(node)).collect::<String>();
+    let found = diff(&first, &second);
+    let regions = found.regions.iter().map(|region| {
+        format!("{} => {} {:?}", labels(&first, &region.before), labels(&second, &region.after), region.changes)
+    });
+    regions.chain(found.interface.clone()).collect()
+}
+
+const FORK: &str = "(float[2] x) => (float[2] y) <float w = {2}> {
+    a = Relu(x)  b = Mul(a, w)  c = Relu(x)  d = Softmax(c)  y = Sub(b, d) }";
+
+#[test]
+fn names_order_defaults_and_the_form_of_constants_do_not_count() {
+    let other = "(float[2] in) => (float[2] out) { p = Relu(in)  q = Softmax <axis = -1> (p)  r = Relu(in)
+        k = Constant <value = float {2}> ()  s = Mul(r, k)  out = Sub(s, q) }";
+    assert_eq!(differences(FORK, other), [""; 0]);
+}
+
+#[test]
+fn twins_are_paired_consistently() {
+    let twins = |order| format!("(float[2] x) => (float[2] y) {{ a = Neg(x)  b = Neg(x)  {order}  y = Relu(x) }}");
+    assert_eq!(differences(&twins("c = Abs(a)  d = Abs(b)"), &twins("c = Abs(b)  d = Abs(a)")), [""; 0]);
+}
+
+#[test]
+fn each_kind_of_change_is_confined_to_its_node() {
+    for (from, to, expected) in [
+        ("{2}", "{3}", "b => b {Constants}"),
+        ("Softmax(c)", "Softmax <axis = 0> (c)", "d => d {Attributes}"),
+        ("Softmax", "Tanh", "d => d {}"),
+        ("Sub(b, d)", "Sub(d, b)", "y => y {Operands}"),
+        ("y = Sub(b, d)", "e = Neg(d)  y = Sub(b, e)", " => e {}"),
+        ("(float[2] x)", "(float[N] x)", "input `x`: float[2] became float[N]"),
+    ] {
+        assert_eq!(differences(FORK, &FORK.replace(from, to)), [expected]);
+    }
+}
+
+#[test]
+fn repeated_layers_give_one_region_each() {
+    let plain = "(float[2,2] x) => (float[2,2] y) <float[2,2] w = {1,2,3,4}> {
+        a = MatMul(x, w)  b = Add(a, w)  c = Relu(b)  d = MatMul(c, w)  e = Add(d, w)  y = Relu(e) }";
+    let fused = "(float[2,2] x) => (float[2,2] y) <float[2,2] w = {1,2,3,4}> {
+        p = Gemm(x, w, w)  q = Relu(p)  r = Gemm(q, w, w)  y = Relu(r) }";
+    assert_eq!(differences(plain, fused), ["ab => p {}", "de => r {}"]);
+}
+
+#[test]
+fn a_change_inside_a_subgraph_is_found_there() {
+    let choice = "(bool c, float[2] x) => (float[2] y) { y = If(c) <
+        then_branch = t () => (float[2] a) { a = Neg(x) }, else_branch = e () => (float[2] b) { b = Abs(x) }> }";
+    assert_eq!(differences(choice, &choice.replace("Abs", "Exp")), ["b => b {}"]);
+}
+
+#[test]
+fn swapped_outputs_differ() {
+    let pair =
+        |first, second| format!("(float[2] x) => (float[2] y, float[2] z) {{ y = {first}(x)  z = {second}(x) }}");
+    assert_eq!(differences(&pair("Neg", "Abs"), &pair("Abs", "Neg")).len(), 2);
+}
