@@ -121,8 +121,12 @@ struct Target {
 }
 
 impl Target {
-    fn new(isa: Isa, threads: usize) -> Target {
-        Target { isa, tile: TileShape::of(isa), threads: threads.max(1) }
+    fn new(shape: &ConvShape, isa: Isa, threads: usize) -> Target {
+        Target {
+            isa,
+            tile: product::tile_for(shape.features / shape.groups, TileShape::of(isa)),
+            threads: threads.max(1),
+        }
     }
 }
 
@@ -166,7 +170,7 @@ impl Convolution {
         isa: Isa,
         threads: usize,
     ) -> Convolution {
-        let target = Target::new(isa, threads);
+        let target = Target::new(&shape, isa, threads);
         let method = match tile {
             Some(tile) => Method::Winograd(Winograd::new(shape, tile, target)),
             None => Method::plain(shape, storage, shape.result_strides(), target),

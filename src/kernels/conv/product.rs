@@ -4,6 +4,7 @@
 //! offsets, one for the pixel and one for the tap, so two tables describe any stride, dilation, group and storage.
 
 use super::epilogue::{Sink, read};
+use crate::kernels::gemm::layout::TileShape;
 use crate::kernels::simd::{Kernel, Vector, prefetch, unrolled};
 
 /// The floats in a cache line.
@@ -11,6 +12,23 @@ pub(super) const LINE: usize = 16;
 
 /// The steps in one turn of the loop.
 const UNROLL: usize = 4;
+
+/// The tile for so many features. Where panels of three vectors would leave narrow ones over, which need too many
+/// loads for each multiply-add, the same registers hold fewer rows of four.
+pub(super) fn tile_for(features: usize, usual: TileShape) -> TileShape {
+    let is_awkward = usual.columns == 3 * usual.lanes && matches!(features.div_ceil(usual.lanes), 4 | 7 | 8);
+    if is_awkward { TileShape { rows: usual.rows * 3 / 4, columns: 4 * usual.lanes, ..usual } } else { usual }
+}
+
+/// The most rows of a tile that is so many vectors wide.
+#[inline(always)]
+const fn tile_rows<V: Vector>(vectors: usize) -> usize {
+    match (vectors, V::TILE_VECTORS) {
+        (4, 3) => V::TILE_ROWS * 3 / 4,
+        _ if vectors <= V::TILE_VECTORS => V::TILE_ROWS,
+        _ => 0,
+    }
+}
 
 /// Where a pixel's patch starts in the input, and where its features start in the result.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +77,7 @@ impl Kernel for Checked<'_> {
         let (vectors, depth) = (product.features.div_ceil(V::LANES), product.taps.len());
         assert_eq!(product.weights.len(), depth * vectors * V::LANES, "the filters were packed for another layout");
         // Tiles of two neighbouring heights cover any number of pixels, where a short last tile would be slow.
-        let tiles = product.pixels.len().div_ceil(V::TILE_ROWS);
+        let tiles = product.pixels.len().div_ceil(tile_rows::<V>(vectors));
         let (height, taller) = (product.pixels.len() / tiles, product.pixels.len() % tiles);
         let (tall, short) = product.pixels.split_at(taller * (height + 1));
         let pace = size_of_val(product.upcoming).div_ceil((tiles * depth).max(1));
@@ -68,7 +86,7 @@ impl Kernel for Checked<'_> {
             // The constant condition keeps sizes that `V` never needs from being compiled.
             macro_rules! kernel {
                 ($rows:literal, $vectors:literal) => {
-                    if const { $rows <= V::TILE_ROWS && $vectors <= V::TILE_VECTORS } {
+                    if const { $rows <= tile_rows::<V>($vectors) } {
                         // SAFETY: the product is checked, and these are the sizes of its tiles.
                         V::outlined(
                             #[inline(always)]
@@ -169,6 +187,7 @@ impl<V: Vector, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> 
             unrolled!(vector in VECTORS => sums[vector] = factor.mul_add(weights[vector], sums[vector]));
         });
         self.weights = self.weights.wrapping_add(VECTORS * V::LANES);
+        // One in each step also keeps the compiler from merging the steps, which would spill the sums.
         prefetch(self.upcoming.next);
         self.upcoming.next = self.upcoming.next.wrapping_byte_add(self.upcoming.pace);
     }

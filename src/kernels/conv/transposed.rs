@@ -41,7 +41,7 @@ impl Convolution {
     /// A transposed convolution of a channels-last input. Each axis's `pad` is cut off the start of the result.
     /// The weights are ordered by channel, feature within the group, row and column.
     pub fn transposed(shape: ConvShape, isa: Isa, threads: usize) -> Convolution {
-        let ([rows, columns], target) = (shape.axes, Target::new(isa, threads));
+        let ([rows, columns], target) = (shape.axes, Target::new(&shape, isa, threads));
         let [image_stride, row_stride, column_stride] = shape.result_strides();
         let result = [image_stride, row_stride * rows.stride, column_stride * columns.stride];
         let channel_stride = shape.features / shape.groups * shape.taps();
