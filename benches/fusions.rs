@@ -1,13 +1,6 @@
 //! What each fusion buys on one thread: a pattern run node by node, fused, and by ONNX Runtime at its best.
 
-use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
-
-use criterion::Criterion;
-use graphwright::check::{Engine, InputOptions, Session, SessionOptions, generate_inputs};
-use graphwright::exec::{self, Plan};
-use graphwright::ir::Model;
-use graphwright::passes::{Level, Options, optimize};
+mod patterns;
 
 /// A name and a graph. Every input but `x` becomes a weight.
 const PATTERNS: [(&str, &str); 6] = [
@@ -48,54 +41,6 @@ const PATTERNS: [(&str, &str); 6] = [
     ),
 ];
 
-fn contenders(model: &Model) -> graphwright::Result<Vec<(&'static str, Box<dyn Session>)>> {
-    let one_thread = exec::Options::default().with_threads(1);
-    let mut fused = model.clone();
-    optimize(&mut fused, &Options::at(Level::Extended))?;
-    let mut best = SessionOptions::default();
-    (best.threads, best.engine_level) = (Some(1), Level::All);
-    Ok(vec![
-        ("unfused", Box::new(Plan::new(model, &one_thread.clone().with_fuse(false))?)),
-        ("fused", Box::new(Plan::new(&fused, &one_thread)?)),
-        ("onnxruntime", Engine::Ort.load(model, &best)?),
-        #[cfg(feature = "tract")]
-        ("tract", Engine::Tract.load(model, &best)?),
-    ])
-}
-
 fn main() -> graphwright::Result<()> {
-    let mut criterion = Criterion::default()
-        .warm_up_time(Duration::from_millis(200))
-        .measurement_time(Duration::from_secs(1))
-        .sample_size(10)
-        .configure_from_args();
-    for (name, graph) in PATTERNS {
-        let mut model = graphwright::text::parse(&format!(r#"<ir_version: 8, opset_import: ["" : 17]> g {graph}"#))?;
-        let mut inputs = generate_inputs(&model, &InputOptions::default())?;
-        let weights: Vec<_> = model.required_inputs().skip(1).map(|input| input.value()).collect();
-        for (weight, tensor) in weights.into_iter().zip(inputs.split_off(1).into_values()) {
-            model.set_initializer(weight, tensor);
-        }
-        model.freeze_defaults();
-
-        let expected = Engine::Ort.load(&model, &SessionOptions::default())?.run(&inputs)?["y"].to_f64s()?;
-        let mut group = criterion.benchmark_group(name);
-        group.sampling_mode(criterion::SamplingMode::Flat);
-        for (contender, mut session) in contenders(&model)? {
-            let answers = session.run(&inputs)?["y"].to_f64s()?;
-            assert!(
-                answers.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-3),
-                "{contender} computes something else"
-            );
-            group.bench_function(contender, |bencher| {
-                bencher.iter_custom(|runs| {
-                    let (runs, start) = (NonZeroUsize::new(runs as usize).unwrap_or(NonZeroUsize::MIN), Instant::now());
-                    session.repeat(&inputs, runs).expect("it ran before");
-                    start.elapsed()
-                });
-            });
-        }
-    }
-    criterion.final_summary();
-    Ok(())
+    patterns::compare(&PATTERNS)
 }

@@ -39,7 +39,7 @@ mod workspace;
 pub use activation::Activation;
 pub(crate) use attention::{Attention, Head};
 pub(crate) use buffer::Buffer;
-pub(crate) use conv::{ConvShape, Convolution, Epilogue, Storage};
+pub(crate) use conv::{Chain, ConvShape, Convolution, Epilogue, Filters, Link, LinkOperands, Storage};
 pub use gemm::{Bias, Gemm, PackedMatrix, PanelSource, RightOperand};
 pub use matrix::Matrix;
 pub use normalize::Normalization;

@@ -1,13 +1,12 @@
-//! Pools over windows of signals and images. Their results are channels-last.
+//! Pools over windows of signals and images.
 
-use super::spatial::{channels_last, window_axes};
+use super::spatial::{Layer, window_axes};
 use super::*;
-use crate::kernels::{Axis, Pool, Pooling};
+use crate::kernels::{Activation, Axis, Link, Pool, Pooling};
 use crate::ops::Window;
 
-pub(super) const RULES: Rules = &[("MaxPool", pool), ("AveragePool", pool)];
-
-fn pool<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+/// A MaxPool or AveragePool.
+pub(super) fn pool(task: Task) -> Option<(Link, Layer)> {
     let (x, y, window) = (task.input(0)?.float()?, task.output(0)?, Window::of_pool(&task.call()).ok()?);
     task.output(1).is_none_or(|indices| !indices.is_needed()).then_some(())?;
     let pads = window.pads_for(x.shape().get(2..)?).ok()?;
@@ -24,13 +23,7 @@ fn pool<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     } else {
         Pool::PaddedAverage { after: [if window.rank() == 2 { pads[2] } else { 0 }, *pads.last()?] }
     };
-    let kernel = Pooling { pool, channels: x.shape()[1], axes };
-    let x = lowering.arranged(x, channels_last(x.shape()));
-    let mut step = Step::new("pool").flops(y.len().saturating_mul(axes[0].taps * axes[1].taps));
-    let (x, y) = (step.read(&x), step.write(&lowering.output_in(y, channels_last(y.shape()))));
-    lowering.emit(step, move |io| {
-        kernel.run(io.read_all(&x), io.write(y), io.workspace);
-        Ok(())
-    });
-    Some(())
+    let flops = y.len().saturating_mul(axes[0].taps * axes[1].taps);
+    let layer = Layer { task, residual: None, activation: Activation::Identity, y, flops };
+    Some((Link::Pool(Pooling { pool, channels: x.shape()[1], axes }), layer))
 }

@@ -1,11 +1,137 @@
-//! What convolutions and pools share: their layout, and their windows as the kernels take them.
+//! The steps for convolutions and pools, alone or in a chain. Their results are channels-last.
 
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::tail::Tail;
 use super::*;
-use crate::kernels::Axis;
+use crate::exec::lower::Settings;
+use crate::exec::step::Io;
+use crate::exec::weights::Prepared;
+use crate::kernels::{Activation, Axis, Chain, Epilogue, Filters, Link, LinkOperands, Storage};
 use crate::ops::Window;
 
+pub(super) const RULES: Rules = &[
+    ("Conv", layers),
+    ("com.microsoft.FusedConv", layers),
+    ("ConvTranspose", layers),
+    ("MaxPool", layers),
+    ("AveragePool", layers),
+];
+
+/// What a kernel does beyond its window.
+pub(super) struct Layer<'a> {
+    pub task: Task<'a>,
+    pub residual: Option<Value<'a>>,
+    pub activation: Activation,
+    pub y: Value<'a>,
+    pub flops: usize,
+}
+
+/// A convolution's operands, as a running step finds them.
+struct ConvSources {
+    filters: Arc<Prepared<Filters>>,
+    bias: Option<Source>,
+    residual: Option<Source>,
+    activation: Activation,
+}
+
+fn describe(task: Task, is_channels_last: bool, settings: Settings) -> Option<(Link, Layer)> {
+    match RULES.iter().find(|(name, _)| task.is(name))?.0 {
+        "MaxPool" | "AveragePool" => pool::pool(task),
+        "ConvTranspose" => conv::conv_transpose(task, settings),
+        _ => conv::conv(task, is_channels_last, settings),
+    }
+}
+
+/// Lowers a layer, with as many of those after it as are faster in a chain.
+fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    let (x, settings) = (task.input(0).filter(|x| x.rank() > 2)?, lowering.settings);
+    let (link, mut layer) = describe(task, lowering.operand(x).matches(&channels_last(x.shape())), settings)?;
+    layer.absorb_tail(&link, lowering);
+    let (mut y, mut links, mut layers) = (layer.y, vec![link], vec![layer]);
+    while let Some((link, mut layer)) = next_layer(y, lowering) {
+        links.push(link);
+        if !Chain::pays(&links, x.shape()[0]) {
+            links.pop();
+            break;
+        }
+        lowering.absorb(layer.task);
+        layer.absorb_tail(links.last()?, lowering);
+        y = layer.y;
+        layers.push(layer);
+    }
+
+    let name = match &links[..] {
+        [Link::Conv(conv)] => conv.name(),
+        [Link::Pool(_)] => "pool",
+        _ => "conv chain",
+    };
+    let mut step = Step::new(name).flops(layers.iter().map(|layer| layer.flops).fold(0, usize::saturating_add));
+    let sources = links.iter().zip(&layers).map(|(link, layer)| layer.sources(link, &mut step, lowering));
+    let sources: Vec<_> = sources.collect::<Option<_>>()?;
+    let is_planar = matches!(&links[0], Link::Conv(conv) if conv.storage() == Storage::Planar);
+    let input = if is_planar { lowering.dense(x) } else { lowering.arranged(x, channels_last(x.shape())) };
+    let (input, y) = (step.read(&input), step.write(&lowering.output_in(y, channels_last(y.shape()))));
+    if links.len() == 1 {
+        lowering.emit(step, move |io| {
+            links[0].run(io.read_all(&input), operands(&sources[0], io), io.write(y), io.workspace);
+            Ok(())
+        });
+        return Some(());
+    }
+    let chain = Chain::new(links, x.shape()[0], settings.threads);
+    let scratch = step.write(&lowering.allocate(DType::F32, Layout::dense(&[chain.scratch_len()])));
+    lowering.emit(step, move |io| {
+        let operands: SmallVec<[_; Chain::MAX_LINKS]> = sources.iter().map(|sources| operands(sources, io)).collect();
+        chain.run(io.read_all(&input), &operands, io.write(y), io.write(scratch), io.workspace);
+        Ok(())
+    });
+    Some(())
+}
+
+/// The layer that alone reads a result, as its image, if its other inputs are ready.
+fn next_layer<'a>(y: Value<'a>, lowering: &Lowering<'a>) -> Option<(Link, Layer<'a>)> {
+    let task = lowering.follower(y).filter(|task| task.input(0).is_some_and(|x| x.slot == y.slot))?;
+    let is_ordinary = task.outputs().all(|output| output.constant().is_none())
+        && task.inputs().skip(1).all(|input| input.len() > 0 && lowering.is_ready(input));
+    describe(task, true, lowering.settings).filter(|_| is_ordinary)
+}
+
+impl<'a> Layer<'a> {
+    /// Takes over an addition and an activation that follow a convolution.
+    fn absorb_tail(&mut self, link: &Link, lowering: &mut Lowering<'a>) {
+        if matches!(link, Link::Conv(_)) && self.activation == Activation::Identity {
+            let mut tail = Tail::new(self.y);
+            self.residual = self.residual.or_else(|| tail.residual(lowering));
+            self.activation = tail.activation(lowering);
+            self.y = tail.value;
+        }
+    }
+
+    /// Packs a convolution's weights, and declares what it reads. The outer `None` means that memory ran out.
+    fn sources(&self, link: &Link, step: &mut Step, lowering: &mut Lowering<'a>) -> Option<Option<ConvSources>> {
+        let Link::Conv(conv) = link else { return Some(None) };
+        let weights = lowering.operand(self.task.input(1)?);
+        let weights = weights.whole_constant()?;
+        Some(Some(ConvSources {
+            filters: lowering.prepare(weights, &conv.layout(), || conv.pack(&weights.values().ok()?))?,
+            bias: self.task.input(2).map(|bias| step.read(&lowering.dense(bias))),
+            residual: self.residual.map(|z| step.read(&lowering.arranged(z, channels_last(z.shape())))),
+            activation: self.activation,
+        }))
+    }
+}
+
+fn operands<'a, 'io: 'a>(sources: &'a Option<ConvSources>, io: &Io<'io>) -> LinkOperands<'a> {
+    let ConvSources { filters, bias, residual, activation } = sources.as_ref()?;
+    let [bias, residual] = [bias, residual].map(|source| source.as_ref().map(|source| io.read_all(source)));
+    Some((filters, Epilogue { bias, residual, activation: *activation }))
+}
+
 /// The layout in which each pixel's channels lie together.
-pub(super) fn channels_last(shape: &[usize]) -> Layout {
+fn channels_last(shape: &[usize]) -> Layout {
     Layout::ordered(shape, &[0].into_iter().chain(2..shape.len()).chain([1]).collect::<Shape>())
 }
 

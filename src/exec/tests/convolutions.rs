@@ -24,6 +24,21 @@ fn a_network_stays_channels_last() {
 }
 
 #[test]
+fn light_layers_on_large_images_form_a_chain() {
+    let kernels = check(
+        "g (float[1,2,64,64] x, float[32,2,1,1] w1, float[32,1,3,1] w2, float[2,32,1,1] w3) => (float[1,2,32,32] y) {
+            a = Conv(x, w1)
+            b = Relu(a)
+            c = Conv<group = 32, pads = [1,0,1,0]>(b, w2)
+            d = Conv(c, w3)
+            e = Add(d, x)
+            y = MaxPool<kernel_shape = [2,2], strides = [2,2]>(e)
+        }",
+    );
+    assert_eq!(kernels.into_iter().filter(|kernel| *kernel != "copy").collect::<Vec<_>>(), ["conv chain", "pool"]);
+}
+
+#[test]
 fn a_fused_conv_adds_before_its_activation_and_not_after() {
     let kernels = check(
         "g (float[2,9,5,6] x, float[7,9,2,3] w, float[7] b, float[2,7,4,4] z) => (float[2,7,4,4] y) {

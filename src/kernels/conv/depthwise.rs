@@ -1,7 +1,8 @@
 //! Convolution of each channel with a filter of its own, a vector of channels at a time.
 //!
 //! A tile is a few neighbouring pixels of a row. For the common widths and strides, each input is loaded once and
-//! meets all the taps that cover it.
+//! meets all the taps that cover it. Tiles follow one another downwards, so the rows that they share are in the
+//! L1 cache.
 
 use std::ops::Range;
 
@@ -9,12 +10,24 @@ use super::epilogue::{Sink, read};
 use super::{ConvShape, Target};
 use crate::kernels::Workspace;
 use crate::kernels::buffer::Buffer;
-use crate::kernels::gemm::layout::share;
-use crate::kernels::simd::{Kernel, Vector, inlined, unrolled};
+use crate::kernels::gemm::layout::{even_step, pieces, share};
+use crate::kernels::simd::{Kernel, Vector, unrolled};
 use crate::kernels::window::inside;
 
 /// The pixels in a tile.
 const TILE: usize = 8;
+
+/// The most rows that a band of an unrolled kernel reads.
+const MAX_ROWS: usize = 40;
+
+/// The most columns that a tile of such a kernel reads.
+const MAX_COLUMNS: usize = 20;
+
+/// The floats of input under the windows of a tile. Any further channels wait for a pass of their own.
+const TILE_INPUTS: usize = 4096;
+
+/// The rows that a column of tiles has, before the next column starts.
+const BAND: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Depthwise {
@@ -30,14 +43,17 @@ impl Depthwise {
     }
 
     fn filters_len(&self) -> usize {
-        self.shape.channels.next_multiple_of(self.target.tile.lanes) * self.shape.taps()
+        self.shape.channels.next_multiple_of(self.target.tile.lanes) * (self.shape.taps() + 1)
     }
 
-    /// The filters hold a vector for each tap, one vector of channels after the other.
+    /// The filters hold a vector for each tap, one vector of channels after the other. A pixel of zeros follows,
+    /// which stands in for the padding.
     pub fn pack(&self, weight: impl Fn([usize; 3], [usize; 2]) -> f32) -> Option<Buffer> {
         let (lanes, taps, width) = (self.target.tile.lanes, self.shape.taps(), self.shape.axes[1].taps);
         let mut filters = Buffer::try_zeroed(self.filters_len())?;
-        for (index, vector) in filters.chunks_exact_mut(lanes).enumerate() {
+        for (index, vector) in
+            filters.chunks_exact_mut(lanes).take(self.shape.channels.div_ceil(lanes) * taps).enumerate()
+        {
             let (first, tap) = (first_channel(index / taps, self.shape.channels, lanes), index % taps);
             for (value, channel) in vector.iter_mut().zip(first..self.shape.channels) {
                 *value = weight([channel, 0, 0], [tap / width, tap % width]);
@@ -51,10 +67,22 @@ impl Depthwise {
     pub unsafe fn run(&self, x: &[f32], filters: &[f32], sink: Sink, workspace: &mut Workspace) {
         assert_eq!(filters.len(), self.filters_len(), "the filters were packed for another layout");
         let [rows, columns] = self.shape.axes;
-        let tiles = self.shape.batch * rows.output * columns.output.div_ceil(TILE);
+        let (lines, per_row) = (self.shape.batch * rows.output, columns.output.div_ceil(TILE));
         let tasks = self.shape.tasks(self.target.threads);
         workspace.for_each(tasks, |task, _| {
-            self.target.isa.dispatch(Tiles { plan: self, x, filters, sink, tiles: share(tiles, task, tasks) });
+            let (lines, tiles) = if lines >= per_row {
+                (share(lines, task, tasks), 0..per_row)
+            } else {
+                (0..lines, share(per_row, task, tasks))
+            };
+            for image in lines.start / rows.output..lines.end.div_ceil(rows.output) {
+                let top = image * rows.output;
+                let image_len = rows.input * columns.input * self.shape.channels;
+                let (x, sink) = (&x[image * image_len..][..image_len], sink.skip(image * self.result[0], 0));
+                for rows in pieces(lines.start.saturating_sub(top)..rows.output.min(lines.end - top), BAND) {
+                    self.target.isa.dispatch(Band { plan: self, x, filters, sink, rows, tiles: tiles.clone() });
+                }
+            }
         });
     }
 }
@@ -65,120 +93,154 @@ pub(super) fn first_channel(vector: usize, channels: usize, lanes: usize) -> usi
     (vector * lanes).min(channels.saturating_sub(lanes))
 }
 
-/// The tiles of one task, counted through all rows and images. Only [`Depthwise::run`] makes these.
-struct Tiles<'a> {
+/// Some rows and tiles of one image. Only [`Depthwise::run`] makes these, and no two overlap.
+struct Band<'a> {
     plan: &'a Depthwise,
     x: &'a [f32],
     filters: &'a [f32],
     sink: Sink<'a>,
+    rows: Range<usize>,
     tiles: Range<usize>,
 }
 
-impl Kernel for Tiles<'_> {
+impl Kernel for Band<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let ConvShape { channels, axes: [_, columns], .. } = self.plan.shape;
+        let ConvShape { channels, axes: [rows, columns], .. } = self.plan.shape;
         macro_rules! kernel {
             ($taps:literal, $stride:literal) => {
                 V::outlined(
                     #[inline(always)]
-                    || self.convolve::<V, $taps, $stride>(),
+                    || self.unrolled::<V, $taps, $stride>(),
                 )
             };
         }
-        let can_unroll = channels >= V::LANES && columns.dilation == 1;
+        let can_unroll =
+            channels >= V::LANES && (rows.dilation, columns.dilation) == (1, 1) && rows.reach(BAND) <= MAX_ROWS;
         match (can_unroll, columns.taps, columns.stride) {
             (true, 3, 1) => kernel!(3, 1),
             (true, 3, 2) => kernel!(3, 2),
             (true, 5, 1) => kernel!(5, 1),
             (true, 5, 2) => kernel!(5, 2),
             (true, 7, 1) => kernel!(7, 1),
-            _ => kernel!(1, 1),
+            _ => self.tap_by_tap::<V>(),
         }
     }
 }
 
-impl Tiles<'_> {
-    /// With `TAPS` of 1 it takes any window, a tap at a time.
+impl Band<'_> {
+    /// For whole vectors of channels, and a window that is `TAPS` wide and not dilated.
     #[inline(always)]
-    fn convolve<V: Vector, const TAPS: usize, const STRIDE: usize>(&self) {
+    fn unrolled<V: Vector, const TAPS: usize, const STRIDE: usize>(&self) {
         let Depthwise { shape: ConvShape { channels, axes: [rows, columns], .. }, result, .. } = *self.plan;
-        let (lanes, step, sweeps) =
-            if TAPS == 1 { (channels.min(V::LANES), columns.stride, columns.taps) } else { (V::LANES, 1, 1) };
-        let (per_row, line_len, sink) = (columns.output.div_ceil(TILE), columns.input * channels, self.sink);
-        for line in self.tiles.start / per_row..self.tiles.end.div_ceil(per_row) {
-            let (image, row) = (line / rows.output, line % rows.output);
-            let (x, row_taps) = (self.x[image * rows.input * line_len..].as_ptr(), rows.taps_inside(row));
-            for tile in self.tiles.start.saturating_sub(line * per_row)..per_row.min(self.tiles.end - line * per_row) {
-                let (column, pixels) = (tile * TILE, TILE.min(columns.output - tile * TILE));
-                let at = image * result[0] + row * result[1] + column * result[2];
+        let (vectors, width, sink) = (channels.div_ceil(V::LANES), (TILE - 1) * STRIDE + TAPS, self.sink);
+        let zeros = self.filters[vectors * V::LANES * rows.taps * TAPS..].as_ptr();
+        let pass_len = even_step(vectors, (TILE_INPUTS / (rows.reach(1) * width * V::LANES)).max(4), 1);
+        let top = rows.position(self.rows.start, 0);
+        let present = inside(top, 1, rows.reach(self.rows.len()), rows.input);
+        // The pixels under a column of tiles. With these there is no test for the padding in the inner loop.
+        let mut pixels = [[zeros; MAX_COLUMNS]; MAX_ROWS];
+        for column in self.tiles.clone().map(|tile| tile * TILE) {
+            let (left, count) = (columns.position(column, 0), TILE.min(columns.output - column));
+            let (mut line, mut steps) = ([zeros; MAX_COLUMNS], [0; MAX_COLUMNS]);
+            for index in inside(left, 1, width, columns.input) {
+                let row = (present.start as isize + top).max(0) as usize;
+                line[index] =
+                    self.x.as_ptr().wrapping_add((row * columns.input + index.wrapping_add_signed(left)) * channels);
+                steps[index] = columns.input * channels;
+            }
+            for pixels in &mut pixels[present.clone()] {
+                for index in 0..width.next_multiple_of(4) {
+                    (pixels[index], line[index]) = (line[index], line[index].wrapping_add(steps[index]));
+                }
+            }
+            for pass in pieces(0..vectors, pass_len) {
+                for row in self.rows.clone() {
+                    let (row_taps, at) = (rows.taps_inside(row), row * result[1] + column * result[2]);
+                    let pixels = &pixels[(row - self.rows.start) * rows.stride..][row_taps.clone()];
+                    for vector in pass.clone() {
+                        let channel = first_channel(vector, channels, V::LANES);
+                        let mut weights =
+                            self.filters.as_ptr().wrapping_add((vector * rows.taps + row_taps.start) * TAPS * V::LANES);
+                        // SAFETY: each pixel has the vector's channels, the filters have a vector for each tap, and
+                        // `count` pixels lie within this band of the result.
+                        unsafe {
+                            let mut sums = [sink.bias::<V>(channel, V::LANES); TILE];
+                            for pixels in pixels {
+                                add_row::<V, TAPS, STRIDE>(pixels, channel, weights, &mut sums);
+                                weights = weights.add(TAPS * V::LANES);
+                            }
+                            sink.skip(at, channel).store_pixels(sums, [count, result[2]], V::LANES);
+                        }
+                    }
+                }
+            }
+            for row in self.rows.clone() {
+                // SAFETY: these are the elements that were just written.
+                unsafe { sink.finish(row * result[1] + column * result[2], [count, channels], result[2]) };
+            }
+        }
+    }
+
+    /// For any window and any number of channels.
+    #[inline(always)]
+    fn tap_by_tap<V: Vector>(&self) {
+        let Depthwise { shape: ConvShape { channels, axes: [rows, columns], .. }, result, .. } = *self.plan;
+        let (lanes, sink) = (channels.min(V::LANES), self.sink);
+        for column in self.tiles.clone().map(|tile| tile * TILE) {
+            let count = TILE.min(columns.output - column);
+            for row in self.rows.clone() {
+                let (row_taps, at) = (rows.taps_inside(row), row * result[1] + column * result[2]);
                 for vector in 0..channels.div_ceil(V::LANES) {
                     let channel = first_channel(vector, channels, V::LANES);
                     // SAFETY: the vector's channels exist.
                     let mut sums = [unsafe { sink.bias::<V>(channel, lanes) }; TILE];
-                    for sweep in 0..sweeps {
-                        let left = columns.position(column, sweep);
-                        let present = inside(left, step, (TILE - 1) * STRIDE + TAPS, columns.input);
+                    for column_tap in 0..columns.taps {
+                        let left = columns.position(column, column_tap);
+                        let present = inside(left, columns.stride, count, columns.input);
                         for row_tap in row_taps.clone() {
-                            let line = x.wrapping_add(rows.position(row, row_tap) as usize * line_len + channel);
-                            let first = line.wrapping_offset(left * channels as isize);
-                            let inputs = Inputs { first, step: step * channels, present: present.clone(), lanes };
-                            let tap = (vector * rows.taps + row_tap) * columns.taps + sweep;
-                            // SAFETY: the row and the present columns lie within the image, and the filters have
-                            // a vector for each tap.
-                            unsafe {
-                                inputs.add::<V, TAPS, STRIDE>(self.filters.as_ptr().add(tap * V::LANES), &mut sums)
-                            };
+                            let line = rows.position(row, row_tap) as usize * columns.input;
+                            let weight = V::load(
+                                &self.filters
+                                    [((vector * rows.taps + row_tap) * columns.taps + column_tap) * V::LANES..],
+                            );
+                            unrolled!(pixel in TILE => if present.contains(&pixel) {
+                                let at = (line + (pixel * columns.stride).wrapping_add_signed(left)) * channels + channel;
+                                // SAFETY: the row and the present columns lie within the image.
+                                sums[pixel] = unsafe { read::<V>(self.x.as_ptr().add(at), lanes) }.mul_add(weight, sums[pixel]);
+                            });
                         }
                     }
-                    unrolled!(pixel in TILE => if pixel < pixels {
-                        // SAFETY: the pixel lies within the result, and belongs to this task alone.
-                        unsafe { sink.skip(at, channel).store([sums[pixel]], pixel * result[2], lanes) };
-                    });
+                    // SAFETY: the pixels lie within this band of the result.
+                    unsafe { sink.skip(at, channel).store_pixels(sums, [count, result[2]], lanes) };
                 }
                 // SAFETY: these are the elements that were just written.
-                unsafe { sink.finish(at, [pixels, channels], result[2]) };
+                unsafe { sink.finish(at, [count, channels], result[2]) };
             }
         }
     }
 }
 
-/// Evenly spaced vectors in a row of the input, of which some lie in the padding.
-struct Inputs {
-    first: *const f32,
-    step: usize,
-    present: Range<usize>,
-    lanes: usize,
-}
-
-impl Inputs {
-    /// Adds `weights[tap] * inputs[pixel * STRIDE + tap]` to each pixel's sum.
-    ///
-    /// # Safety
-    /// The present inputs, and `TAPS` vectors of weights, must be readable.
-    #[inline(always)]
-    unsafe fn add<V: Vector, const TAPS: usize, const STRIDE: usize>(&self, weights: *const f32, sums: &mut [V; TILE]) {
-        let mut taps = [V::splat(0.0); TAPS];
-        // SAFETY: the caller vouches for the weights.
-        unrolled!(tap in TAPS => taps[tap] = unsafe { V::read(weights.add(tap * V::LANES)) });
-        let (mut next, mut index) = (self.first, 0usize.wrapping_sub(self.present.start));
-        let count = self.present.end - self.present.start;
-        let mut load = inlined!(|| {
-            // SAFETY: the caller vouches for the present inputs.
-            let input = if index < count { unsafe { read(next, self.lanes) } } else { V::splat(0.0) };
-            (next, index) = (next.wrapping_add(self.step), index.wrapping_add(1));
-            input
-        });
-        // The inputs under the current pixel's window.
-        let mut window = [V::splat(0.0); TAPS];
-        unrolled!(tap in TAPS => if tap >= STRIDE { window[tap] = load() });
-        unrolled!(pixel in TILE => {
-            for tap in 0..TAPS {
-                window[tap] = if tap + STRIDE < TAPS { window[tap + STRIDE] } else { load() };
-                sums[pixel] = window[tap].mul_add(taps[tap], sums[pixel]);
-            }
-        });
+/// Adds `weights[tap] * pixels[index * STRIDE + tap]` to each sum.
+///
+/// # Safety
+/// A vector must be readable at `channel` in each pixel, and `TAPS` vectors at `weights`.
+#[inline(always)]
+unsafe fn add_row<V: Vector, const TAPS: usize, const STRIDE: usize>(
+    pixels: &[*const f32; MAX_COLUMNS],
+    channel: usize,
+    weights: *const f32,
+    sums: &mut [V; TILE],
+) {
+    for tap in 0..TAPS {
+        // SAFETY: the caller vouches for the weights and the pixels. The compiler merges loads of the same pixel.
+        unsafe {
+            let weight = V::read(weights.add(tap * V::LANES));
+            unrolled!(index in TILE => {
+                sums[index] = V::read(pixels[index * STRIDE + tap].add(channel)).mul_add(weight, sums[index]);
+            });
+        }
     }
 }

@@ -41,6 +41,8 @@ pub(super) struct Direct {
     group_stride: usize,
     /// Into how many tasks the features of a block fall.
     feature_tasks: usize,
+    /// Whether the weights are in the cache anyway, so that it is better to prefetch the next block's input.
+    prefetches_input: bool,
 }
 
 /// A piece of the filters: some features of one group, at some of the taps.
@@ -80,7 +82,22 @@ impl Direct {
         let pixels = indices(block).map(pixel).collect();
         let taps = indices([rows.taps, columns.taps, channels / groups]).map(tap).collect();
         let group_stride = channels / groups * channel_stride;
-        Direct { shape, target, planes, result, block, padded, pixels, taps, group_stride, feature_tasks }
+        let (inputs, weights) = (shape.batch * rows.input * columns.input * channels, shape.depth() * shape.features);
+        let prefetches_input =
+            storage == Storage::ChannelsLast && weights <= (inputs / 8).clamp(BLOCK_LEN / 8, 2 * BLOCK_LEN);
+        Direct {
+            shape,
+            target,
+            planes,
+            result,
+            block,
+            padded,
+            pixels,
+            taps,
+            group_stride,
+            feature_tasks,
+            prefetches_input,
+        }
     }
 
     fn strips(&self) -> Panels {
@@ -147,14 +164,28 @@ impl Direct {
             };
             let sink = sink.skip((0..3).map(|axis| corner[axis] * self.result[axis]).sum(), 0);
             let strips = share(groups * self.strips().count(), task / blocks, self.feature_tasks);
+            let next_input = self.prefetches_input.then(|| self.input_after(images, corner, size));
             // SAFETY: the block lies within the result, and no other task has the same block and strips.
-            unsafe { self.multiply(x, filters, strips, size, sink) };
+            unsafe { self.multiply(x, filters, strips, size, sink, next_input) };
         };
         if self.shape.tasks(self.target.threads) > 1 {
             workspace.for_each(blocks * self.feature_tasks, task);
         } else {
             (0..blocks * self.feature_tasks).for_each(|index| task(index, workspace));
         }
+    }
+
+    /// About the part of a channels-last input that the block after this one reads first.
+    fn input_after(&self, images: &[f32], corner: [usize; 3], size: [usize; 3]) -> *const [f32] {
+        let ConvShape { channels, axes: [rows, columns], .. } = self.shape;
+        let end = |axis: Axis, last: usize| {
+            (axis.position(last, 0) + axis.reach(1) as isize).clamp(1, axis.input as isize) as usize
+        };
+        let line = (size[0] - 1) * rows.input + end(rows, corner[1] + size[1] - 1) - 1;
+        let start = (line * columns.input + end(columns, corner[2] + size[2] - 1)) * channels;
+        let len =
+            size.iter().product::<usize>() * rows.stride.min(rows.input) * columns.stride.min(columns.input) * channels;
+        std::ptr::slice_from_raw_parts(images.as_ptr().wrapping_add(start), len)
     }
 
     /// Copies what the windows from `corner` on cover, with zeros for the padding.
@@ -182,19 +213,36 @@ impl Direct {
     ///
     /// # Safety
     /// `x` and `sink` must start at the block, and no other thread may touch these features of it.
-    unsafe fn multiply(&self, x: &[f32], filters: &[f32], strips: Range<usize>, size: [usize; 3], sink: Sink) {
+    unsafe fn multiply(
+        &self,
+        x: &[f32],
+        filters: &[f32],
+        strips: Range<usize>,
+        size: [usize; 3],
+        sink: Sink,
+        next_input: Option<*const [f32]>,
+    ) {
         let pixels = &self.pixels[..size.iter().product()];
         let (group_features, mut done) = (self.shape.features / self.shape.groups, None::<Range<usize>>);
         for panel in self.panels(strips) {
             let first = panel.group * group_features + panel.features.start;
             let (sink, later) = (sink.skip(0, first), &filters[panel.values.end..]);
+            let upcoming = match next_input {
+                Some(input) => {
+                    // Each panel fetches a share in proportion to its work.
+                    let [start, end] =
+                        [panel.values.start, panel.values.end].map(|at| at * input.len() / filters.len().max(1));
+                    std::ptr::slice_from_raw_parts(input.cast::<f32>().wrapping_add(start), end - start)
+                }
+                None => &raw const later[..later.len().min(panel.values.len())],
+            };
             let product = Product {
                 x: x.as_ptr().wrapping_add(panel.group * self.group_stride),
                 pixels,
                 features: panel.features.len(),
                 sink: if panel.taps.end == self.taps.len() { sink } else { sink.unfinished() },
                 resume: panel.taps.start > 0,
-                upcoming: &later[..later.len().min(panel.values.len())],
+                upcoming,
                 taps: &self.taps[panel.taps],
                 weights: &filters[panel.values],
             };

@@ -2,9 +2,10 @@
 
 use std::marker::PhantomData;
 
+use super::product::LINE;
 use crate::kernels::activation::activate;
 use crate::kernels::rows::Rows;
-use crate::kernels::simd::{Kernel, Vector};
+use crate::kernels::simd::{Kernel, Vector, prefetch, unrolled};
 use crate::kernels::{Activation, Isa};
 
 /// The steps after a convolution, in this order.
@@ -82,6 +83,18 @@ impl<'a> Sink<'a> {
         self.y.wrapping_add(at)
     }
 
+    /// Fetches the residual of some pixels, and their place in the result, for which `store` would have to wait.
+    #[inline(always)]
+    pub fn prefetch(&self, pixels: impl Iterator<Item = usize>, features: usize) {
+        let Some(residual) = self.residual else { return };
+        for at in pixels {
+            for line in 0..features.div_ceil(LINE) {
+                prefetch(residual.wrapping_add(at + line * LINE));
+                prefetch(self.y.wrapping_add(at + line * LINE));
+            }
+        }
+    }
+
     /// The value that sums start from.
     ///
     /// # Safety
@@ -108,25 +121,51 @@ impl<'a> Sink<'a> {
                 *sum = *sum + unsafe { read(residual.add(at + index * V::LANES), lanes) };
             }
         }
+        self.activate(&mut sums);
+        for (index, sum) in sums.iter().enumerate() {
+            // SAFETY: the caller vouches for the elements.
+            unsafe { write(*sum, self.y.add(at + index * V::LANES), if index + 1 < N { V::LANES } else { lanes }) };
+        }
+    }
+
+    /// Like [`store`](Self::store), for one vector of features in each of the first `count` pixels, `stride` apart.
+    ///
+    /// # Safety
+    /// As for `store`.
+    #[inline(always)]
+    pub unsafe fn store_pixels<V: Vector, const N: usize>(
+        &self,
+        mut sums: [V; N],
+        [count, stride]: [usize; 2],
+        lanes: usize,
+    ) {
+        if let Some(residual) = self.residual {
+            unrolled!(pixel in N => if pixel < count {
+                // SAFETY: the residual is stored like the result.
+                sums[pixel] = sums[pixel] + unsafe { read(residual.add(pixel * stride), lanes) };
+            });
+        }
+        self.activate(&mut sums);
+        unrolled!(pixel in N => if pixel < count {
+            // SAFETY: the caller vouches for the elements.
+            unsafe { write(sums[pixel], self.y.add(pixel * stride), lanes) };
+        });
+    }
+
+    #[inline(always)]
+    fn activate<V: Vector, const N: usize>(&self, sums: &mut [V; N]) {
         match self.quick {
             Quick::None => {}
             Quick::Clamp(low, high) => {
-                for sum in &mut sums {
+                for sum in sums {
                     *sum = sum.at_least(V::splat(low)).at_most(V::splat(high));
                 }
             }
             Quick::HardSwish => {
-                for sum in &mut sums {
+                for sum in sums {
                     let gate = sum.mul_add(V::splat(1.0 / 6.0), V::splat(0.5));
                     *sum = *sum * gate.at_least(V::splat(0.0)).at_most(V::splat(1.0));
                 }
-            }
-        }
-        for (index, sum) in sums.iter().enumerate() {
-            // SAFETY: the caller vouches for the elements.
-            unsafe {
-                let target = self.y.add(at + index * V::LANES);
-                if index + 1 < N || lanes == V::LANES { sum.write(target) } else { sum.write_first(target, lanes) }
             }
         }
     }
@@ -154,6 +193,14 @@ impl Kernel for Finish<'_> {
     fn run<V: Vector>(self) {
         activate::<V>(self.0, self.1);
     }
+}
+
+/// # Safety
+/// `lanes <= V::LANES` values must be writable at `target`.
+#[inline(always)]
+unsafe fn write<V: Vector>(value: V, target: *mut f32, lanes: usize) {
+    // SAFETY: the caller vouches for the memory.
+    unsafe { if lanes == V::LANES { value.write(target) } else { value.write_first(target, lanes) } }
 }
 
 /// # Safety

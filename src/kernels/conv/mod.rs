@@ -3,6 +3,7 @@
 //! A [`Convolution`] is planned for one shape, and picks the method that costs least. It then packs the weights as
 //! [`Filters`], which other shapes with the same [`layout`](Convolution::layout) can share.
 
+mod chain;
 mod depthwise;
 mod direct;
 mod epilogue;
@@ -13,6 +14,7 @@ mod winograd;
 use super::buffer::Buffer;
 use super::gemm::layout::TileShape;
 use super::{Axis, Isa, Workspace};
+pub(crate) use chain::{Chain, Link, LinkOperands};
 use depthwise::Depthwise;
 use direct::Direct;
 pub(crate) use epilogue::Epilogue;
@@ -145,6 +147,8 @@ impl Method {
 #[derive(Debug)]
 pub(crate) struct Convolution {
     shape: ConvShape,
+    storage: Storage,
+    is_transposed: bool,
     isa: Isa,
     parts: Vec<Part>,
 }
@@ -177,13 +181,18 @@ impl Convolution {
         };
         let strides = [shape.features / shape.groups * shape.depth(), shape.depth(), shape.taps()];
         let weights = WeightOrder { start: 0, strides, tap_strides: [shape.axes[1].taps as isize, 1] };
-        Convolution { shape, isa, parts: vec![Part { method, weights, start: 0 }] }
+        Convolution { shape, storage, is_transposed: false, isa, parts: vec![Part { method, weights, start: 0 }] }
+    }
+
+    /// How the input must be stored.
+    pub fn storage(&self) -> Storage {
+        self.storage
     }
 
     /// The method, for profiles.
     pub fn name(&self) -> &'static str {
         match &self.parts[0].method {
-            _ if self.parts.len() > 1 => "transposed conv",
+            _ if self.is_transposed => "transposed conv",
             Method::Direct(_) if self.shape.taps() == 1 => "pointwise conv",
             Method::Direct(_) => "direct conv",
             Method::Depthwise(_) => "depthwise conv",

@@ -51,8 +51,8 @@ pub(super) struct Product<'a> {
     pub sink: Sink<'a>,
     /// Whether the result holds the sums of earlier taps. Otherwise they start from the bias.
     pub resume: bool,
-    /// Memory that is needed next. It is fetched at an even pace while this product runs.
-    pub upcoming: &'a [f32],
+    /// Memory that is needed next. It is fetched at an even pace while this product runs. Any address will do.
+    pub upcoming: *const [f32],
 }
 
 /// A [`Product`] whose pointers are valid.
@@ -80,8 +80,8 @@ impl Kernel for Checked<'_> {
         let tiles = product.pixels.len().div_ceil(tile_rows::<V>(vectors));
         let (height, taller) = (product.pixels.len() / tiles, product.pixels.len() % tiles);
         let (tall, short) = product.pixels.split_at(taller * (height + 1));
-        let pace = size_of_val(product.upcoming).div_ceil((tiles * depth).max(1));
-        let mut upcoming = Fetch { next: product.upcoming.as_ptr(), pace };
+        let pace = (product.upcoming.len() * size_of::<f32>()).div_ceil((tiles * depth).max(1));
+        let mut upcoming = Fetch { next: product.upcoming.cast(), pace };
         for (pixels, height) in [(tall, height + 1), (short, height)] {
             // The constant condition keeps sizes that `V` never needs from being compiled.
             macro_rules! kernel {
@@ -134,6 +134,7 @@ unsafe fn tiles_of<V: Vector, const ROWS: usize, const VECTORS: usize>(
     let lanes = |vector: usize| if vector + 1 < VECTORS { V::LANES } else { last_lanes };
     let (turns, rest) = taps.as_chunks::<UNROLL>();
     for pixels in pixels.as_chunks::<ROWS>().0 {
+        sink.prefetch(pixels.iter().map(|pixel| pixel.output), VECTORS * V::LANES);
         let mut tile =
             Tile { sums: [[V::splat(0.0); VECTORS]; ROWS], patches: [x; ROWS], weights: weights.as_ptr(), upcoming };
         // SAFETY: the caller vouches for the patches and the result, and the weights have a row for each tap.

@@ -62,6 +62,6 @@ impl Convolution {
         };
         let (down, across) = (phases(rows), phases(columns));
         let parts = down.iter().flat_map(|down| across.iter().map(|across| part(down, across))).collect();
-        Convolution { shape, isa, parts }
+        Convolution { shape, storage: Storage::ChannelsLast, is_transposed: true, isa, parts }
     }
 }

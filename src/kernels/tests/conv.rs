@@ -4,7 +4,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::{is_close, random};
-use crate::kernels::{Activation, Axis, ConvShape, Convolution, Epilogue, Isa, Storage, ThreadPool, Workspace};
+use crate::kernels::{
+    Activation, Axis, Chain, ConvShape, Convolution, Epilogue, Isa, Link, Pool, Pooling, Storage, ThreadPool, Workspace,
+};
 
 /// One convolution with its epilogue, and how to run it.
 #[derive(Clone, Copy, Debug)]
@@ -220,9 +222,57 @@ proptest! {
     }
 
     #[test]
+    fn a_chain_changes_no_bit(
+        windows in prop::collection::vec((0..4usize, select(&[1usize, 3, 5][..]), 1..3usize, 1..3usize), 2..5),
+        (batch, height, band, threads) in (1..4usize, 9..30usize, 1..6usize, 1..5usize),
+    ) {
+        check_chain(&windows, batch, height, band, threads);
+    }
+
+    #[test]
     fn transposed_matches_the_definition(case in case(transposed())) {
         case.check();
     }
+}
+
+/// Compares a chain with its links run one after the other. Each window is a kind, taps, a stride and a dilation.
+fn check_chain(windows: &[(usize, usize, usize, usize)], batch: usize, height: usize, band: usize, threads: usize) {
+    let (isa, channels, mut size) = (Isa::detect(), 5, [height, 6]);
+    let link = |(index, &(kind, taps, stride, dilation)): (usize, &(usize, usize, usize, usize))| {
+        let rows = Axis { dilation, pad: (taps / 2 * dilation) as isize, ..centered(size[0], taps, stride) };
+        let axes = [rows, centered(size[1], taps, stride)];
+        size = axes.map(|axis| axis.output);
+        let storage = if index == 0 && kind == 0 { Storage::Planar } else { Storage::ChannelsLast };
+        let groups = if kind == 0 { 1 } else { channels };
+        let shape = ConvShape { batch, channels, features: channels, groups, axes };
+        let pooling = |pool| (Link::Pool(Pooling { pool, channels, axes }), None);
+        let (link, filters) = match kind {
+            0 | 1 => {
+                let conv = Convolution::new(shape, storage, isa, 1);
+                let filters = conv.pack(&random(channels * channels / groups * taps * taps, index as u64));
+                (Link::Conv(conv), filters)
+            }
+            2 => pooling(Pool::Max),
+            _ => pooling(Pool::PaddedAverage { after: [1, 0] }),
+        };
+        (link, (filters, random(batch * size[0] * size[1] * channels, 9)))
+    };
+    let (links, data): (Vec<_>, Vec<_>) = windows.iter().enumerate().map(link).unzip();
+    let epilogue = |residual| Epilogue { bias: None, residual: Some(residual), activation: Activation::Tanh };
+    let operands: Vec<_> =
+        data.iter().map(|(filters, residual)| Some((filters.as_ref()?, epilogue(residual)))).collect();
+
+    let x = random(batch * height * 6 * channels, 7);
+    let mut wanted = x.clone();
+    for ((link, operands), (_, residual)) in links.iter().zip(&operands).zip(&data) {
+        let x = std::mem::replace(&mut wanted, vec![0.0; residual.len()]);
+        link.run(&x, *operands, &mut wanted, &mut Workspace::new());
+    }
+    let chain = Chain::with_band(links, batch, band, threads);
+    let (mut y, mut scratch) = (vec![f32::NAN; wanted.len()], vec![f32::NAN; chain.scratch_len()]);
+    let mut workspace = Workspace::new().with_pool(Arc::new(ThreadPool::new(threads)));
+    chain.run(&x, &operands, &mut y, &mut scratch, &mut workspace);
+    assert_eq!(y, wanted);
 }
 
 #[test]

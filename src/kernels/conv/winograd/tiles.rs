@@ -8,6 +8,9 @@ use crate::kernels::conv::depthwise::first_channel;
 use crate::kernels::conv::epilogue::Sink;
 use crate::kernels::simd::{Kernel, Vector, unrolled};
 
+/// The most outputs along a side of a tile.
+const MAX_TILE: usize = 4;
+
 /// Calls a method with the plan's number of inputs along a side as a constant.
 macro_rules! by_size {
     ($kernel:ident.$method:ident) => {
@@ -52,6 +55,8 @@ impl Forward<'_> {
     fn transform<V: Vector, const N: usize>(self) {
         let (ConvShape { channels, axes: [rows, columns], .. }, slot) = (self.plan.shape, self.plan.slot_len);
         assert!(V::LANES <= channels && channels <= slot && channels <= self.zeros.len());
+        // A tile that is transformed along one axis.
+        let mut half = [[V::splat(0.0); N]; N];
         let image_len = rows.input * columns.input * channels;
         for (tile, slots) in self.tiles.zip(self.slots.chunks_exact_mut(self.plan.tile_len())) {
             let [image, top, left] = self.plan.corner(tile);
@@ -67,11 +72,11 @@ impl Forward<'_> {
             }
             for vector in 0..channels.div_ceil(V::LANES) {
                 let channel = first_channel(vector, channels, V::LANES);
-                let mut half = [[V::splat(0.0); N]; N];
                 for (half, pixels) in half.iter_mut().zip(&pixels) {
+                    let mut row = [V::splat(0.0); N];
                     // SAFETY: each pixel, and the padding, has all the channels.
-                    unrolled!(across in N => half[across] = unsafe { V::read(pixels[across].add(channel)) });
-                    *half = transform::inputs(*half);
+                    unrolled!(across in N => row[across] = unsafe { V::read(pixels[across].add(channel)) });
+                    *half = transform::inputs(row);
                 }
                 let mut target = slots.as_mut_ptr().wrapping_add(channel);
                 for across in 0..N {
@@ -115,31 +120,36 @@ impl Backward<'_> {
         let Backward { plan, tiles, slots, features, sink } = self;
         let ([rows, columns], strides, slot) = (plan.shape.axes, plan.shape.result_strides(), plan.slot_len);
         assert!(features.next_multiple_of(V::LANES) <= slot);
+        // A tile that is transformed along one axis.
+        let mut half = [[V::splat(0.0); N]; MAX_TILE];
         for (tile, slots) in tiles.zip(slots.chunks_exact(plan.tile_len())) {
             let [image, top, left] = plan.corner(tile);
             let (height, width) = ((rows.output - top).min(N - 2), (columns.output - left).min(N - 2));
             let corner = image * strides[0] + top * strides[1] + left * strides[2];
             for feature in (0..features).step_by(V::LANES) {
-                let (mut half, mut source) = ([[V::splat(0.0); N]; N], slots.as_ptr().wrapping_add(feature));
-                for half in &mut half {
-                    unrolled!(down in N => {
+                let mut source = slots.as_ptr().wrapping_add(feature);
+                unrolled!(across in N => {
+                    let mut column = [V::splat(0.0); N];
+                    for product in &mut column {
                         // SAFETY: a tile has more than N² slots, each with room for whole vectors of the features.
-                        half[down] = unsafe { V::read(source) };
+                        *product = unsafe { V::read(source) };
                         source = source.wrapping_add(slot);
-                    });
-                    *half = transform::outputs(*half);
-                }
+                    }
+                    let column = transform::outputs(column);
+                    for down in 0..N - 2 {
+                        half[down][across] = column[down];
+                    }
+                });
                 let (sink, lanes) = (sink.skip(corner, feature), V::LANES.min(features - feature));
                 // SAFETY: these features exist.
                 let bias: V = unsafe { sink.bias(0, lanes) };
-                for down in 0..height {
-                    let mut row = [V::splat(0.0); N];
-                    unrolled!(across in N => row[across] = half[across][down]);
-                    let row = transform::outputs(row);
-                    unrolled!(across in N - 2 => if across < width {
-                        // SAFETY: the pixel lies within the result, and these features of it belong to this task.
-                        unsafe { sink.store([row[across] + bias], down * strides[1] + across * strides[2], lanes) };
-                    });
+                for (down, half) in half[..height].iter().enumerate() {
+                    let (mut pixels, row) = ([bias; MAX_TILE], transform::outputs(*half));
+                    for across in 0..N - 2 {
+                        pixels[across] = row[across] + bias;
+                    }
+                    // SAFETY: the pixels lie within the result, and these features of them belong to this task.
+                    unsafe { sink.skip(down * strides[1], 0).store_pixels(pixels, [width, strides[2]], lanes) };
                 }
             }
             for down in 0..height {
