@@ -57,6 +57,15 @@ impl LevelOutcome {
 
 /// Optimizes a model at each level, and runs each result on the same inputs as the original.
 pub fn levels(model: &Model, options: &LevelsOptions) -> Result<Vec<LevelOutcome>> {
+    levels_with(model, options, |model, passes| passes::optimize(model, passes).map(drop))
+}
+
+/// As [`levels`], for a caller that does the optimizing in order to see more of it.
+pub(crate) fn levels_with(
+    model: &Model,
+    options: &LevelsOptions,
+    mut optimize: impl FnMut(&mut Model, &passes::Options) -> Result<()>,
+) -> Result<Vec<LevelOutcome>> {
     let mut baseline = options.verify.as_ref().map(|verify| Baseline::new(model, verify));
     if let Some(Err(error)) = baseline.take_if(|made| made.as_ref().is_err_and(is_callers_fault)) {
         return Err(error);
@@ -66,7 +75,7 @@ pub fn levels(model: &Model, options: &LevelsOptions) -> Result<Vec<LevelOutcome
     for level in Level::ALL {
         let (mut optimized, mut passes) = (model.clone(), options.passes.clone());
         passes.level = level;
-        passes::optimize(&mut optimized, &passes).context(|| format!("level {level}"))?;
+        optimize(&mut optimized, &passes).context(|| format!("level {level}"))?;
         let checked = baseline.as_mut().map(|baseline| match baseline {
             Ok(baseline) => baseline.check(&optimized).map_err(|error| error.to_string()),
             Err(error) => Err(error.to_string()),

@@ -31,6 +31,7 @@ pub use cost::Cost;
 pub use diff::{Change, Diff, Region, diff};
 pub use engine::{Engine, Session, SessionOptions, Tensors, ort_dump};
 pub use inputs::{InputOptions, Sizes, generate_inputs};
+pub(crate) use levels::levels_with;
 pub use levels::{LevelOutcome, LevelsOptions, levels};
 pub use portability::{DomainUse, NonStandard, Portability, portability};
 pub use quantization::{LayerLoss, OutputLoss, QuantizationLoss, SampleFiles, calibrate, quantization_loss};

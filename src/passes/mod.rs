@@ -23,4 +23,5 @@ pub(crate) use catalogue::STAGES;
 pub use catalogue::{all, find, level_of};
 pub use level::Level;
 pub(crate) use notes::notes_on;
+pub(crate) use pipeline::optimize_watched;
 pub use pipeline::{Options, optimize, optimize_with};

@@ -7,7 +7,7 @@ use super::{Level, cleanup, control};
 use crate::error::{Context, Error, Result};
 use crate::infer;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, ValueInfo};
-use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings};
+use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings, Watcher};
 
 /// What [`optimize`] should do. The default is level `basic`.
 #[derive(Clone, Debug, Default)]
@@ -84,6 +84,16 @@ pub fn optimize(model: &mut Model, options: &Options) -> Result<Record> {
 
 /// As [`optimize`], with passes of the caller's own. They run in every stage, ahead of the built-in ones.
 pub fn optimize_with(model: &mut Model, options: &Options, extra: &[&Pass]) -> Result<Record> {
+    optimize_watched(model, options, extra, None)
+}
+
+/// As [`optimize_with`], showing the model to a watcher around each rewrite.
+pub(crate) fn optimize_watched(
+    model: &mut Model,
+    options: &Options,
+    extra: &[&Pass],
+    watcher: Option<Watcher>,
+) -> Result<Record> {
     options.check(extra)?;
     infer::check_arity(model)?;
     let keep = kept_nodes(model, &options.keep)?;
@@ -106,6 +116,9 @@ pub fn optimize_with(model: &mut Model, options: &Options, extra: &[&Pass]) -> R
         binary_masks: options.binary_masks,
     };
     let mut driver = Driver::new(model, settings);
+    if let Some(watcher) = watcher {
+        driver.watch(watcher);
+    }
     for stage in STAGES {
         let kept = standing.len();
         standing.extend(stage.passes.iter().map(|&(_, pass)| pass).filter(|pass| options.selects(pass)));

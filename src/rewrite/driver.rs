@@ -8,7 +8,7 @@ use super::apply::{Applied, apply};
 use super::checks::{Approved, approve};
 use super::pass::{ConstantRule, Kind, NodeRule};
 use super::worklist::{Site, Worklist};
-use super::{Decline, Miss, Node, Pass, Record, Rewrite, Roots, Value, keep};
+use super::{Decline, Event, Miss, Node, Pass, Record, Rewrite, Roots, Value, Watcher, keep};
 use crate::error::{Context as _, Error, Result};
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId};
@@ -108,6 +108,7 @@ pub struct Driver<'m> {
     fuel: usize,
     /// The passes that have nothing to propose for the model as it is now.
     settled: BTreeSet<&'static str>,
+    watcher: Option<Watcher<'m>>,
 }
 
 impl<'m> Driver<'m> {
@@ -116,7 +117,23 @@ impl<'m> Driver<'m> {
         let fuel = FUEL_PER_SITE * (model.node_capacity() + model.value_capacity() + 16);
         let facts = Facts::of(model);
         let (kept, record) = (keep::with_enclosing(model, &settings.keep), Record::default());
-        Driver { model, facts, settings, kept, record, stage: 0, grown: 0, fuel, settled: BTreeSet::new() }
+        Driver {
+            model,
+            facts,
+            settings,
+            kept,
+            record,
+            stage: 0,
+            grown: 0,
+            fuel,
+            settled: BTreeSet::new(),
+            watcher: None,
+        }
+    }
+
+    /// Shows the model to `watcher` before and after each rewrite.
+    pub(crate) fn watch(&mut self, watcher: Watcher<'m>) {
+        self.watcher = Some(watcher);
     }
 
     /// Runs passes together until none of them fires. At each node, earlier passes go first.
@@ -222,6 +239,11 @@ impl<'m> Driver<'m> {
         self.fuel = self.fuel.checked_sub(1).ok_or_else(|| self.out_of_fuel())?;
         self.grown += approved.growth;
         let (root, inlines) = (approved.root, approved.patch.inlines());
+        if let Some(watcher) = &mut self.watcher {
+            let removed: Vec<_> = approved.removal.nodes.iter().copied().collect();
+            let reused: Vec<_> = approved.patch.forwarded().collect();
+            watcher(self.model, &self.facts, Event::Before { removed: &removed, reused: &reused });
+        }
         let first_new_node = self.model.node_capacity();
         let Applied { added, removed, constants, replaced, redirected } =
             apply(self.model, &mut self.facts, approved).context(|| format!("pass {}", pass.name))?;
@@ -240,7 +262,11 @@ impl<'m> Driver<'m> {
                 worklist.push(reader);
             }
         }
-        self.record.rewrites.push(Rewrite { pass: pass.name, root, removed, added, replaced, stage: self.stage });
+        let rewrite = Rewrite { pass: pass.name, root, removed, added, replaced, stage: self.stage };
+        if let Some(watcher) = &mut self.watcher {
+            watcher(self.model, &self.facts, Event::After(&rewrite));
+        }
+        self.record.rewrites.push(rewrite);
         Ok(())
     }
 

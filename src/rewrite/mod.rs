@@ -19,6 +19,7 @@ mod removal;
 #[cfg(test)]
 mod tests;
 mod value;
+mod watch;
 mod worklist;
 
 pub use answer::{Answer, Match, Miss, OrMiss};
@@ -33,3 +34,4 @@ pub use provenance::Provenance;
 pub use record::{Checkpoint, Decline, Record, Rewrite};
 pub(crate) use value::OVERRIDABLE;
 pub use value::Value;
+pub(crate) use watch::{Event, Watcher};
