@@ -13,6 +13,7 @@ mod optimize;
 mod passes;
 mod portable;
 mod quantize;
+mod report;
 mod run;
 mod study;
 mod verify;
@@ -60,6 +61,8 @@ enum Command {
     Explain(explain::Explain),
     /// List the passes and what each does
     Passes(passes::Passes),
+    /// Write the optimization as a page to explore, or as a picture
+    Report(report::Report),
     /// Check a folder of models or golden cases against their stored results
     Golden(golden::Golden),
 }
@@ -105,6 +108,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Diff(command) => command.execute(&console),
         Command::Explain(command) => command.execute(&console),
         Command::Passes(command) => command.execute(&console),
+        Command::Report(command) => command.execute(&console),
         Command::Golden(command) => command.execute(&console),
     };
     ended.inspect_err(|error| console.tell("error", error)).unwrap_or(Status::Failed) as u8

@@ -7,5 +7,6 @@ mod golden;
 mod harness;
 mod operators;
 mod portable;
+mod page;
 mod support;
 mod verify;

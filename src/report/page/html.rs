@@ -1,0 +1,70 @@
+//! The page: its markup, styles, scripts and data in one file.
+
+use serde::Serialize;
+
+use super::Page;
+use super::cards::Cards;
+use super::figure::{self, Figure};
+use super::layout::{BOX_HEIGHT, BOX_WIDTH};
+use super::level::LevelView;
+use super::summary::{LevelSummary, Wording};
+use crate::error::{Result, invalid};
+use crate::passes::Level;
+
+const MARKUP: &str = include_str!("assets/page.html");
+const STYLES: [&str; 2] = [include_str!("assets/graph.css"), include_str!("assets/page.css")];
+/// They share one scope, and each uses only those before it until `main.js` starts the page.
+const SCRIPTS: [&str; 8] = [
+    include_str!("assets/dom.js"),
+    include_str!("assets/data.js"),
+    include_str!("assets/viewport.js"),
+    include_str!("assets/drawing.js"),
+    include_str!("assets/sidebar.js"),
+    include_str!("assets/panel.js"),
+    include_str!("assets/search.js"),
+    include_str!("assets/main.js"),
+];
+
+/// Rises when the embedded data changes its form.
+const DATA_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Data<'a> {
+    version: u32,
+    generator: &'static str,
+    model: &'a str,
+    start: Level,
+    #[serde(rename = "box")]
+    box_size: [i32; 2],
+    levels: Vec<LevelData<'a>>,
+    #[serde(flatten)]
+    cards: &'a Cards,
+    figures: Vec<Figure>,
+}
+
+#[derive(Serialize)]
+struct LevelData<'a> {
+    summary: &'a LevelSummary,
+    wording: Wording,
+    #[serde(flatten)]
+    view: &'a LevelView,
+}
+
+pub(super) fn render(page: &Page, start: Level) -> Result<String> {
+    let levels = page.summaries.iter().zip(&page.views);
+    let data = Data {
+        version: DATA_VERSION,
+        generator: concat!("graphwright ", env!("CARGO_PKG_VERSION")),
+        model: &page.name,
+        start,
+        box_size: [BOX_WIDTH, BOX_HEIGHT],
+        levels: levels.map(|(summary, view)| LevelData { summary, wording: summary.wording(), view }).collect(),
+        cards: &page.studio.cards,
+        figures: figure::draw(&page.studio.plans.iter().collect::<Vec<_>>()),
+    };
+    let json = serde_json::to_string(&data).map_err(|error| invalid!("the page's data cannot be written: {error}"))?;
+    // Without a `<`, no name can end the element that holds the data. The data goes in last, so that no name is
+    // taken for a placeholder either.
+    let page = MARKUP.replacen("/* styles */", &STYLES.join("\n"), 1).replacen("/* scripts */", &SCRIPTS.join("\n"), 1);
+    Ok(page.replacen("/* data */", &json.replace('<', "\\u003c"), 1))
+}

@@ -1,0 +1,96 @@
+//! Placing the boxes of one graph in rows, with the `dagre` crate.
+
+use dagre::graph::{Graph, GraphOptions};
+use dagre::{EdgeLabel, LayoutOptions, NodeLabel};
+
+/// All boxes have one size, so graphs that are wired alike share a layout whatever their labels.
+pub(super) const BOX_WIDTH: i32 = 172;
+pub(super) const BOX_HEIGHT: i32 = 40;
+
+/// A graph without its labels.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Outline {
+    pub boxes: usize,
+    pub edges: Vec<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Place {
+    /// The centre.
+    pub x: i32,
+    pub row: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Layout {
+    pub boxes: Vec<Place>,
+    /// For each edge, where it crosses the rows between its ends.
+    pub crossings: Vec<Vec<Place>>,
+    pub width: i32,
+    pub rows: usize,
+}
+
+impl Layout {
+    pub(super) fn of(outline: &Outline) -> Layout {
+        if outline.boxes == 0 {
+            return Layout { width: BOX_WIDTH, ..Layout::default() };
+        }
+        let names: Vec<String> = (0..outline.boxes).map(|position| position.to_string()).collect();
+        let mut graph = Graph::with_options(GraphOptions { directed: true, multigraph: true, compound: false });
+        for name in &names {
+            let label = NodeLabel { width: BOX_WIDTH.into(), height: BOX_HEIGHT.into(), ..NodeLabel::default() };
+            graph.set_node(name.as_str(), Some(label));
+        }
+        for &(from, to) in &outline.edges {
+            graph.set_edge(names[from].as_str(), names[to].as_str(), Some(EdgeLabel::default()), None);
+        }
+        dagre::layout(&mut graph, Some(LayoutOptions { nodesep: 18.0, edgesep: 14.0, ..LayoutOptions::default() }));
+
+        let whole = |coordinate: Option<f64>| coordinate.unwrap_or_default().round() as i32;
+        let centre = |name: &String| graph.node(name).map_or((0, 0), |node| (whole(node.x), whole(node.y)));
+        let centres: Vec<(i32, i32)> = names.iter().map(centre).collect();
+        let mut rows: Vec<i32> = centres.iter().map(|&(_, y)| y).collect();
+        rows.sort_unstable();
+        rows.dedup();
+        let on_row = |(x, y): (i32, i32)| Some(Place { x, row: rows.binary_search(&y).ok()? });
+        let boxes: Vec<Place> = centres.into_iter().filter_map(on_row).collect();
+        let route = |&(from, to): &(usize, usize)| {
+            let points = graph.edge(&names[from], &names[to], None).into_iter().flat_map(|edge| &edge.points);
+            let places = points.filter_map(|point| on_row((whole(Some(point.x)), whole(Some(point.y)))));
+            places.filter(|place| boxes[from].row < place.row && place.row < boxes[to].row).collect()
+        };
+        let crossings = outline.edges.iter().map(route).collect();
+        Layout { boxes, crossings, width: 0, rows: rows.len() }.flush_left()
+    }
+
+    /// Moves the leftmost box or edge to zero, and sets the width.
+    fn flush_left(mut self) -> Layout {
+        let sides = self.boxes.iter().flat_map(|place| [place.x - BOX_WIDTH / 2, place.x + BOX_WIDTH / 2]);
+        let extent: Vec<i32> = sides.chain(self.crossings.iter().flatten().map(|place| place.x)).collect();
+        let left = extent.iter().copied().min().unwrap_or(0);
+        self.width = extent.iter().copied().max().unwrap_or(0) - left;
+        self.boxes.iter_mut().chain(self.crossings.iter_mut().flatten()).for_each(|place| place.x -= left);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_skip_connection_goes_around_the_box_that_it_skips() {
+        let layout = Layout::of(&Outline { boxes: 3, edges: vec![(0, 1), (1, 2), (0, 2)] });
+        assert_eq!(layout.boxes.iter().map(|place| place.row).collect::<Vec<_>>(), [0, 1, 2]);
+        let [crossing] = layout.crossings[2][..] else { panic!("{layout:?}") };
+        assert_eq!(crossing.row, 1);
+        assert!((crossing.x - layout.boxes[1].x).abs() > BOX_WIDTH / 2);
+    }
+
+    #[test]
+    fn unconnected_boxes_do_not_overlap() {
+        let layout = Layout::of(&Outline { boxes: 2, edges: Vec::new() });
+        assert!((layout.boxes[0].x - layout.boxes[1].x).abs() > BOX_WIDTH);
+        assert!(layout.width > 2 * BOX_WIDTH);
+    }
+}

@@ -1,0 +1,128 @@
+//! Optimizing a model at one level, and gathering all that the page shows of it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::cards::Moment;
+use super::groups::{Group, group};
+use super::item::{Item, neighbours};
+use super::regions::{self, Region};
+use super::scene::{Role, Scene, Side, Studio};
+use super::steps::{Camera, MAX_SHOWN_WHOLE, Step};
+use super::stories::{Story, stories};
+use crate::error::Result;
+use crate::infer::Facts;
+use crate::ir::Model;
+use crate::passes;
+use crate::rewrite::{Event, Provenance, Record};
+
+/// A graph with more boxes takes long to lay out, and cannot be taken in anyway.
+const MAX_WHOLE_GRAPH: usize = 300;
+
+#[derive(Serialize)]
+pub(super) struct LevelView {
+    /// Both graphs in full, if they are small enough to lay out.
+    pub whole: Option<Scene>,
+    /// The neighbourhood of each change from the original to the result, the weightiest first.
+    pub changes: Vec<Group>,
+    /// The rest of the graph.
+    pub unchanged: Vec<Group>,
+    steps: Vec<Step>,
+    /// The pass of each rewrite.
+    pub rewrites: Vec<&'static str>,
+    stories: BTreeMap<usize, Story>,
+    hints: Vec<String>,
+    #[serde(skip)]
+    pub optimized: Model,
+    #[serde(skip)]
+    pub record: Record,
+}
+
+/// The original and the result of one level.
+struct Pair<'a> {
+    before: Moment<'a>,
+    after: Moment<'a>,
+}
+
+impl Pair<'_> {
+    fn whole(&self, studio: &mut Studio, provenance: &Provenance) -> Option<Scene> {
+        let moments = [self.before, self.after];
+        if moments.iter().any(|moment| Item::all(moment.model).nth(MAX_WHOLE_GRAPH).is_some()) {
+            return None;
+        }
+        let [before, after] = moments.map(|moment| {
+            Side::of(
+                &mut studio.cards,
+                moment,
+                Item::all(moment.model).map(|item| (item, role(self.before.model, self.after.model, item))),
+            )
+        });
+        Some(studio.scene(before, after, |node| provenance.heirs(node)))
+    }
+
+    fn neighbourhood(&self, studio: &mut Studio, provenance: &Provenance, region: &Region) -> Scene {
+        let roles = if region.before == region.after { [Role::Kept; 2] } else { [Role::Removed, Role::Added] };
+        let context = neighbours(self.before.model, &region.before);
+        let before = Side::around(&mut studio.cards, self.before, &region.before, roles[0], context);
+        let mut context = neighbours(self.after.model, &region.after);
+        if region.after.is_empty() {
+            // Nothing took their place, so show what their neighbours have become.
+            let successor = |item: Item| match item {
+                Item::Node(node) => provenance.heirs(node).pop().map(Item::Node),
+                port => Some(port),
+            };
+            context.extend(before.items(Role::Context).filter_map(successor));
+        }
+        let after = Side::around(&mut studio.cards, self.after, &region.after, roles[1], context);
+        studio.scene(before, after, |node| provenance.heirs(node))
+    }
+}
+
+/// What became of an item of the original, or where an item of the result came from.
+pub(super) fn role(original: &Model, optimized: &Model, item: Item) -> Role {
+    match item {
+        Item::Node(node) if node.index() >= original.node_capacity() => Role::Added,
+        Item::Node(_) if !item.is_in(optimized) => Role::Removed,
+        _ => Role::Kept,
+    }
+}
+
+impl LevelView {
+    /// Optimizes `model`, which is a copy of the original.
+    pub(super) fn record(
+        studio: &mut Studio,
+        original: Moment,
+        model: &mut Model,
+        options: &passes::Options,
+    ) -> Result<LevelView> {
+        let mut camera = Camera::new(Item::all(model).nth(MAX_SHOWN_WHOLE).is_none());
+        let mut watcher =
+            |model: &Model, facts: &Facts, event: Event| camera.watch(studio, Moment { model, facts }, event);
+        let record = passes::optimize_watched(model, options, &[], Some(&mut watcher))?;
+
+        let model = &*model;
+        let (facts, provenance) = (Facts::of(model), Provenance::of(model, &record));
+        let pair = Pair { before: original, after: Moment { model, facts: &facts } };
+        let mut grouped = |regions: Vec<Region>| {
+            let scenes: Vec<Scene> =
+                regions.iter().map(|region| pair.neighbourhood(studio, &provenance, region)).collect();
+            group(&studio.cards, scenes)
+        };
+        let mut changes = grouped(regions::changed(original.model, model, &record, &provenance));
+        changes.sort_by_cached_key(|group| Reverse(group.weight()));
+        let unchanged = grouped(regions::unchanged(original.model, model));
+        Ok(LevelView {
+            whole: pair.whole(studio, &provenance),
+            changes,
+            unchanged,
+            steps: camera.steps(&studio.cards, &record),
+            rewrites: record.rewrites.iter().map(|rewrite| rewrite.pass).collect(),
+            stories: stories(original.model, model, &record, &provenance),
+            hints: record.hints.clone(),
+            optimized: model.clone(),
+            record,
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Cutting a pair of graphs into parts that are small enough to read. Each drawn node is in exactly one.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
+
+use super::item::{Item, drawn_nodes};
+use crate::ir::{Model, NodeId};
+use crate::rewrite::{Provenance, Record};
+
+/// A larger region is cut along the order of the original's nodes.
+const MAX_CHANGED: usize = 60;
+const MAX_UNCHANGED: usize = 24;
+
+/// Nodes of the original, and what stands for them in the result. An unchanged region has the same on both sides.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Region {
+    pub before: Vec<NodeId>,
+    pub after: Vec<NodeId>,
+}
+
+/// Disjoint sets of nodes.
+struct Sets(Vec<usize>);
+
+impl Sets {
+    fn find(&mut self, node: NodeId) -> usize {
+        let mut at = node.index();
+        while self.0[at] != at {
+            self.0[at] = self.0[self.0[at]];
+            at = self.0[at];
+        }
+        at
+    }
+
+    fn join(&mut self, a: NodeId, b: NodeId) {
+        let (a, b) = (self.find(a), self.find(b));
+        self.0[a] = b;
+    }
+}
+
+/// The regions that rewriting changed. Rewrites that build on each other's nodes share one.
+pub(super) fn changed(original: &Model, optimized: &Model, record: &Record, provenance: &Provenance) -> Vec<Region> {
+    let mut sets = Sets((0..optimized.node_capacity()).collect());
+    // For each node, the place in the original that it belongs to.
+    let mut anchors = vec![0; optimized.node_capacity()];
+    let mut removed = drawn_nodes(original);
+    removed.iter().enumerate().for_each(|(position, node)| anchors[node.index()] = position);
+    removed.retain(|&node| !Item::Node(node).is_in(optimized));
+    let mut added = drawn_nodes(optimized);
+    added.retain(|node| node.index() >= original.node_capacity());
+
+    for rewrite in &record.rewrites {
+        let Some(&first) = rewrite.added.first() else { continue };
+        let anchor = rewrite.removed.iter().map(|node| anchors[node.index()]).max().unwrap_or(0);
+        rewrite.added.iter().for_each(|node| anchors[node.index()] = anchor);
+        rewrite.removed.iter().chain(&rewrite.added).for_each(|&node| sets.join(node, first));
+    }
+    // A node that came inside a new subgraph belongs with the node that holds it.
+    for &node in &added {
+        if let Some(&first) = provenance.made_by(node).and_then(|made| record.rewrites[made].added.first()) {
+            anchors[node.index()] = anchors[first.index()];
+            sets.join(node, first);
+        }
+    }
+    attach_vanished(original, &removed, &added, &mut sets);
+
+    let mut members = IndexMap::<usize, Vec<NodeId>>::new();
+    removed.into_iter().chain(added).for_each(|node| members.entry(sets.find(node)).or_default().push(node));
+    let mut regions = Vec::new();
+    for mut nodes in members.into_values() {
+        if nodes.len() > MAX_CHANGED {
+            nodes.sort_by_key(|node| anchors[node.index()]);
+        }
+        for piece in even_pieces(&nodes, MAX_CHANGED) {
+            let (before, after) = piece.iter().partition(|node| node.index() < original.node_capacity());
+            regions.push(Region { before, after });
+        }
+    }
+    regions
+}
+
+/// Nodes that went without a successor, as shape arithmetic does, join a removed node that read them.
+/// Each joins only one, or a shared mask would tie all layers into one region.
+fn attach_vanished(original: &Model, removed: &[NodeId], added: &[NodeId], sets: &mut Sets) {
+    let is_removed: FxHashSet<NodeId> = removed.iter().copied().collect();
+    let mut placed: FxHashSet<usize> = added.iter().map(|&node| sets.find(node)).collect();
+    let mut joins = Vec::new();
+    for &node in removed {
+        let readers = original[node].outputs().iter().flatten().flat_map(|&value| original[value].readers());
+        let holder = original[original[node].graph()].parent();
+        if let Some(reader) = readers.chain(holder).find(|reader| is_removed.contains(reader))
+            && sets.find(reader) != sets.find(node)
+            && placed.insert(sets.find(node))
+        {
+            joins.push((node, reader));
+        }
+    }
+    joins.into_iter().for_each(|(node, reader)| sets.join(node, reader));
+}
+
+/// The connected stretches of nodes that rewriting left alone.
+pub(super) fn unchanged(original: &Model, optimized: &Model) -> Vec<Region> {
+    let is_old = |node: &NodeId| node.index() < original.node_capacity();
+    let kept: Vec<NodeId> = drawn_nodes(optimized).into_iter().filter(is_old).collect();
+    let mut sets = Sets((0..original.node_capacity()).collect());
+    for &node in &kept {
+        let feeders = Item::Node(node).feeders(optimized);
+        feeders.into_iter().filter_map(Item::node).filter(is_old).for_each(|feeder| sets.join(feeder, node));
+    }
+    let mut members = IndexMap::<usize, Vec<NodeId>>::new();
+    kept.into_iter().for_each(|node| members.entry(sets.find(node)).or_default().push(node));
+    let pieces = members.values().flat_map(|nodes| even_pieces(nodes, MAX_UNCHANGED));
+    pieces.map(|piece| Region { before: piece.to_vec(), after: piece.to_vec() }).collect()
+}
+
+fn even_pieces(nodes: &[NodeId], limit: usize) -> impl Iterator<Item = &[NodeId]> {
+    nodes.chunks(nodes.len().div_ceil(nodes.len().div_ceil(limit)))
+}

@@ -1,0 +1,139 @@
+//! A scene is one picture: part of a graph before, the same part after, and the links between them.
+
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use serde::Serialize;
+
+use super::cards::{Cards, Moment};
+use super::figure::Plan;
+use super::item::Item;
+use super::layout::Outline;
+use crate::ir::NodeId;
+
+/// The most nodes and neighbours on one side of a neighbourhood.
+const MAX_CORE: usize = 120;
+const MAX_CONTEXT: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Role {
+    Removed,
+    Added,
+    Kept,
+    /// Drawn only to show where the others attach.
+    Context,
+}
+
+impl Role {
+    pub(super) fn name(self) -> &'static str {
+        ["removed", "added", "kept", "context"][self as usize]
+    }
+}
+
+/// One side of a scene.
+pub(super) struct Side {
+    /// Each item's card and role.
+    boxes: IndexMap<Item, (usize, Role), FxBuildHasher>,
+    outline: Outline,
+    omitted: usize,
+}
+
+#[derive(Serialize)]
+pub(super) struct Scene {
+    /// The position of its plan, and so of its figure.
+    pub figure: usize,
+    /// Each box's card and role: those before, then those after.
+    pub boxes: Vec<(usize, Role)>,
+    /// The nodes of the change that did not fit.
+    pub omitted: usize,
+    /// The rewrite that it shows, counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewrite: Option<usize>,
+}
+
+/// What the scenes of all levels share.
+#[derive(Default)]
+pub(super) struct Studio {
+    pub cards: Cards,
+    pub plans: IndexSet<Plan, FxBuildHasher>,
+}
+
+impl Side {
+    pub(super) fn of(cards: &mut Cards, moment: Moment, items: impl IntoIterator<Item = (Item, Role)>) -> Side {
+        let boxes: IndexMap<_, _, _> =
+            items.into_iter().map(|(item, role)| (item, (cards.add(moment, item), role))).collect();
+        let mut edges = Vec::new();
+        for (reader, item) in boxes.keys().enumerate() {
+            let feeders = item.feeders(moment.model);
+            edges.extend(feeders.iter().filter_map(|feeder| Some((boxes.get_index_of(feeder)?, reader))));
+        }
+        Side { outline: Outline { boxes: boxes.len(), edges }, boxes, omitted: 0 }
+    }
+
+    /// Some nodes in one role, amid their neighbours.
+    pub(super) fn around(
+        cards: &mut Cards,
+        moment: Moment,
+        core: &[NodeId],
+        role: Role,
+        context: IndexSet<Item>,
+    ) -> Side {
+        let members: FxHashSet<Item> = core.iter().map(|&node| Item::Node(node)).collect();
+        let context = context.into_iter().filter(|item| !members.contains(item) && item.is_in(moment.model));
+        let shown = core.iter().take(MAX_CORE).map(|&node| (Item::Node(node), role));
+        let items = shown.chain(context.take(MAX_CONTEXT).map(|item| (item, Role::Context)));
+        Side { omitted: core.len().saturating_sub(MAX_CORE), ..Side::of(cards, moment, items) }
+    }
+
+    /// The items that are drawn in a role.
+    pub(super) fn items(&self, role: Role) -> impl Iterator<Item = Item> {
+        self.boxes.iter().filter(move |(_, drawn)| drawn.1 == role).map(|(&item, _)| item)
+    }
+}
+
+impl Studio {
+    /// `heirs` gives the nodes that do the work of a removed one.
+    pub(super) fn scene(&mut self, before: Side, after: Side, heirs: impl Fn(NodeId) -> Vec<NodeId>) -> Scene {
+        let links = self.links(&before, &after, heirs);
+        let twin = |(left, item): (usize, &Item)| Some((left, after.boxes.get_index_of(item)?));
+        let twins = before.boxes.keys().enumerate().filter_map(twin).collect();
+        let plan = Plan { outlines: [before.outline, after.outline], links, twins };
+        Scene {
+            figure: self.plans.insert_full(plan).0,
+            boxes: before.boxes.into_values().chain(after.boxes.into_values()).collect(),
+            omitted: before.omitted + after.omitted,
+            rewrite: None,
+        }
+    }
+
+    /// A line from every source to every heir would be a thicket, so each removed node gets one: to its namesake,
+    /// else to the last heir that is nobody's namesake. An added node that is left over gets one from its last source.
+    fn links(&self, before: &Side, after: &Side, heirs: impl Fn(NodeId) -> Vec<NodeId>) -> Vec<(usize, usize)> {
+        let label = |side: &Side, position: usize| {
+            let card = &self.cards.cards[side.boxes[position].0];
+            (card.op.trim_start_matches("nchwc."), card.name.as_str())
+        };
+        let mut choices = Vec::new();
+        for (source, (item, &(_, role))) in before.boxes.iter().enumerate() {
+            let Some(node) = item.node().filter(|_| role == Role::Removed) else { continue };
+            let drawn = heirs(node).into_iter().filter_map(|heir| after.boxes.get_index_of(&Item::Node(heir)));
+            let drawn: Vec<usize> = drawn.filter(|&heir| after.boxes[heir].1 == Role::Added).collect();
+            let namesake = drawn.iter().copied().find(|&heir| label(after, heir) == label(before, source));
+            choices.push((source, drawn, namesake));
+        }
+        let namesakes: FxHashSet<usize> = choices.iter().filter_map(|&(_, _, namesake)| namesake).collect();
+        let (mut links, mut last_source) = (Vec::new(), FxHashMap::default());
+        for (source, drawn, namesake) in choices {
+            let rank =
+                |heir: &usize| (label(after, *heir).0 == label(before, source).0, !namesakes.contains(heir), *heir);
+            links.extend(namesake.or(drawn.iter().copied().max_by_key(rank)).map(|heir| (source, heir)));
+            last_source.extend(drawn.into_iter().map(|heir| (heir, source)));
+        }
+        for (_, heir) in &links {
+            last_source.remove(heir);
+        }
+        links.extend(last_source.into_iter().map(|(heir, source)| (source, heir)));
+        links.sort_unstable();
+        links
+    }
+}

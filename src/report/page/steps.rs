@@ -1,0 +1,91 @@
+//! A scene for each rewrite, taken while the driver works, and their order by pass.
+
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::cards::{Cards, Moment};
+use super::groups::{Group, group};
+use super::item::{Item, neighbours, with_inner_nodes};
+use super::scene::{Role, Scene, Side, Studio};
+use crate::passes;
+use crate::rewrite::{Event, Record};
+
+/// A model with at most this many boxes is shown whole at every rewrite.
+pub(super) const MAX_SHOWN_WHOLE: usize = 16;
+
+/// What one pass did in one stage of the pipeline.
+#[derive(Serialize)]
+pub(super) struct Step {
+    pass: &'static str,
+    summary: &'static str,
+    rewrites: usize,
+    /// The nodes that it added, less those that it removed.
+    balance: isize,
+    groups: Vec<Group>,
+}
+
+/// Watches one run of the driver.
+#[derive(Default)]
+pub(super) struct Camera {
+    shows_all: bool,
+    /// The graph before the rewrite under way, and the number of nodes that will go.
+    pending: Option<(Side, usize)>,
+    /// For each rewrite, its balance of nodes and its scene. One that touches only weights has no scene.
+    shots: Vec<(isize, Option<Scene>)>,
+}
+
+impl Camera {
+    pub(super) fn new(shows_all: bool) -> Camera {
+        Camera { shows_all, ..Camera::default() }
+    }
+
+    pub(super) fn watch(&mut self, studio: &mut Studio, moment: Moment, event: Event) {
+        let model = moment.model;
+        let shows_all = self.shows_all;
+        let everything = || shows_all.then(|| Item::all(model)).into_iter().flatten();
+        match event {
+            Event::Before { removed, reused } => {
+                let mut removed = removed.to_vec();
+                removed.sort_by(|&a, &b| {
+                    let by_place = || model.precedes(b, a).cmp(&model.precedes(a, b));
+                    model[a].graph().cmp(&model[b].graph()).then_with(by_place)
+                });
+                let core = with_inner_nodes(model, &removed);
+                let mut context = neighbours(model, &core);
+                context.extend(reused.iter().filter_map(|&value| Item::giving(model, value)).chain(everything()));
+                self.pending =
+                    Some((Side::around(&mut studio.cards, moment, &core, Role::Removed, context), core.len()));
+            }
+            Event::After(rewrite) => {
+                let Some((before, removed)) = self.pending.take() else { return };
+                let core = with_inner_nodes(model, &rewrite.added);
+                let scene = (removed + core.len() > 0).then(|| {
+                    let context: IndexSet<Item> = before.items(Role::Context).chain(neighbours(model, &core)).collect();
+                    let after = Side::around(&mut studio.cards, moment, &core, Role::Added, context);
+                    Scene { rewrite: Some(self.shots.len() + 1), ..studio.scene(before, after, |_| core.clone()) }
+                });
+                self.shots.push((core.len() as isize - removed as isize, scene));
+            }
+        }
+    }
+
+    /// The steps in the order of the record's checkpoints.
+    pub(super) fn steps(self, cards: &Cards, record: &Record) -> Vec<Step> {
+        let mut by_step = FxHashMap::<_, Vec<_>>::default();
+        for (rewrite, shot) in record.rewrites.iter().zip(self.shots) {
+            by_step.entry((rewrite.stage, rewrite.pass)).or_default().push(shot);
+        }
+        let steps = record.checkpoints().into_iter().map(|checkpoint| {
+            let shots = by_step.remove(&(checkpoint.stage, checkpoint.pass)).unwrap_or_default();
+            Step {
+                pass: checkpoint.pass,
+                summary: passes::find(checkpoint.pass).map_or("", |pass| pass.summary),
+                rewrites: checkpoint.rewrites,
+                balance: shots.iter().map(|(balance, _)| balance).sum(),
+                groups: group(cards, shots.into_iter().filter_map(|(_, scene)| scene)),
+            }
+        });
+        steps.collect()
+    }
+}
