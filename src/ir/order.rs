@@ -20,6 +20,11 @@ impl Model {
         self[first].order < self[second].order
     }
 
+    /// Orders nodes by graph, and within a graph as it lists them.
+    pub(crate) fn compare_places(&self, a: NodeId, b: NodeId) -> std::cmp::Ordering {
+        (self[a].graph, self[a].order).cmp(&(self[b].graph, self[b].order))
+    }
+
     /// Whether a node may read a value: it is in scope there, and computed earlier.
     pub fn is_available(&self, value: ValueId, at: NodeId) -> bool {
         let Some(reader) = self.enclosing_node(at, self[value].graph) else { return false };

@@ -85,12 +85,16 @@ fn take_over_name(model: &mut Model, old: ValueId, new: ValueId, added: &mut Vec
 fn label_nodes(model: &mut Model, added: &[NodeId], root: Option<NodeId>, removal: &Removal) {
     const CANDIDATES: usize = 16;
     let mut heirlooms: Vec<NodeId> = removal.nodes.iter().copied().take(CANDIDATES).collect();
+    heirlooms.sort_by(|&a, &b| model.compare_places(b, a));
     for &node in added.iter().rev() {
         if !model[node].name.is_empty() {
             continue;
         }
-        let same_kind = heirlooms.iter().position(|&old| model[old].op().op_type == model[node].op().op_type);
-        if let Some(old) = same_kind.map(|position| heirlooms.remove(position)) {
+        // Among several of a kind, one that reads the same value is the counterpart; otherwise they pair up in order.
+        let is_same_kind = |old: &NodeId| model[*old].op().op_type == model[node].op().op_type;
+        let reads_the_same = |old: &NodeId| is_same_kind(old) && model[*old].input(0) == model[node].input(0);
+        let counterpart = heirlooms.iter().position(reads_the_same).or_else(|| heirlooms.iter().position(is_same_kind));
+        if let Some(old) = counterpart.map(|position| heirlooms.remove(position)) {
             (model[node].name, model[node].notes) = (model[old].name.clone(), model[old].notes.clone());
         } else if let Some(root) = root {
             if !model[root].name.is_empty() {

@@ -108,3 +108,24 @@ fn the_record_tells_what_went_and_what_came() {
     assert_eq!(describe(&rewrite.added), ["Abs `y`"]);
     model.verify().unwrap();
 }
+
+#[test]
+fn new_nodes_take_the_names_of_their_own_counterparts() {
+    const REBUILD: &[Rule] = &[Rule::on(&["Sub"], |sub| {
+        let (left, right) = (sub.input(0)?.made_by("Neg")?, sub.input(1)?.made_by("Neg")?);
+        let mut patch = sub.patch();
+        patch.absorb([left, right]);
+        let first = patch.node("Neg", left.inputs());
+        let second = patch.node("Neg", right.inputs());
+        let result = patch.node("Add", [first, second]);
+        patch.finish(result)
+    })];
+    let mut model =
+        model("(float[2] x, float[2] z) => (float[2] y) { [of_x] a = Neg(x) [of_z] b = Neg(z) y = Sub(b, a) }");
+    let mut driver = Driver::new(&mut model, Settings::default());
+    driver.run(&[&Pass::exact("rebuild", "", REBUILD)]).unwrap();
+    assert_eq!(driver.finish().0.rewrites.len(), 1);
+    for node in model.all_nodes().into_iter().filter(|&node| model[node].op().is("Neg")) {
+        assert_eq!(model[node].name, format!("of_{}", model[model[node].input(0).unwrap()].name));
+    }
+}

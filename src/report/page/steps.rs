@@ -47,10 +47,7 @@ impl Camera {
         match event {
             Event::Before { removed, reused } => {
                 let mut removed = removed.to_vec();
-                removed.sort_by(|&a, &b| {
-                    let by_place = || model.precedes(b, a).cmp(&model.precedes(a, b));
-                    model[a].graph().cmp(&model[b].graph()).then_with(by_place)
-                });
+                removed.sort_by(|&a, &b| model.compare_places(a, b));
                 let core = with_inner_nodes(model, &removed);
                 let mut context = neighbours(model, &core);
                 context.extend(reused.iter().filter_map(|&value| Item::giving(model, value)).chain(everything()));
