@@ -35,7 +35,7 @@ function row({ first, second, note, current = false, nested = false, click }) {
 /** Sets what a message has in backticks as code. */
 const prose = (text) => text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
 
-const number = (value) => value.toLocaleString("en-US");
+const number = new Intl.NumberFormat("en-US").format;
 const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 const signed = (value) => (value === 0 ? "±0" : (value < 0 ? "−" : "+") + number(Math.abs(value)));
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);

@@ -2,6 +2,7 @@
 
 const state = { level: null, tab: "result", stop: 0, repeat: 0, box: undefined };
 let drawing = null;
+let addressTimer;
 
 const viewport = new Viewport(byId("canvas"), byId("scene"), ({ x, scale }) => {
   byId("sides").style.left = `${x + (drawing?.figure.divide ?? 0) * scale}px`;
@@ -60,7 +61,9 @@ function select(box) {
   drawing?.select(state.box);
   if (card) showDetails(state.level, card, currentScene().boxes[box][1], { go, close: () => select() });
   else showSummary(state.level);
-  writeAddress();
+  // Browsers limit how often the address may change, and a held key would pass that limit.
+  clearTimeout(addressTimer);
+  addressTimer = setTimeout(writeAddress, 200);
 }
 
 function writeAddress() {
@@ -69,7 +72,7 @@ function writeAddress() {
   try {
     history.replaceState(null, "", `#${new URLSearchParams(fields.filter(([, value]) => value !== undefined))}`);
   } catch {
-    // A sandboxed frame has no address to write to, and some browsers limit how often it may change.
+    // A sandboxed frame has no address to write to.
   }
 }
 

@@ -7,12 +7,14 @@ const shortName = (operator) => operator.replace(/^com\.microsoft\./, "");
 
 function showSummary(level) {
   const { summary, wording, hints } = level;
-  setChildren(byId("panel"),
+  if (level.panel?.isConnected) return;
+  level.panel ??= html("div", {},
     section(`Answers at ${summary.level}`, html("div", { id: "answers" }, answers(level))),
     section("Portability", html("div", { id: "portability" }, portability(level))),
     hints.length > 0 && section("Hints", hints.map((hint) => paragraph(sentence(hint)))),
     section("Operators by level", chart(level)),
     section("Weights", paragraph(`${report.levels[0].wording.weights} before, ${wording.weights} after`)));
+  setChildren(byId("panel"), level.panel);
 }
 
 /** A mark, its colour, and the words for a level's answers. */
