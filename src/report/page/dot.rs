@@ -11,7 +11,6 @@ use super::level::role;
 use super::scene::Role;
 use crate::ir::Model;
 use crate::passes::Level;
-use crate::rewrite::Provenance;
 
 /// Graphviz refuses very long strings.
 const MAX_LABEL: usize = 200;
@@ -69,10 +68,9 @@ impl Display for Dot<'_> {
         let after = self.write_cluster(f, "after", &view.optimized)?;
 
         writeln!(f, r##"  edge [class="link", style=dashed, color="#239a5e", constraint=false, arrowhead=none];"##)?;
-        let provenance = Provenance::of(&view.optimized, &view.record);
-        for (heir, item) in after.iter().enumerate() {
-            let Some(node) = item.node().filter(|&node| provenance.made_by(node).is_some()) else { continue };
-            for source in provenance.sources(node).into_iter().filter_map(|node| before.get_index_of(&Item::Node(node)))
+        for &(source, heir) in &view.links {
+            if let Some((source, heir)) =
+                before.get_index_of(&Item::Node(source)).zip(after.get_index_of(&Item::Node(heir)))
             {
                 writeln!(f, "  before{source} -> after{heir};")?;
             }

@@ -11,6 +11,8 @@ use super::layout::{BOX_HEIGHT, BOX_WIDTH, Layout, Outline, Place};
 const ROW_PITCH: i32 = BOX_HEIGHT + 30;
 /// Between the two graphs.
 const GUTTER: i32 = 110;
+/// How far the shape under a box reaches past its right side.
+const OVERHANG: i32 = 36;
 
 /// What a figure is drawn from. A pair is a box before and a box after, each by its position on its own side.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -58,7 +60,7 @@ impl Figure {
     fn of(plan: &Plan, [before, after]: [&Layout; 2]) -> Figure {
         let tops = [(0..before.rows as i32).map(|row| row * ROW_PITCH).collect(), aligned_rows(plan, before, after)];
         let mut figure = Figure {
-            width: before.width + GUTTER + after.width,
+            width: before.width + GUTTER + after.width + OVERHANG,
             height: tops.iter().flatten().max().map_or(0, |top| top + BOX_HEIGHT),
             divide: before.width + GUTTER / 2,
             boxes: Vec::new(),

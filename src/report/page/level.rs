@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::cards::Moment;
 use super::groups::{Group, group};
 use super::item::{Item, neighbours};
+use super::lineage::{Link, heirs};
 use super::regions::{self, Region};
 use super::scene::{Role, Scene, Side, Studio};
 use super::steps::{Camera, MAX_SHOWN_WHOLE, Step};
@@ -16,7 +17,7 @@ use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::Model;
 use crate::passes;
-use crate::rewrite::{Event, Provenance, Record};
+use crate::rewrite::Event;
 
 /// A graph with more boxes takes long to lay out, and cannot be taken in anyway.
 const MAX_WHOLE_GRAPH: usize = 300;
@@ -37,17 +38,18 @@ pub(super) struct LevelView {
     #[serde(skip)]
     pub optimized: Model,
     #[serde(skip)]
-    pub record: Record,
+    pub links: Vec<Link>,
 }
 
 /// The original and the result of one level.
 struct Pair<'a> {
     before: Moment<'a>,
     after: Moment<'a>,
+    links: &'a [Link],
 }
 
 impl Pair<'_> {
-    fn whole(&self, studio: &mut Studio, provenance: &Provenance) -> Option<Scene> {
+    fn whole(&self, studio: &mut Studio) -> Option<Scene> {
         let moments = [self.before, self.after];
         if moments.iter().any(|moment| Item::all(moment.model).nth(MAX_WHOLE_GRAPH).is_some()) {
             return None;
@@ -59,10 +61,10 @@ impl Pair<'_> {
                 Item::all(moment.model).map(|item| (item, role(self.before.model, self.after.model, item))),
             )
         });
-        Some(studio.scene(before, after, |node| provenance.heirs(node)))
+        Some(studio.scene(before, after, self.links))
     }
 
-    fn neighbourhood(&self, studio: &mut Studio, provenance: &Provenance, region: &Region) -> Scene {
+    fn neighbourhood(&self, studio: &mut Studio, region: &Region) -> Scene {
         let roles = if region.before == region.after { [Role::Kept; 2] } else { [Role::Removed, Role::Added] };
         let context = neighbours(self.before.model, &region.before);
         let before = Side::around(&mut studio.cards, self.before, &region.before, roles[0], context);
@@ -70,13 +72,13 @@ impl Pair<'_> {
         if region.after.is_empty() {
             // Nothing took their place, so show what their neighbours have become.
             let successor = |item: Item| match item {
-                Item::Node(node) => provenance.heirs(node).pop().map(Item::Node),
-                port => Some(port),
+                Item::Node(node) => heirs(self.links, node).last().map_or(item, Item::Node),
+                port => port,
             };
-            context.extend(before.items(Role::Context).filter_map(successor));
+            context.extend(before.items(Role::Context).map(successor));
         }
         let after = Side::around(&mut studio.cards, self.after, &region.after, roles[1], context);
-        studio.scene(before, after, |node| provenance.heirs(node))
+        studio.scene(before, after, self.links)
     }
 }
 
@@ -103,26 +105,25 @@ impl LevelView {
         let record = passes::optimize_watched(model, options, &[], Some(&mut watcher))?;
 
         let model = &*model;
-        let (facts, provenance) = (Facts::of(model), Provenance::of(model, &record));
-        let pair = Pair { before: original, after: Moment { model, facts: &facts } };
+        let (facts, links) = (Facts::of(model), camera.lineage.links());
+        let pair = Pair { before: original, after: Moment { model, facts: &facts }, links: &links };
         let mut grouped = |regions: Vec<Region>| {
-            let scenes: Vec<Scene> =
-                regions.iter().map(|region| pair.neighbourhood(studio, &provenance, region)).collect();
+            let scenes: Vec<Scene> = regions.iter().map(|region| pair.neighbourhood(studio, region)).collect();
             group(&studio.cards, scenes)
         };
-        let mut changes = grouped(regions::changed(original.model, model, &record, &provenance));
+        let mut changes = grouped(regions::changed(original.model, model, &links, &camera.lineage.ties));
         changes.sort_by_cached_key(|group| Reverse(group.weight()));
         let unchanged = grouped(regions::unchanged(original.model, model));
         Ok(LevelView {
-            whole: pair.whole(studio, &provenance),
+            whole: pair.whole(studio),
             changes,
             unchanged,
             steps: camera.steps(&studio.cards, &record),
             rewrites: record.rewrites.iter().map(|rewrite| rewrite.pass).collect(),
-            stories: stories(original.model, model, &record, &provenance),
+            stories: stories(original.model, model, &record, &links),
             hints: record.hints.clone(),
             optimized: model.clone(),
-            record,
+            links,
         })
     }
 }

@@ -11,6 +11,7 @@ mod html;
 mod item;
 mod layout;
 mod level;
+mod lineage;
 mod regions;
 mod scene;
 mod steps;

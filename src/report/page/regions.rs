@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use super::item::{Item, drawn_nodes};
+use super::lineage::Link;
 use crate::ir::{Model, NodeId};
-use crate::rewrite::{Provenance, Record};
 
 /// A larger region is cut along the order of the original's nodes.
 const MAX_CHANGED: usize = 60;
@@ -38,7 +38,7 @@ impl Sets {
 }
 
 /// The regions that rewriting changed. Rewrites that build on each other's nodes share one.
-pub(super) fn changed(original: &Model, optimized: &Model, record: &Record, provenance: &Provenance) -> Vec<Region> {
+pub(super) fn changed(original: &Model, optimized: &Model, links: &[Link], ties: &[(NodeId, NodeId)]) -> Vec<Region> {
     let mut sets = Sets((0..optimized.node_capacity()).collect());
     // For each node, the place in the original that it belongs to.
     let mut anchors = vec![0; optimized.node_capacity()];
@@ -48,18 +48,9 @@ pub(super) fn changed(original: &Model, optimized: &Model, record: &Record, prov
     let mut added = drawn_nodes(optimized);
     added.retain(|node| node.index() >= original.node_capacity());
 
-    for rewrite in &record.rewrites {
-        let Some(&first) = rewrite.added.first() else { continue };
-        let anchor = rewrite.removed.iter().map(|node| anchors[node.index()]).max().unwrap_or(0);
-        rewrite.added.iter().for_each(|node| anchors[node.index()] = anchor);
-        rewrite.removed.iter().chain(&rewrite.added).for_each(|&node| sets.join(node, first));
-    }
-    // A node that came inside a new subgraph belongs with the node that holds it.
-    for &node in &added {
-        if let Some(&first) = provenance.made_by(node).and_then(|made| record.rewrites[made].added.first()) {
-            anchors[node.index()] = anchors[first.index()];
-            sets.join(node, first);
-        }
+    links.iter().chain(ties).for_each(|&(a, b)| sets.join(a, b));
+    for (source, heir) in links {
+        anchors[heir.index()] = anchors[heir.index()].max(anchors[source.index()]);
     }
     attach_vanished(original, &removed, &added, &mut sets);
 

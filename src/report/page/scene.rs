@@ -1,13 +1,14 @@
 //! A scene is one picture: part of a graph before, the same part after, and the links between them.
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::Serialize;
 
 use super::cards::{Cards, Moment};
 use super::figure::Plan;
 use super::item::Item;
 use super::layout::Outline;
+use super::lineage::{Link, heirs};
 use crate::ir::NodeId;
 
 /// The most nodes and neighbours on one side of a neighbourhood.
@@ -92,48 +93,22 @@ impl Side {
 }
 
 impl Studio {
-    /// `heirs` gives the nodes that do the work of a removed one.
-    pub(super) fn scene(&mut self, before: Side, after: Side, heirs: impl Fn(NodeId) -> Vec<NodeId>) -> Scene {
-        let links = self.links(&before, &after, heirs);
+    /// `links` must be sorted.
+    pub(super) fn scene(&mut self, before: Side, after: Side, links: &[Link]) -> Scene {
+        let mut lines = Vec::new();
+        for (source, (item, &(_, role))) in before.boxes.iter().enumerate() {
+            let Some(node) = item.node().filter(|_| role == Role::Removed) else { continue };
+            let drawn = heirs(links, node).filter_map(|heir| after.boxes.get_index_of(&Item::Node(heir)));
+            lines.extend(drawn.map(|heir| (source, heir)));
+        }
         let twin = |(left, item): (usize, &Item)| Some((left, after.boxes.get_index_of(item)?));
         let twins = before.boxes.keys().enumerate().filter_map(twin).collect();
-        let plan = Plan { outlines: [before.outline, after.outline], links, twins };
+        let plan = Plan { outlines: [before.outline, after.outline], links: lines, twins };
         Scene {
             figure: self.plans.insert_full(plan).0,
             boxes: before.boxes.into_values().chain(after.boxes.into_values()).collect(),
             omitted: before.omitted + after.omitted,
             rewrite: None,
         }
-    }
-
-    /// A line from every source to every heir would be a thicket, so each removed node gets one: to its namesake,
-    /// else to the last heir that is nobody's namesake. An added node that is left over gets one from its last source.
-    fn links(&self, before: &Side, after: &Side, heirs: impl Fn(NodeId) -> Vec<NodeId>) -> Vec<(usize, usize)> {
-        let label = |side: &Side, position: usize| {
-            let card = &self.cards.cards[side.boxes[position].0];
-            (card.op.trim_start_matches("nchwc."), card.name.as_str())
-        };
-        let mut choices = Vec::new();
-        for (source, (item, &(_, role))) in before.boxes.iter().enumerate() {
-            let Some(node) = item.node().filter(|_| role == Role::Removed) else { continue };
-            let drawn = heirs(node).into_iter().filter_map(|heir| after.boxes.get_index_of(&Item::Node(heir)));
-            let drawn: Vec<usize> = drawn.filter(|&heir| after.boxes[heir].1 == Role::Added).collect();
-            let namesake = drawn.iter().copied().find(|&heir| label(after, heir) == label(before, source));
-            choices.push((source, drawn, namesake));
-        }
-        let namesakes: FxHashSet<usize> = choices.iter().filter_map(|&(_, _, namesake)| namesake).collect();
-        let (mut links, mut last_source) = (Vec::new(), FxHashMap::default());
-        for (source, drawn, namesake) in choices {
-            let rank =
-                |heir: &usize| (label(after, *heir).0 == label(before, source).0, !namesakes.contains(heir), *heir);
-            links.extend(namesake.or(drawn.iter().copied().max_by_key(rank)).map(|heir| (source, heir)));
-            last_source.extend(drawn.into_iter().map(|heir| (heir, source)));
-        }
-        for (_, heir) in &links {
-            last_source.remove(heir);
-        }
-        links.extend(last_source.into_iter().map(|(heir, source)| (source, heir)));
-        links.sort_unstable();
-        links
     }
 }

@@ -1,13 +1,15 @@
 //! A scene for each rewrite, taken while the driver works, and their order by pass.
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::cards::{Cards, Moment};
 use super::groups::{Group, group};
 use super::item::{Item, neighbours, with_inner_nodes};
+use super::lineage::{Lineage, successors};
 use super::scene::{Role, Scene, Side, Studio};
+use crate::ir::NodeId;
 use crate::passes;
 use crate::rewrite::{Event, Record};
 
@@ -29,10 +31,11 @@ pub(super) struct Step {
 #[derive(Default)]
 pub(super) struct Camera {
     shows_all: bool,
-    /// The graph before the rewrite under way, and the number of nodes that will go.
-    pending: Option<(Side, usize)>,
+    /// The graph before the rewrite under way, and the nodes that will go.
+    pending: Option<(Side, Vec<NodeId>)>,
     /// For each rewrite, its balance of nodes and its scene. One that touches only weights has no scene.
     shots: Vec<(isize, Option<Scene>)>,
+    pub lineage: Lineage,
 }
 
 impl Camera {
@@ -51,18 +54,24 @@ impl Camera {
                 let core = with_inner_nodes(model, &removed);
                 let mut context = neighbours(model, &core);
                 context.extend(reused.iter().filter_map(|&value| Item::giving(model, value)).chain(everything()));
-                self.pending =
-                    Some((Side::around(&mut studio.cards, moment, &core, Role::Removed, context), core.len()));
+                self.pending = Some((Side::around(&mut studio.cards, moment, &core, Role::Removed, context), core));
             }
             Event::After(rewrite) => {
                 let Some((before, removed)) = self.pending.take() else { return };
                 let core = with_inner_nodes(model, &rewrite.added);
-                let scene = (removed + core.len() > 0).then(|| {
-                    let context: IndexSet<Item> = before.items(Role::Context).chain(neighbours(model, &core)).collect();
-                    let after = Side::around(&mut studio.cards, moment, &core, Role::Added, context);
-                    Scene { rewrite: Some(self.shots.len() + 1), ..studio.scene(before, after, |_| core.clone()) }
-                });
-                self.shots.push((core.len() as isize - removed as isize, scene));
+                let balance = core.len() as isize - removed.len() as isize;
+                let Some(&last) = removed.last() else { return self.shots.push((balance, None)) };
+                let root = rewrite.root.filter(|root| removed.contains(root)).unwrap_or(last);
+                let mut links = successors(model, &removed, &core);
+                self.lineage.follow(root, &removed, &core, &links);
+                let linked: FxHashSet<NodeId> = links.iter().map(|&(_, heir)| heir).collect();
+                links.extend(core.iter().filter(|node| !linked.contains(node)).map(|&node| (root, node)));
+                links.sort_unstable();
+
+                let context: IndexSet<Item> = before.items(Role::Context).chain(neighbours(model, &core)).collect();
+                let after = Side::around(&mut studio.cards, moment, &core, Role::Added, context);
+                let scene = Scene { rewrite: Some(self.shots.len() + 1), ..studio.scene(before, after, &links) };
+                self.shots.push((balance, Some(scene)));
             }
         }
     }

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::item::{drawn_nodes, is_drawn};
-use crate::ir::{Model, NodeId};
+use super::item::drawn_nodes;
+use super::lineage::Link;
+use crate::ir::Model;
 use crate::rewrite::{Provenance, Record};
-
-/// At the end of a long chain of rewrites, every node is related to every other.
-const MAX_LISTED: usize = 64;
 
 /// Rewrites are counted from 1, and nodes are given by their indices.
 #[derive(Default, Serialize)]
@@ -19,50 +17,30 @@ pub(super) struct Story {
     #[serde(skip_serializing_if = "Option::is_none")]
     removed: Option<usize>,
     /// The sources of a node of the result, or the heirs of a removed node of the original.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    kin: Option<Kin>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    kin: Vec<usize>,
     /// Passes, each with its reason.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     declines: Vec<(&'static str, String)>,
 }
 
-#[derive(Serialize)]
-struct Kin {
-    count: usize,
-    listed: Vec<usize>,
-}
-
 /// The stories by node index. A node to which nothing happened has none.
-pub(super) fn stories(
-    original: &Model,
-    optimized: &Model,
-    record: &Record,
-    provenance: &Provenance,
-) -> BTreeMap<usize, Story> {
-    let kin = |mut nodes: Vec<NodeId>| {
-        nodes.retain(|&node| is_drawn(optimized, node));
-        Kin { count: nodes.len(), listed: nodes.iter().take(MAX_LISTED).map(|node| node.index()).collect() }
-    };
+pub(super) fn stories(original: &Model, optimized: &Model, record: &Record, links: &[Link]) -> BTreeMap<usize, Story> {
+    let provenance = Provenance::of(optimized, record);
     let mut nodes = drawn_nodes(original);
     nodes.extend(drawn_nodes(optimized));
     nodes.extend(record.rewrites.iter().flat_map(|rewrite| &rewrite.added));
 
     let mut stories = BTreeMap::<usize, Story>::new();
     for node in nodes {
-        let (made, removed) = (provenance.made_by(node), provenance.removed_by(node));
-        if (made, removed) == (None, None) {
-            continue;
+        let [made, removed] = [provenance.made_by(node), provenance.removed_by(node)].map(|found| Some(found? + 1));
+        if made.or(removed).is_some() {
+            stories.insert(node.index(), Story { made, removed, ..Story::default() });
         }
-        stories.entry(node.index()).or_insert_with(|| Story {
-            made: made.map(|position| position + 1),
-            removed: removed.map(|position| position + 1),
-            kin: match (made, removed) {
-                (Some(_), None) => Some(kin(provenance.sources(node))),
-                (None, Some(_)) => Some(kin(provenance.heirs(node))),
-                _ => None,
-            },
-            declines: Vec::new(),
-        });
+    }
+    for (source, heir) in links {
+        stories.entry(source.index()).or_default().kin.push(heir.index());
+        stories.entry(heir.index()).or_default().kin.push(source.index());
     }
     for decline in &record.declines {
         let declines = &mut stories.entry(decline.node.index()).or_default().declines;

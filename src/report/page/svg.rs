@@ -8,6 +8,7 @@ use super::figure::{self, Figure};
 use super::layout::{BOX_HEIGHT, BOX_WIDTH};
 use super::scene::Scene;
 use crate::passes::Level;
+use crate::report::counted;
 
 const STYLES: &str = include_str!("assets/graph.css");
 const MARGIN: i32 = 28;
@@ -30,7 +31,7 @@ impl Svg<'_> {
         let examples = view.changes.iter().map(|group| {
             let after = if group.after.is_empty() { "nothing" } else { &group.after };
             let (before, after) = (keep_start(&group.before, 40), keep_start(after, 30));
-            (format!("{}× {before} → {after}", group.scenes.len()), &group.scenes[0])
+            (format!("{before} → {after}, in {}", counted(group.scenes.len(), "place", "places")), &group.scenes[0])
         });
         examples.collect()
     }

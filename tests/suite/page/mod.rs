@@ -150,8 +150,25 @@ fn pictures_show_the_chosen_level() {
 #[test]
 fn a_large_model_is_pictured_by_one_example_of_each_change() {
     let svg = written(&layers(120), "a.svg");
-    assert_contains(&svg, "120× MatMul, Add → Gemm");
+    assert_contains(&svg, "MatMul, Add → Gemm, in 120 places");
     assert_eq!(svg.matches(r#"node added""#).count(), 1);
+}
+
+#[test]
+fn a_layout_that_is_handed_from_layer_to_layer_does_not_link_them() {
+    let layer = |i| format!("sum{i} = Conv(h{i}, w)  h{} = Relu(sum{i})\n", i + 1);
+    let (body, weights) = ((0..4).map(layer).collect::<String>(), ["0.1"; 256].join(", "));
+    let graph =
+        format!("g (float[1,16,8,8] h0) => (float[1,16,8,8] h4) <float[16,16,1,1] w = {{{weights}}}> {{ {body} }}");
+    let folder = Folder::with(&model(&graph));
+    folder.report("-o a.dot --level all --block-size 8 --no-verify", 0);
+    let dot = folder.read("a.dot");
+    assert_contains(&dot, r#"after1 [label="com.microsoft.nchwc.ReorderInput"#);
+    let links =
+        dot.lines().filter_map(|line| line.strip_prefix("  before")?.strip_suffix(';')?.split_once(" -> after"));
+    let links: Vec<String> = links.map(|(source, heir)| format!("{source}>{heir}")).collect();
+    // Each Conv and its Relu lead to one blocked Conv, and the two ends to a reorder as well.
+    assert_eq!(links.join(" "), "1>2 2>1 2>2 3>3 4>3 5>4 6>4 7>5 8>5 8>6");
 }
 
 #[test]

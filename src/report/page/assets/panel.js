@@ -9,7 +9,7 @@ function showSummary(level) {
   const { summary, wording, hints } = level;
   if (level.panel?.isConnected) return;
   level.panel ??= html("div", {},
-    section(`Answers at ${summary.level}`, html("div", { id: "answers" }, answers(level))),
+    section(`Answers at level ${summary.level}`, html("div", { id: "answers" }, answers(level))),
     section("Portability", html("div", { id: "portability" }, portability(level))),
     hints.length > 0 && section("Hints", hints.map((hint) => paragraph(sentence(hint)))),
     section("Operators by level", chart(level)),
@@ -44,7 +44,7 @@ function answers({ summary, wording }) {
 function portability({ summary, wording }) {
   const { portable, operators, faults, notes } = summary.portability;
   const byObjection = new Map(wording.objections.map((objection) => [objection, []]));
-  operators.forEach(({ operator, nodes }, index) => byObjection.get(wording.objections[index]).push(`\`${shortName(operator)}\` ×${nodes}`));
+  operators.forEach(({ operator, nodes }, index) => byObjection.get(wording.objections[index]).push(`\`${shortName(operator)}\`\u00a0×${nodes}`));
   const objections = [...byObjection].map(([objection, names]) => `${sentence(objection)}: ${names.join(", ")}`);
   const grounds = portable ? ["Every operator is standard at its opset."] : objections;
   return [
@@ -114,7 +114,7 @@ function remarks(level, card, go) {
   return [
     made && byRewrite("Made", made),
     removed && byRewrite("Removed", removed),
-    removed && kin?.count === 0 && paragraph("No node took its place.", "muted"),
+    removed && !made && !kin && paragraph("No node took its place.", "muted"),
     !made && !removed && paragraph("No rewrite touched it."),
     declines.map(([pass, reason]) => html("p", {}, html("b", { class: "caution" }, `${pass} declined: `), prose(reason))),
   ];
@@ -123,9 +123,8 @@ function remarks(level, card, go) {
 /** The sources of a new node, or the heirs of a removed one. */
 function relatives(level, card, go) {
   const { made, kin } = storyOf(level, card), { homes } = indexOf(level);
-  if (!kin?.count) return null;
-  const found = kin.listed.map((id) => homes.get(id)).filter(Boolean);
-  return section(made ? `Comes from ${counted(kin.count, "node")}` : "Became",
-    html("div", { id: "relatives" }, found.map(({ card, place }) => row({ first: card.op, second: card.name, click: () => go(place) }))),
-    kin.count > found.length && paragraph(`and ${number(kin.count - found.length)} more`, "muted"));
+  if (!kin) return null;
+  const found = kin.map((id) => homes.get(id)).filter(Boolean);
+  const rows = found.map(({ card, place }) => row({ first: card.op, second: card.name, click: () => go(place) }));
+  return section(made ? `Comes from ${counted(found.length, "node")}` : "Became", html("div", { id: "relatives" }, rows));
 }
