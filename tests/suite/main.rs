@@ -6,7 +6,7 @@ mod engines;
 mod golden;
 mod harness;
 mod operators;
-mod portable;
 mod page;
+mod portable;
 mod support;
 mod verify;

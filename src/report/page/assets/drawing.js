@@ -8,7 +8,8 @@ class Drawing {
     this.curves = [...curves("link", this.figure.links), ...curves("edge", this.figure.edges)];
     this.boxes = scene.boxes.map(([, role], box) => this.#drawBox(level, box, role, onSelect));
     const divide = svg("path", { class: "divide", d: `M${this.figure.divide} -2000V${this.figure.height + 2000}` });
-    byId("scene").classList.toggle("crowded", this.figure.links.length > 20 && this.figure.width > 1000);
+    const { links } = this.figure, heirs = new Set(links.map(([, heir]) => heir));
+    byId("scene").classList.toggle("crowded", links.length > 15 * heirs.size);
     setChildren(byId("scene"), divide, this.curves.map((curve) => curve.path), this.boxes);
   }
 

@@ -38,7 +38,9 @@ function answers({ summary, wording }) {
     return [headline, paragraph(why, "muted")];
   }
   const method = `Run on ${verification.engine}, with ${counted(verification.trials.length, "set")} of inputs.`;
-  return [headline, [`${sentence(wording.answers)}. ${method}`, ...verification.notes.map(sentence)].map((text) => paragraph(text, "muted"))];
+  const cause = sentence(wording.answers.replace(/^(the same answers|no verdict|different): /, ""));
+  const lines = [`${cause}. ${method}`, ...verification.notes.map(sentence)];
+  return [headline, lines.map((text) => paragraph(text, "muted"))];
 }
 
 function portability({ summary, wording }) {
