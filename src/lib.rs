@@ -1,4 +1,17 @@
 //! A pure-Rust ONNX graph optimizer whose levels mirror ONNX Runtime's.
+//!
+//! [`load`] a model, [`passes::optimize`] it, [`check::verify`] it against the original, and [`save`] it.
+//! [`exec::Plan`] runs it, and [`rewrite`] is for writing passes of your own.
+//!
+//! ```
+//! use graphwright::passes::{Level, Options, optimize};
+//!
+//! let mut model = graphwright::load("examples/six_nodes.onnxtxt")?;
+//! optimize(&mut model, &Options::at(Level::Extended))?;
+//! let operators: Vec<_> = model.nodes(model.main()).map(|node| model[node].op().to_string()).collect();
+//! assert_eq!(operators, ["com.microsoft.FusedGemm", "Mul"]);
+//! # Ok::<(), graphwright::Error>(())
+//! ```
 
 pub mod check;
 pub mod cli;

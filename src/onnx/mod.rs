@@ -11,6 +11,7 @@ mod tests;
 mod write;
 
 use bytes::Bytes;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
 
 pub(crate) use fingerprint::fingerprint;
 pub(crate) use read::{decode_tensor, decode_with};
@@ -28,6 +29,16 @@ pub(crate) const MAX_MESSAGE: u64 = i32::MAX as u64;
 /// If the model is malformed, exceeds a limit, or keeps weights in a data file.
 pub fn decode(bytes: Bytes) -> Result<Model> {
     Ok(decode_with(&bytes, &mut NoDataFiles)?.0)
+}
+
+/// Whether the model carries training steps, which are kept unread and refer to its weights by name.
+pub(crate) fn has_training_info(model: &Model) -> bool {
+    let mut rest = model.header.notes.opaque();
+    let mut next_field = || {
+        let (number, wire_type) = decode_key(&mut rest).ok()?;
+        skip_field(wire_type, number, &mut rest, DecodeContext::default()).ok().map(|()| number)
+    };
+    std::iter::from_fn(&mut next_field).any(|number| number == schema::model::TRAINING_INFO)
 }
 
 /// Writes a model with every weight inline.

@@ -13,7 +13,7 @@ macro_rules! messages {
 messages! {
     model {
         IR_VERSION = 1, PRODUCER_NAME = 2, PRODUCER_VERSION = 3, DOMAIN = 4, MODEL_VERSION = 5, DOC_STRING = 6,
-        GRAPH = 7, OPSET_IMPORT = 8, METADATA_PROPS = 14, FUNCTIONS = 25
+        GRAPH = 7, OPSET_IMPORT = 8, METADATA_PROPS = 14, TRAINING_INFO = 20, FUNCTIONS = 25
     }
     opset { DOMAIN = 1, VERSION = 2 }
     entry { KEY = 1, VALUE = 2 }

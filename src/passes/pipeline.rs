@@ -106,6 +106,10 @@ pub(crate) fn optimize_watched(
     if standing.is_empty() && !super::all().any(|pass| options.selects(pass)) {
         return Ok(Record::default());
     }
+    if crate::onnx::has_training_info(model) {
+        let hint = "no pass ran: the model's training_info updates its weights, so they are not constants";
+        return Ok(Record { hints: vec![hint.into()], ..Record::default() });
+    }
     let listed = if lists_weights { model.freeze_defaults() } else { Vec::new() };
 
     let settings = Settings {

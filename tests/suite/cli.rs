@@ -218,3 +218,28 @@ fn bench_compares_like_with_like() {
     workspace.write("fixed.onnxtxt", &format!("{HEADER} g (float[2,4] x) => (float[2,4] y) {{ y = Relu(x) }}"));
     assert_contains(&workspace.run("bench fixed.onnxtxt --batch 3", 2).stderr, "fixed at 2");
 }
+
+#[test]
+fn optimize_converts_and_checks_the_conversion() {
+    require(&[Engine::Ort]);
+    let workspace = Workspace::new();
+    let graph = "g (float[2,4] x) => (float[2,2,2] y) <int64[3] t = {2, 2, 2}> { r = Relu(x) y = Reshape(r, t) }";
+    workspace.write("fixed.onnxtxt", &format!("{HEADER} {graph}"));
+    let labels = "--metadata url=a=b --denote x@0=DATA_BATCH";
+    let report = workspace.json(&format!("optimize fixed.onnxtxt -o free.onnx --dynamic-batch N {labels}"), 0);
+    assert_eq!(report["batches_checked"], json!([1, 3]));
+    workspace.run("optimize free.onnx -o five.onnxtxt --dim DATA_BATCH=5 --verify", 0);
+    assert_contains(&workspace.read("five.onnxtxt"), "float[5,2,2] y");
+    assert_contains(&workspace.read("five.onnxtxt"), r#""url" : "a=b""#);
+
+    let report = workspace.json("optimize six.onnxtxt -o half.onnx --fp16 --fp16-interface --verify", 0);
+    assert_eq!([&report["fp16"]["casts"], &report["verification"]["verdict"]], [&json!(0), &json!("same")]);
+
+    let summed = "g (float[2,4] x) => (float[2,4] y) { m = ReduceMean <axes = [0]> (x) y = Sub(x, m) }";
+    workspace.write("summed.onnxtxt", &format!("{HEADER} {summed}"));
+    assert_contains(
+        &workspace.run("optimize summed.onnxtxt -o no.onnx --dynamic-batch N", 2).stderr,
+        "cannot be freed",
+    );
+    assert!(!workspace.path("no.onnx").exists());
+}

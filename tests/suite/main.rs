@@ -2,6 +2,7 @@
 
 mod allocation;
 mod cli;
+mod deployment;
 mod engines;
 mod golden;
 mod harness;

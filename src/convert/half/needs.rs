@@ -1,5 +1,6 @@
 //! Which nodes must stay in float32, which must go to float16, and which may do either.
 
+use half::f16;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -15,76 +16,27 @@ const WEIGHT_BYTES: usize = 16 << 10;
 const HEAVY: &[&str] = &["Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "Attention", "RNN", "GRU", "LSTM"];
 
 /// Operators whose results may leave float16's range, or that need all the digits of their input.
+#[rustfmt::skip]
 const SENSITIVE: &[&str] = &[
-    "Pow",
-    "Exp",
-    "Log",
-    "Reciprocal",
-    "Sin",
-    "Cos",
-    "Tan",
-    "Sinh",
-    "Cosh",
-    "Floor",
-    "Ceil",
-    "Round",
-    "Mod",
-    "CumSum",
-    "ReduceSum",
-    "ReduceSumSquare",
-    "ReduceProd",
-    "ReduceL1",
-    "ReduceL2",
-    "ReduceLogSum",
+    "Pow", "Exp", "Log", "Reciprocal", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Floor", "Ceil", "Round", "Mod",
+    "CumSum", "ReduceSum", "ReduceSumSquare", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceLogSum",
     "ReduceLogSumExp",
 ];
 
 /// Operators whose results are small whatever their input.
+#[rustfmt::skip]
 const BOUNDED: &[&str] = &[
-    "Softmax",
-    "Sigmoid",
-    "Tanh",
-    "Erf",
-    "Sin",
-    "Cos",
-    "Log",
-    "LayerNormalization",
-    "RMSNormalization",
-    "InstanceNormalization",
-    "GroupNormalization",
+    "Softmax", "Sigmoid", "Tanh", "Erf", "Sin", "Cos", "Log", "LayerNormalization", "RMSNormalization",
+    "InstanceNormalization", "GroupNormalization",
 ];
 
 /// Beside the elementwise and reshaping ones, the operators that take float16 wherever they take float32.
+#[rustfmt::skip]
 const INDIFFERENT: &[&str] = &[
-    "Transpose",
-    "Concat",
-    "Split",
-    "Slice",
-    "Pad",
-    "Tile",
-    "Expand",
-    "Gather",
-    "GatherElements",
-    "GatherND",
-    "Trilu",
-    "SpaceToDepth",
-    "DepthToSpace",
-    "Resize",
-    "MaxPool",
-    "AveragePool",
-    "GlobalMaxPool",
-    "GlobalAveragePool",
-    "ReduceMean",
-    "ReduceMax",
-    "ReduceMin",
-    "ArgMax",
-    "ArgMin",
-    "BatchNormalization",
-    "LogSoftmax",
-    "LRN",
-    "Cast",
-    "ConstantOfShape",
-    "RotaryEmbedding",
+    "Transpose", "Concat", "Split", "Slice", "Pad", "Tile", "Expand", "Gather", "GatherElements", "GatherND",
+    "Trilu", "SpaceToDepth", "DepthToSpace", "Resize", "MaxPool", "AveragePool", "GlobalMaxPool",
+    "GlobalAveragePool", "ReduceMean", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "BatchNormalization",
+    "LogSoftmax", "LRN", "Cast", "ConstantOfShape", "RotaryEmbedding",
 ];
 
 /// Elementwise operators that took float16 later than they took float32.
@@ -99,9 +51,9 @@ pub enum Kept {
     Requested,
     /// The operator is not known to take float16.
     Unsupported,
-    /// Its result may overflow or lose its digits, or it carries such a result on.
+    /// Its result may overflow, or it reads an epsilon that would vanish, or it carries such a result on.
     Sensitive,
-    /// It reads a constant that float16 cannot hold, or carries such a value on.
+    /// It reads a constant that is too large for float16, or carries such a value on.
     OutOfRange,
     /// Converting it would take more Casts.
     FewerCasts,
@@ -123,11 +75,10 @@ pub(super) fn reads_any_type(model: &Model, node: NodeId) -> bool {
     ["Shape", "Size", "Cast"].iter().any(|name| model[node].op().is(name))
 }
 
-/// Whether a constant loses more than rounding: a number overflows, or all of them sink below the normal range.
-fn is_out_of_range(tensor: &Tensor) -> bool {
-    let Ok(values) = tensor.values::<f32>() else { return false };
-    let largest = values.iter().map(|value| value.abs()).filter(|value| value.is_finite()).fold(0.0, f32::max);
-    largest > half::f16::MAX.to_f32() || (largest > 0.0 && largest < half::f16::MIN_POSITIVE.to_f32())
+/// The largest finite magnitude in a float32 constant.
+fn largest_in(tensor: &Tensor) -> Option<f32> {
+    let values = tensor.values::<f32>().ok()?;
+    Some(values.iter().map(|value| value.abs()).filter(|value| value.is_finite()).fold(0.0, f32::max))
 }
 
 /// Finds the needs of nodes, which must be asked in graph order.
@@ -180,21 +131,19 @@ impl<'a> Survey<'a> {
     fn hazard(&self, node: NodeId, operands: &[ValueId]) -> Option<Kept> {
         let (node, op) = (&self.model[node], self.model[node].op());
         let fill = op.attributes.tensor("value").ok().flatten();
-        let mut constants = operands.iter().filter_map(|&operand| self.facts.get(operand).constant()).chain(fill);
+        let constants = operands.iter().filter_map(|&operand| self.facts.get(operand).constant()).chain(fill);
+        let magnitudes: Vec<f32> = constants.filter_map(largest_in).collect();
+        let overflows = magnitudes.iter().any(|&largest| largest > f16::MAX.to_f32());
+        let vanishes = magnitudes.iter().any(|&largest| largest > 0.0 && largest < f16::MIN_POSITIVE.to_f32());
         let inherited = |reason| operands.iter().any(|operand| self.wide.get(operand) == Some(&reason));
         // Counts and positions run past the 2048 that float16 holds exactly.
         let from_integer = || node.input(0).and_then(|input| self.facts.get(input).dtype?.size()) > Some(2);
         let squares = op.is("Mul") && node.input(0) == node.input(1);
-        if inherited(Kept::OutOfRange) {
-            Some(Kept::OutOfRange)
-        } else if inherited(Kept::Sensitive) {
-            Some(Kept::Sensitive)
-        } else if constants.any(is_out_of_range) {
-            Some(Kept::OutOfRange)
-        } else {
-            let is_sensitive = SENSITIVE.iter().any(|name| op.is(name)) || squares || (op.is("Cast") && from_integer());
-            is_sensitive.then_some(Kept::Sensitive)
+        if overflows || inherited(Kept::OutOfRange) {
+            return Some(Kept::OutOfRange);
         }
+        let is_sensitive = SENSITIVE.iter().any(|name| op.is(name)) || squares || (op.is("Cast") && from_integer());
+        (is_sensitive || vanishes || inherited(Kept::Sensitive)).then_some(Kept::Sensitive)
     }
 
     /// Whether a node scales ordinary data by a wide statistic, as a normalization's last step does.
