@@ -23,6 +23,7 @@ mod files;
 pub mod infer;
 pub mod ir;
 pub mod kernels;
+mod min_cut;
 pub mod npz;
 pub mod onnx;
 pub mod ops;

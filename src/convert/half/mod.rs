@@ -1,6 +1,8 @@
 //! Converting a model's float32 arithmetic and weights to float16.
+//!
+//! A value needs one Cast if its producer and its readers are not all in one precision, however many readers there
+//! are. The nodes that may go either way are therefore placed by a minimum cut.
 
-mod border;
 mod needs;
 
 use ::half::f16;
@@ -10,15 +12,19 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use smallvec::smallvec;
 
-use self::border::{Border, End};
 pub use self::needs::Kept;
 use self::needs::{Need, Survey, follows, reads_any_type};
 use crate::error::Result;
 use crate::infer::{self, Facts};
 use crate::ir::{Def, Model, NodeId, Operator, Port, Use, ValueId, ValueInfo};
+use crate::min_cut::{self, Network, Vertex};
 use crate::passes::{Level, Options, optimize};
 use crate::rewrite::Record;
 use crate::tensor::{DType, Tensor};
+
+/// The side that a tie avoids.
+const SINGLE: Vertex = min_cut::INSIDE;
+const HALF: Vertex = min_cut::OUTSIDE;
 
 /// What [`to_half`] should do.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +61,7 @@ pub fn to_half(model: &mut Model, options: &HalfOptions) -> Result<Halving> {
     let floats: Vec<ValueId> =
         model.nested_graphs(main).into_iter().flat_map(|g| model.values(g)).filter(is_float).collect();
 
-    let (mut survey, mut border) = (Survey::new(model, &facts), Border::new());
+    let (mut survey, mut network) = (Survey::new(model, &facts), Network::new());
     let mut ends = IndexMap::new();
     for node in nodes {
         let operands = model[node].inputs().iter().filter(|_| !reads_any_type(model, node));
@@ -64,22 +70,22 @@ pub fn to_half(model: &mut Model, options: &HalfOptions) -> Result<Halving> {
             ends.insert(
                 node,
                 match need.unwrap_or(Need::Single(Kept::Requested)) {
-                    Need::Single(reason) => (border.single, reason),
-                    Need::Half => (border.half, Kept::FewerCasts),
-                    Need::Either => (border.add_free_end(), Kept::FewerCasts),
+                    Need::Single(reason) => (SINGLE, reason),
+                    Need::Half => (HALF, Kept::FewerCasts),
+                    Need::Either => (network.item(), Kept::FewerCasts),
                 },
             );
         }
     }
-    let port = if options.interface { border.half } else { border.single };
-    let sides =
-        Sides { nodes: ends.iter().map(|(&node, &(end, _))| (node, end)).collect(), single: border.single, port };
+    let port = if options.interface { HALF } else { SINGLE };
+    let sides = Sides { nodes: ends.iter().map(|(&node, &(end, _))| (node, end)).collect(), port };
     for &value in floats.iter().filter(|&&value| model[value].constant().is_none()) {
         let readers = model[value].uses().iter().filter_map(|&reader| sides.of_use(model, reader));
-        border.add_value(readers.chain([sides.of_source(model, value)]).collect());
+        let touching: Vec<Vertex> = readers.chain([sides.of_source(model, value)]).collect();
+        network.charge(&touching, &touching, 1);
     }
-    let is_single = border.solve();
-    let is_half = |end: End| !is_single[end.index()];
+    let is_single = network.solve();
+    let is_half = |end: Vertex| !is_single[end];
 
     let mut halving = Halving::default();
     for (&node, &(end, reason)) in &ends {
@@ -158,27 +164,26 @@ pub(crate) fn with_interface_of(original: &Model, converted: &Model) -> Result<M
 
 /// The end that each producer and reader stands for.
 struct Sides {
-    nodes: FxHashMap<NodeId, End>,
-    single: End,
+    nodes: FxHashMap<NodeId, Vertex>,
     /// The side of the model's own inputs and outputs. Those of subgraphs are float32.
-    port: End,
+    port: Vertex,
 }
 
 impl Sides {
-    fn of_source(&self, model: &Model, value: ValueId) -> End {
+    fn of_source(&self, model: &Model, value: ValueId) -> Vertex {
         match model[value].producer() {
             Some(node) => self.nodes[&node],
             None if model[value].graph() == model.main() && model[value].initializer().is_none() => self.port,
-            None => self.single,
+            None => SINGLE,
         }
     }
 
-    fn of_use(&self, model: &Model, reader: Use) -> Option<End> {
+    fn of_use(&self, model: &Model, reader: Use) -> Option<Vertex> {
         match reader {
             Use::Node(node, _) if reads_any_type(model, node) => None,
             Use::Node(node, slot) if follows(model, node, slot as usize) => self.nodes.get(&node).copied(),
             Use::Output(graph, _) if graph == model.main() => Some(self.port),
-            _ => Some(self.single),
+            _ => Some(SINGLE),
         }
     }
 }

@@ -68,7 +68,7 @@ pub(super) enum Need {
 
 /// The input slots whose type follows the node's precision. Shape, Size and Cast read any type.
 pub(super) fn follows(model: &Model, node: NodeId, slot: usize) -> bool {
-    !reads_any_type(model, node) && !(model[node].op().is("Resize") && slot > 0)
+    !reads_any_type(model, node) && (slot == 0 || !model[node].op().is("Resize"))
 }
 
 pub(super) fn reads_any_type(model: &Model, node: NodeId) -> bool {

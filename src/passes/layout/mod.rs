@@ -5,7 +5,6 @@
 
 mod epilogue;
 mod form;
-mod min_cut;
 pub(super) mod nchwc_layout;
 mod regions;
 mod reorders;

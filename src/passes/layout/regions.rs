@@ -9,9 +9,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::epilogue::{self, SUMS};
 use super::form::{Form, channels};
-use super::min_cut::{FORBIDDEN, INSIDE, Network, OUTSIDE, Vertex};
 use super::reorders;
 use crate::ir::{NCHWC, NodeId, Use, ValueId};
+use crate::min_cut::{FORBIDDEN, INSIDE, Network, OUTSIDE, Vertex};
 use crate::ops::nchwc::{Block, ConvKind, TO_CHANNELS_LAST};
 use crate::rewrite::{Node, Value};
 

@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 
 /// An item, or a side.
-pub(super) type Vertex = usize;
+pub(crate) type Vertex = usize;
 
 /// The side that is chosen only where that is cheaper.
-pub(super) const INSIDE: Vertex = 0;
-pub(super) const OUTSIDE: Vertex = 1;
+pub(crate) const INSIDE: Vertex = 0;
+pub(crate) const OUTSIDE: Vertex = 1;
 
 /// A cost that no cut pays.
-pub(super) const FORBIDDEN: u64 = u64::MAX / 4;
+pub(crate) const FORBIDDEN: u64 = u64::MAX / 4;
 
 struct Edge {
     to: Vertex,
@@ -18,7 +18,7 @@ struct Edge {
 }
 
 /// Items, and the costs of parting them.
-pub(super) struct Network {
+pub(crate) struct Network {
     /// Each edge is followed by its reverse.
     edges: Vec<Edge>,
     leaving: Vec<Vec<usize>>,
