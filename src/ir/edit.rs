@@ -101,7 +101,7 @@ impl Model {
         self[value].uses.len() as u32 - 1
     }
 
-    pub(super) fn remove_use(&mut self, value: ValueId, reader: Use) {
+    fn remove_use(&mut self, value: ValueId, reader: Use) {
         let position = match reader {
             Use::Node(node, slot) => Some(self[node].use_positions[slot as usize] as usize),
             Use::Output(..) => self[value].uses.iter().rposition(|&other| other == reader),

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Def, Model, NodeId, Use, ValueId, ValueInfo};
+use super::{Def, Model, NodeId, ValueId, ValueInfo};
 
 impl Model {
     /// A copy with only the given nodes of the main graph, and the given interface. Whatever else the nodes read
@@ -14,9 +14,7 @@ impl Model {
         outputs: Vec<(ValueId, ValueInfo)>,
     ) -> Model {
         let (mut part, main) = (self.clone(), self.main());
-        for (slot, port) in (0..).zip(std::mem::take(&mut part[main].outputs)) {
-            part.remove_use(port.value, Use::Output(main, slot));
-        }
+        part.clear_outputs(main);
         let kept: FxHashSet<_> = nodes.iter().collect();
         self.nodes(main).filter(|node| !kept.contains(node)).for_each(|node| part.remove_node(node));
         part.freeze_defaults();

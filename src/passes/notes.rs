@@ -109,6 +109,7 @@ const NOTES: &[Notes] = notes! {
     "sibling-projections" / "gemms": [] ["fuse_qkv"] [];
     "hoist-over-split" / "heads": [] [] [];
     "fused-matmul" / "scores": ["MatmulTransposeFusion", "MatMulScaleFusion"] [] ["arithmetic_optimization"];
+    "nchwc-layout" / "residual_block": ["NchwcTransformer"] [] ["layout_optimizer"];
     "conv-add" / "residual-relu": ["ConvAddActivationFusion"] [] ["remapping"];
 };
 

@@ -11,32 +11,32 @@ use tempfile::TempDir;
 use crate::support::{HEADER, assert_contains, in_repository, require};
 
 /// A folder that holds the bundled example as `six.onnxtxt`.
-struct Workspace {
+pub struct Workspace {
     folder: TempDir,
     has_ort: bool,
 }
 
-struct Ended {
-    stdout: String,
-    stderr: String,
+pub struct Ended {
+    pub stdout: String,
+    pub stderr: String,
 }
 
 impl Workspace {
-    fn new() -> Workspace {
+    pub fn new() -> Workspace {
         let folder = TempDir::new().unwrap();
         std::fs::copy(in_repository("examples/six_nodes.onnxtxt"), folder.path().join("six.onnxtxt")).unwrap();
         Workspace { folder, has_ort: true }
     }
 
-    fn path(&self, name: &str) -> std::path::PathBuf {
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
         self.folder.path().join(name)
     }
 
-    fn write(&self, name: &str, content: &str) {
+    pub fn write(&self, name: &str, content: &str) {
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
@@ -50,7 +50,7 @@ impl Workspace {
     }
 
     #[track_caller]
-    fn run(&self, arguments: &str, status: i32) -> Ended {
+    pub fn run(&self, arguments: &str, status: i32) -> Ended {
         let output = self.command(arguments).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(output.status.code(), Some(status), "{arguments}\n{stdout}\n{stderr}");
@@ -58,7 +58,7 @@ impl Workspace {
     }
 
     #[track_caller]
-    fn json(&self, arguments: &str, status: i32) -> Value {
+    pub fn json(&self, arguments: &str, status: i32) -> Value {
         let report: Value = serde_json::from_str(&self.run(&format!("{arguments} --json"), status).stdout).unwrap();
         assert_eq!(report["version"], 1);
         report

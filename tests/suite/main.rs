@@ -9,5 +9,6 @@ mod harness;
 mod operators;
 mod page;
 mod portable;
+mod study;
 mod support;
 mod verify;

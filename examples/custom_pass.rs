@@ -1,0 +1,55 @@
+//! A pass of your own, run beside the built-in ones and checked. `docs/writing-a-pass.md` walks through it.
+//!
+//! Run it with `cargo run --example custom_pass`.
+
+use graphwright::check::{self, VerifyOptions};
+use graphwright::ir::Model;
+use graphwright::passes::{self, Options};
+use graphwright::rewrite::{Answer, Node, Pass, Record, Rule, matching, require};
+use graphwright::text;
+
+/// `Add(a, Neg(b))  =>  Sub(a, b)`
+const SUBTRACT: Pass =
+    Pass::exact("subtract", "Turns the addition of a negation into Sub", &[Rule::on(&["Add"], subtract)]);
+
+fn subtract(add: Node) -> Answer {
+    add.either(|a, negated| {
+        let neg = negated.made_by("Neg")?;
+        let b = neg.input(0)?;
+        matching!(!b.is_constant());
+        require!(b.dtype()?.is_float(), "{b} is {}, and this pass is for floats", b.dtype()?);
+
+        let mut patch = add.patch();
+        let difference = patch.absorb([neg]).node("Sub", [a, b]);
+        patch.finish(difference)
+    })
+}
+
+fn optimize(model: &mut Model, options: &Options) -> graphwright::Result<Record> {
+    passes::optimize_with(model, options, &[&SUBTRACT])
+}
+
+const MODEL: &str = r#"
+<ir_version: 8, opset_import: ["" : 17]>
+g (float[N] a, float[N] b) => (float[N] y, float[N] minus_a) {
+  minus_b = Neg(b)
+  gap = Add(minus_b, a)
+  minus_a = Neg(a)
+  y = Add(gap, minus_a)
+}"#;
+
+fn main() -> graphwright::Result<()> {
+    let original = text::parse(MODEL)?;
+    let mut model = original.clone();
+    let record = optimize(&mut model, &Options::default())?;
+    print!("{}", text::print_with(&model, &text::PrintOptions::default().without_value_info()));
+    for decline in &record.declines {
+        println!("{} declined at {}: {}", decline.pass, model.describe(decline.node), decline.reason);
+    }
+
+    match check::bisect(&original, &Options::default(), &VerifyOptions::default(), optimize)? {
+        None => println!("No rewrite changes the answers."),
+        Some(found) => println!("{}\n{}", found.summary(), found.case.as_deref().unwrap_or_default()),
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! The tools for studying a model and its optimization.
+
+mod bisection;
+mod commands;
+mod manual;
+mod record;
+mod snapshots;
