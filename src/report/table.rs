@@ -52,14 +52,13 @@ pub(super) fn write_list(f: &mut fmt::Formatter<'_>, label: &str, items: &[Strin
 
 /// Writes text on as many lines as it needs, breaking after commas.
 pub(super) fn write_wrapped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    let mut column = 0;
+    let mut line = String::new();
     for item in text.split_inclusive(", ") {
-        if column > 0 && column + item.len() > WIDTH {
-            f.write_str("\n      ")?;
-            column = 6;
+        if !line.is_empty() && line.len() + item.len() > WIDTH {
+            writeln!(f, "{}", line.trim_end())?;
+            line = " ".repeat(6);
         }
-        f.write_str(item)?;
-        column += item.len();
+        line += item;
     }
-    writeln!(f)
+    writeln!(f, "{line}")
 }

@@ -77,7 +77,7 @@ impl Harness {
             let [operators, graph, weights] = [0, 1, 2].map(|s| (&*stored.sections[s], &*found.sections[s]));
             let moved = outputs::changes(&stored.sections[3], &mut baseline);
             let outputs_hold = moved.is_empty();
-            let graph = expected::unified_diff(graph.0, graph.1, 0).lines().skip(2).map(str::to_owned).collect();
+            let graph = changed_lines(graph.0, graph.1);
             drift.extend(failure("operators of the optimized model", changed_entries(operators.0, operators.1)));
             drift.extend(failure("optimized graph", graph));
             drift.extend(failure("weights of the model", changed_entries(weights.0, weights.1)));
@@ -122,6 +122,14 @@ fn changed_entries(stored: &str, found: &str) -> Vec<String> {
     let text = |values: Option<&Vec<&str>>| values.map_or("none".into(), |values| values.join(", "));
     let changed = keys.filter(|key| stored.get(*key) != found.get(*key));
     changed.map(|key| format!("{key}: {} became {}", text(stored.get(key)), text(found.get(key)))).collect()
+}
+
+/// The lines of nodes come first, as they say more than those that declare weights.
+fn changed_lines(stored: &str, found: &str) -> Vec<String> {
+    let diff = expected::unified_diff(stored, found, 0);
+    let mut lines: Vec<_> = diff.lines().skip(2).filter(|line| !line.starts_with('@')).map(str::to_owned).collect();
+    lines.sort_by_key(|line| !line.ends_with(')'));
+    lines
 }
 
 fn failure(subject: &str, changes: Vec<String>) -> Option<String> {
