@@ -6,6 +6,7 @@ mod calibration;
 mod histogram;
 mod layers;
 mod pairs;
+mod rounding;
 mod scales;
 
 use std::path::Path;

@@ -10,6 +10,7 @@ use smallvec::smallvec;
 
 use super::QuantizedForm;
 use super::layers::Layer;
+use super::rounding::round_weight;
 use super::scales::Scales;
 use crate::error::Result;
 use crate::ir::{Model, NodeId, Operator, Use, ValueId, ValueList};
@@ -72,10 +73,7 @@ impl<'a> Pairs<'a> {
             return Ok(rounded);
         }
         let rounded = match self.model[value].constant() {
-            Some(weight) => {
-                let integers = Tensor::new(weight.shape(), scales.round(weight, |whole| whole as i8)?)?;
-                self.store(value, integers, scales, int8_zeros(scales)?, before)?
-            }
+            Some(weight) => self.store(value, round_weight(weight, scales)?, scales, int8_zeros(scales)?, before)?,
             None => self.pair(value, scales, Some(before))?,
         };
         self.rounded.entry(value).or_default().push((scales.clone(), rounded));
@@ -84,7 +82,7 @@ impl<'a> Pairs<'a> {
 
     fn store_bias(&mut self, value: ValueId, scales: &Scales, before: NodeId) -> Result<ValueId> {
         let Some(bias) = self.model[value].constant() else { return Ok(value) };
-        let integers = Tensor::vector(scales.round(bias, |whole| whole as i32)?);
+        let integers = Tensor::vector(Vec::from_iter(scales.divide(bias)?.iter().map(|steps| steps.round() as i32)));
         self.store(value, integers, scales, Tensor::vector(vec![0_i32; scales.values.len()]), before)
     }
 

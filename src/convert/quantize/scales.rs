@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 
 /// -128 goes unused, so that both signs reach equally far.
-const LARGEST: f32 = 127.0;
+pub(super) const LARGEST: f32 = 127.0;
 
 /// A bias may fill half of the int32 accumulator; the products need the rest.
 const LARGEST_BIAS: f32 = (1 << 30) as f32;
@@ -50,13 +50,13 @@ impl Scales {
         self.axis.map(|_| self.values.len()).into_iter().collect()
     }
 
-    /// Rounds as QuantizeLinear does. `narrow` converts a whole number, and saturates.
-    pub(super) fn round<T>(&self, real: &Tensor, narrow: impl Fn(f32) -> T) -> Result<Vec<T>> {
-        let mut rounded = Vec::with_capacity(real.len());
-        for (run, scale) in real.values::<f32>()?.chunks(run_length(real, self.axis)).zip(self.values.iter().cycle()) {
-            rounded.extend(run.iter().map(|value| narrow((value / scale).round_ties_even())));
+    /// Each element in steps of its scale.
+    pub(super) fn divide(&self, real: &Tensor) -> Result<Vec<f32>> {
+        let mut steps = real.values::<f32>()?.into_owned();
+        for (run, scale) in steps.chunks_mut(run_length(real, self.axis)).zip(self.values.iter().cycle()) {
+            run.iter_mut().for_each(|value| *value /= scale);
         }
-        Ok(rounded)
+        Ok(steps)
     }
 }
 
