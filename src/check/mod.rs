@@ -29,7 +29,11 @@ pub use census::{Census, OpCounts};
 pub use compare::Difference;
 pub use cost::Cost;
 pub use diff::{Change, Diff, Region, diff};
-pub use engine::{Engine, Session, SessionOptions, Tensors, ort_dump};
+pub use engine::{
+    Bounds, BuildPrecision, Engine, PlacedNode, Placement, Provider, ProviderOptions, Session, SessionOptions,
+    ShapeProfile, Tensors, ort_dump,
+};
+pub(crate) use inputs::prefer_usual_shapes;
 pub use inputs::{InputOptions, Sizes, generate_inputs};
 pub(crate) use levels::levels_with;
 pub use levels::{LevelOutcome, LevelsOptions, levels};

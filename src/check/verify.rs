@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::baseline::Baseline;
-use super::engine::{Engine, Tensors};
-use super::inputs::{InputOptions, Sizes, pin_dims};
+use super::engine::{BuildPrecision, Engine, Placement, ProviderOptions, SessionOptions, Tensors};
+use super::inputs::{InputOptions, Sizes, generate_inputs, pin_dims, prefer_shapes};
 use super::tolerance::Precision;
 use super::{Difference, Tolerance};
 use crate::error::{Context, Error, Result};
@@ -26,6 +26,8 @@ pub struct VerifyOptions {
     pub generated: InputOptions,
     /// One limit for every floating-point output, in place of the built-in ones.
     pub tolerance: Option<f64>,
+    /// Where ONNX Runtime runs the model under test. The reference stays on the CPU.
+    pub provider: Option<ProviderOptions>,
 }
 
 /// The answer of a comparison, from the best to the worst.
@@ -56,6 +58,9 @@ pub struct Verification {
     pub faults: Vec<String>,
     /// What else a reader should know.
     pub notes: Vec<String>,
+    /// Which provider ran which nodes of the model under test, if a provider was chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
 }
 
 /// A comparison on one set of inputs.
@@ -127,8 +132,25 @@ impl Verification {
 pub fn verify(reference: &Model, candidate: &Model, options: &VerifyOptions) -> Result<Verification> {
     let mut options = options.clone();
     pin_dims(&mut options.generated, reference, candidate);
+    suit_provider(&mut options, reference, candidate).context(|| "the model under test")?;
     let mut baseline = Baseline::new(reference, &options).context(|| "the reference model")?;
     baseline.check(candidate).context(|| "the model under test")
+}
+
+/// Generates inputs at a profile's least, usual and greatest shapes, and checks all inputs against it.
+fn suit_provider(options: &mut VerifyOptions, reference: &Model, candidate: &Model) -> Result<()> {
+    let Some(provider) = &options.provider else { return Ok(()) };
+    options.engine.get_or_insert(Engine::Ort);
+    let bounds = provider.profile.resolve(candidate)?;
+    if options.given.is_empty() && !bounds.is_empty() {
+        for shapes in bounds.corners() {
+            let mut generated = options.generated.clone();
+            prefer_shapes(&mut generated, reference, &shapes);
+            options.given.push(generate_inputs(reference, &generated)?);
+        }
+        options.given.dedup();
+    }
+    provider.check(candidate, &options.given)
 }
 
 impl Baseline<'_> {
@@ -140,8 +162,14 @@ impl Baseline<'_> {
             trials: Vec::new(),
             faults: Vec::new(),
             notes: self.notes.clone(),
+            placement: None,
         };
-        let precision = Precision::of(self.model).max(Precision::of(candidate));
+        let chosen = match self.options.provider.as_ref().map(|provider| &provider.precision) {
+            None | Some(BuildPrecision::AsWritten) => Precision::Double,
+            Some(BuildPrecision::Fp16) => Precision::Half,
+            Some(BuildPrecision::Int8 { .. }) => Precision::Quantized,
+        };
+        let precision = Precision::of(self.model).max(Precision::of(candidate)).max(chosen);
         let answers = self.answers_of(candidate, &mut found)?;
         for (position, answer) in answers.iter().enumerate() {
             found.trials.push(self.compare(position, answer, precision));
@@ -166,7 +194,8 @@ impl Baseline<'_> {
         let added = outputs.iter().filter(|name| !own_outputs.contains(name));
         found.notes.extend(added.map(|name| format!("only the model under test has the output `{name}`")));
 
-        let mut session = self.load(candidate)?;
+        let (threads, provider) = (self.options.threads, self.options.provider.clone());
+        let mut session = self.engine.load(candidate, &SessionOptions { threads, provider, ..Default::default() })?;
         let mut answers = Vec::new();
         for sample in &self.samples {
             let mut feed = sample.inputs.clone();
@@ -174,12 +203,15 @@ impl Baseline<'_> {
             match check_feed(candidate, &feed).and_then(|()| session.run(&feed)) {
                 Ok(answer) => answers.push(answer),
                 Err(error) if matches!(error.root(), Error::Unsupported(_) | Error::Limit(_)) => return Err(error),
+                // A provider that cannot run anything says nothing about the model's answers.
+                Err(error) if self.options.provider.is_some() && session.placement().is_none() => return Err(error),
                 Err(error) => {
                     found.faults.push(format!("the model under test refuses inputs that the reference takes: {error}"));
                     break;
                 }
             }
         }
+        found.placement = session.placement().cloned();
         Ok(answers)
     }
 

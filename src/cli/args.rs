@@ -96,6 +96,7 @@ impl CheckArgs {
             given: self.inputs.iter().map(|path| read_inputs(model, path)).collect::<Result<_>>()?,
             generated: InputOptions { seed: self.seed, ranges: self.range.into_iter().collect(), ..Default::default() },
             tolerance: self.tolerance,
+            provider: None,
         })
     }
 }

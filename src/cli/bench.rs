@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::args::{PassArgs, SizeArgs};
+use super::provider::ProviderArgs;
 use super::{Console, Status};
 use crate::check::{self, BenchOptions, Engine, InputOptions};
 use crate::error::Result;
@@ -52,6 +53,8 @@ pub(super) struct Bench {
     sizes: SizeArgs,
     #[command(flatten)]
     passes: PassArgs,
+    #[command(flatten)]
+    provider: ProviderArgs,
 }
 
 impl Bench {
@@ -62,6 +65,7 @@ impl Bench {
         self.sizes.apply(&mut generated);
         let options = BenchOptions {
             levels: self.level,
+            provider: self.provider.options(&self.engine)?,
             engines: self.engine,
             engine_optimizes: self.engine_optimizes,
             batches: self.batch.into_iter().map(NonZeroUsize::get).collect(),

@@ -12,6 +12,7 @@ mod levels;
 mod optimize;
 mod passes;
 mod portable;
+mod provider;
 mod quantize;
 mod report;
 mod run;

@@ -7,6 +7,7 @@ use std::time::Instant;
 use clap::Args;
 
 use super::args::{PassArgs, SizeArgs, read_inputs};
+use super::provider::ProviderArgs;
 use super::{Console, Status};
 use crate::check::{self, Engine, InputOptions, SessionOptions};
 use crate::convert::{self, StandardOptions};
@@ -43,10 +44,13 @@ pub(super) struct Run {
     sizes: SizeArgs,
     #[command(flatten)]
     passes: PassArgs,
+    #[command(flatten)]
+    provider: ProviderArgs,
 }
 
 impl Run {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
+        let provider = self.provider.options(&[self.engine])?;
         self.engine.require()?;
         let mut model = console.load(&self.model)?;
         let place = || self.model.display();
@@ -55,11 +59,18 @@ impl Run {
             None => {
                 let mut options = InputOptions { seed: self.seed, ..InputOptions::default() };
                 self.sizes.apply(&mut options);
+                if let Some(provider) = &provider {
+                    check::prefer_usual_shapes(&mut options, &model, provider).context(place)?;
+                }
                 check::generate_inputs(&model, &options).context(place)?
             }
         };
+        if let Some(provider) = &provider {
+            provider.check(&model, std::slice::from_ref(&inputs)).context(place)?;
+        }
         let level = self.level.unwrap_or(if self.engine == Engine::Tract { Level::Basic } else { Level::All });
         let passes = self.engine.suit(self.passes.options(level));
+        let passes = provider.as_ref().map(|options| options.provider).unwrap_or_default().suit(passes);
         if let Some(size) = convert::block_size(&model, passes.block_size).context(place)? {
             console.warn_if_assumed(size);
             convert::record_block_size(&mut model, size)?;
@@ -68,12 +79,18 @@ impl Run {
             }
         }
         passes::optimize(&mut model, &passes).context(place)?;
-        let options = SessionOptions { threads: self.threads.map(NonZeroUsize::get), ..SessionOptions::default() };
+        let options =
+            SessionOptions { threads: self.threads.map(NonZeroUsize::get), provider, ..SessionOptions::default() };
         let mut session = self.engine.load(&model, &options).context(place)?;
+        if options.provider.is_some() {
+            // The first run builds engines and is profiled, so it is not timed.
+            session.run(&inputs).context(place)?;
+        }
 
         let start = Instant::now();
         let outputs = session.repeat(&inputs, self.repeat).context(place)?;
-        let report = RunReport::new(self.engine, self.repeat.get(), start.elapsed(), &outputs);
+        let mut report = RunReport::new(self.engine, self.repeat.get(), start.elapsed(), &outputs);
+        report.placement = session.placement().cloned();
         if let Some(path) = &self.output {
             crate::npz::write(path, &outputs)?;
         }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::args::{CheckArgs, SizeArgs};
+use super::provider::ProviderArgs;
 use super::{Console, Status};
-use crate::check;
+use crate::check::{self, Engine};
 use crate::error::{Context, Result};
 
 #[derive(Args)]
@@ -19,12 +20,15 @@ pub(super) struct Verify {
     check: CheckArgs,
     #[command(flatten)]
     sizes: SizeArgs,
+    #[command(flatten)]
+    provider: ProviderArgs,
 }
 
 impl Verify {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
         let (reference, candidate) = (console.load(&self.reference)?, console.load(&self.candidate)?);
         let mut options = self.check.options(&reference)?;
+        options.provider = self.provider.options(&[options.engine.unwrap_or(Engine::Ort)])?;
         self.sizes.apply(&mut options.generated);
         let both = || format!("{} against {}", self.candidate.display(), self.reference.display());
         let found = check::verify(&reference, &candidate, &options).context(both)?;

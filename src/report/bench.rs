@@ -57,6 +57,12 @@ impl fmt::Display for BenchReport {
                 table.row(cells);
             }
             writeln!(f, "{}\n{table}", rows[0].model)?;
+            // The rows of one session differ only in their batch size.
+            for rows in rows.chunk_by(|a, b| (a.engine, a.level) == (b.engine, b.level)) {
+                if let Some(placement) = &rows[0].placement {
+                    writeln!(f, "At level {}:\n{placement}", rows[0].level)?;
+                }
+            }
         }
         let optimizer = if self.engine_optimizes { "; ort and tract optimized the model themselves" } else { "" };
         writeln!(f, "Medians of {} interleaved rounds{optimizer}. A ratio below 1 is faster.", self.rounds)?;

@@ -9,6 +9,7 @@ mod levels;
 mod optimization;
 mod page;
 mod passes;
+mod placement;
 mod portability;
 mod quantization;
 mod run;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::counted;
 use super::table::Table;
-use crate::check::{Engine, Tensors};
+use crate::check::{Engine, Placement, Tensors};
 use crate::tensor::{DType, Tensor};
 
 /// How many of an output's first elements are shown.
@@ -19,6 +19,8 @@ pub(crate) struct RunReport {
     runs: usize,
     mean_seconds: f64,
     outputs: Vec<Output>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
 }
 
 #[derive(Serialize)]
@@ -39,7 +41,7 @@ impl RunReport {
             first: first_elements(tensor).unwrap_or_default(),
         };
         let mean_seconds = time.as_secs_f64() / runs as f64;
-        RunReport { engine, runs, mean_seconds, outputs: outputs.iter().map(output).collect() }
+        RunReport { engine, runs, mean_seconds, outputs: outputs.iter().map(output).collect(), placement: None }
     }
 }
 
@@ -65,6 +67,7 @@ impl fmt::Display for RunReport {
             table.row([name.clone(), format!("{dtype}{shape:?}"), first.join(" ") + more]);
         }
         let (runs, milliseconds) = (counted(self.runs, "run", "runs"), self.mean_seconds * 1e3);
-        writeln!(f, "{table}\n{runs} on {}, {milliseconds:.3} ms each", self.engine)
+        writeln!(f, "{table}\n{runs} on {}, {milliseconds:.3} ms each", self.engine)?;
+        self.placement.iter().try_for_each(|placement| placement.fmt(f))
     }
 }

@@ -14,6 +14,9 @@ const SHOWN_OUTPUTS: usize = 16;
 impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_trials(f, self)?;
+        if let Some(placement) = &self.placement {
+            write!(f, "The reference ran on the CPU. In the model under test:\n{placement}")?;
+        }
         let mut worst = IndexMap::<&str, &OutputCheck>::new();
         for check in self.trials.iter().flat_map(|trial| &trial.outputs) {
             let kept = worst.entry(&check.name).or_insert(check);

@@ -9,6 +9,8 @@ mod harness;
 mod operators;
 mod page;
 mod portable;
+mod providers;
+mod quantize;
 mod study;
 mod support;
 mod verify;

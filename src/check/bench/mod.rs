@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 pub use self::summary::{Ratio, Summary};
-use super::inputs::{batch_of, set_batch};
-use super::{Census, Engine, InputOptions, Session, SessionOptions, Tensors, generate_inputs};
+use super::inputs::{batch_of, prefer_usual_shapes, set_batch};
+use super::{
+    Census, Engine, InputOptions, Placement, ProviderOptions, Session, SessionOptions, Tensors, generate_inputs,
+};
 use crate::error::{Context, Error, Result};
 use crate::exec;
 use crate::ir::Model;
@@ -28,6 +30,8 @@ pub struct BenchOptions {
     pub engines: Vec<Engine>,
     /// Hands ONNX Runtime and tract the original model, and has them optimize it at the level themselves.
     pub engine_optimizes: bool,
+    /// Where ONNX Runtime computes.
+    pub provider: Option<ProviderOptions>,
     /// Sizes for the first axis of the inputs. If empty, the inputs are taken as they are.
     pub batches: Vec<usize>,
     /// Threads for each run.
@@ -52,6 +56,7 @@ impl Default for BenchOptions {
             levels: vec![Level::All],
             engines: vec![Engine::Native],
             engine_optimizes: false,
+            provider: None,
             batches: Vec::new(),
             threads: NonZeroUsize::MIN,
             rounds: NonZeroUsize::MIN.saturating_add(8),
@@ -92,6 +97,9 @@ pub struct BenchRow {
     /// Where the time goes, if that was asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub profile: Vec<StepTime>,
+    /// Which provider ran which nodes, if a provider was chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
 }
 
 /// The time of one step of the native engine, which may cover several nodes.
@@ -136,6 +144,11 @@ pub fn bench(
     check_options(options)?;
     let feeds: Vec<Vec<Tensors>> =
         models.iter().map(|(label, model)| feeds_for(model, options).context(|| label)).collect::<Result<_>>()?;
+    if let Some(provider) = &options.provider {
+        for ((label, model), feeds) in models.iter().zip(&feeds) {
+            provider.check(model, feeds).context(|| label)?;
+        }
+    }
     let mut contenders = prepare(models, options)?;
     let mut entries = Vec::new();
     for (index, contender) in contenders.iter_mut().enumerate() {
@@ -179,6 +192,7 @@ pub fn bench(
             against_disable: against(model, Level::Disable),
             against_first_model: against(0, level).filter(|_| batch_of(&feeds[0][entry.feed]) == batch),
             profile: if is_profiled { profile(graph, level, inputs, options)? } else { Vec::new() },
+            placement: contenders[entry.contender].session.placement().cloned(),
         })
     };
     entries.iter().map(row).collect()
@@ -201,11 +215,13 @@ fn feeds_for(model: &Model, options: &BenchOptions) -> Result<Vec<Tensors>> {
         exec::check_feed(model, given)?;
         return Ok(vec![given.clone()]);
     }
+    let mut generated = options.generated.clone();
+    options.provider.iter().try_for_each(|provider| prefer_usual_shapes(&mut generated, model, provider))?;
     if options.batches.is_empty() {
-        return Ok(vec![generate_inputs(model, &options.generated)?]);
+        return Ok(vec![generate_inputs(model, &generated)?]);
     }
     let at_batch = |&batch: &usize| {
-        let mut generated = options.generated.clone();
+        let mut generated = generated.clone();
         set_batch(&mut generated, model, batch)?;
         generate_inputs(model, &generated)
     };
@@ -220,11 +236,13 @@ fn prepare(models: &[(String, Model)], options: &BenchOptions) -> Result<Vec<Con
             let place = || format!("{label} at level {level}");
             let mut graph = original.clone();
             let mut settings = SessionOptions { threads: Some(options.threads.get()), ..SessionOptions::default() };
+            settings.provider = options.provider.clone().filter(|_| engine == Engine::Ort);
             if options.engine_optimizes && engine != Engine::Native {
                 settings.engine_level = level;
             } else {
                 let passes = passes::Options { level, ..options.passes.clone() };
-                passes::optimize(&mut graph, &engine.suit(passes)).context(place)?;
+                let provider = settings.provider.as_ref().map(|options| options.provider).unwrap_or_default();
+                passes::optimize(&mut graph, &provider.suit(engine.suit(passes))).context(place)?;
             }
             let session: Box<dyn Session> = match engine {
                 Engine::Native => Box::new(native_plan(&graph, level, options).context(place)?),

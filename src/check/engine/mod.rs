@@ -2,7 +2,9 @@
 
 mod ort;
 mod ort_library;
+mod ort_provider;
 mod ort_values;
+mod provider;
 #[cfg(feature = "tract")]
 mod tract;
 #[cfg(feature = "tract")]
@@ -17,6 +19,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use self::ort::ort_dump;
+pub use self::provider::{Bounds, BuildPrecision, PlacedNode, Placement, Provider, ProviderOptions, ShapeProfile};
 
 use crate::convert;
 use crate::error::{Error, Result};
@@ -35,7 +38,7 @@ pub type Tensors = IndexMap<String, Tensor>;
 pub enum Engine {
     /// This crate's own engine. It shares its operators with constant folding, so it is the weakest judge.
     Native,
-    /// ONNX Runtime's CPU provider, loaded at run time.
+    /// ONNX Runtime, loaded at run time. It computes on the CPU unless a [`Provider`] is chosen.
     Ort,
     /// tract, in a build with the `tract` feature.
     Tract,
@@ -49,11 +52,13 @@ pub struct SessionOptions {
     pub threads: Option<usize>,
     /// How far ONNX Runtime or tract may optimize the model itself. The default runs it as it is written.
     pub engine_level: Level,
+    /// Where ONNX Runtime is to compute; no other engine takes one. Choosing one records the [`Placement`].
+    pub provider: Option<ProviderOptions>,
 }
 
 impl Default for SessionOptions {
     fn default() -> SessionOptions {
-        SessionOptions { threads: None, engine_level: Level::Disable }
+        SessionOptions { threads: None, engine_level: Level::Disable, provider: None }
     }
 }
 
@@ -66,6 +71,11 @@ pub trait Session {
     fn repeat(&mut self, inputs: &Tensors, times: NonZeroUsize) -> Result<Tensors> {
         (1..times.get()).try_for_each(|_| self.run(inputs).map(drop))?;
         self.run(inputs)
+    }
+
+    /// Which provider ran which nodes in the first run, if a provider was chosen.
+    fn placement(&self) -> Option<&Placement> {
+        None
     }
 }
 
@@ -101,6 +111,9 @@ impl Engine {
 
     /// Prepares a model for any number of runs.
     pub fn load(self, model: &Model, options: &SessionOptions) -> Result<Box<dyn Session>> {
+        if options.provider.is_some() && self != Engine::Ort {
+            return Err(Error::Usage(format!("only ONNX Runtime has providers, not {self}")));
+        }
         let model = &*self.settle_block_size(model)?;
         match self {
             Engine::Native => {

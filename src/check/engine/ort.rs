@@ -5,7 +5,8 @@ use std::path::Path;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 use tempfile::TempDir;
 
-use super::{Engine, Session, SessionOptions, Tensors, ort_library, ort_values, refusal};
+use super::ort_provider::Watch;
+use super::{Engine, Placement, Session, SessionOptions, Tensors, ort_library, ort_values, refusal};
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
 use crate::passes::Level;
@@ -17,6 +18,7 @@ pub(super) struct OrtSession {
     session: ort::session::Session,
     /// ONNX Runtime maps external data, so the files must outlive the session.
     _files: Option<TempDir>,
+    watch: Option<Watch>,
 }
 
 pub(super) fn refused(cause: impl std::fmt::Display) -> Error {
@@ -25,23 +27,26 @@ pub(super) fn refused(cause: impl std::fmt::Display) -> Error {
 
 impl OrtSession {
     pub(super) fn new(model: &Model, options: &SessionOptions) -> Result<OrtSession> {
-        OrtSession::commit(builder(options)?, model)
+        let Some(provider) = &options.provider else { return OrtSession::commit(builder(options)?, model) };
+        let (builder, watch) = Watch::attach(builder(options)?, model, provider)?;
+        Ok(OrtSession { watch: Some(watch), ..OrtSession::commit(builder, model)? })
     }
 
     fn commit(mut builder: SessionBuilder, model: &Model) -> Result<OrtSession> {
         if weight_bytes(model) <= IN_MEMORY_LIMIT {
             let session = builder.commit_from_memory(&crate::onnx::encode(model)?).map_err(refused)?;
-            return Ok(OrtSession { session, _files: None });
+            return Ok(OrtSession { session, _files: None, watch: None });
         }
         let folder = scratch_folder()?;
         let path = folder.path().join("model.onnx");
         crate::save(model, &path)?;
-        Ok(OrtSession { session: builder.commit_from_file(path).map_err(refused)?, _files: Some(folder) })
+        Ok(OrtSession { session: builder.commit_from_file(path).map_err(refused)?, _files: Some(folder), watch: None })
     }
 }
 
 impl Session for OrtSession {
     fn run(&mut self, inputs: &Tensors) -> Result<Tensors> {
+        self.watch.iter().try_for_each(|watch| watch.before_run(inputs))?;
         let convert = |(name, tensor): (&String, _)| {
             Ok((name.clone(), ort_values::to_ort(tensor).context(|| format!("input `{name}`"))?))
         };
@@ -50,7 +55,12 @@ impl Session for OrtSession {
         for (name, value) in self.session.run(inputs).map_err(refused)? {
             ort_values::flatten(name.to_owned(), value, &mut outputs).context(|| format!("output `{name}`"))?;
         }
+        self.watch.iter_mut().try_for_each(|watch| watch.after_run(&mut self.session))?;
         Ok(outputs)
+    }
+
+    fn placement(&self) -> Option<&Placement> {
+        self.watch.as_ref()?.placement.as_ref()
     }
 }
 
@@ -58,7 +68,7 @@ impl Session for OrtSession {
 pub fn ort_dump(model: &Model, level: Level) -> Result<Model> {
     let folder = scratch_folder()?;
     let path = folder.path().join("dump.onnx");
-    let builder = builder(&SessionOptions { threads: Some(1), engine_level: level })?;
+    let builder = builder(&SessionOptions { threads: Some(1), engine_level: level, provider: None })?;
     drop(OrtSession::commit(dumping(builder, &path, weight_bytes(model) > IN_MEMORY_LIMIT)?, model)?);
     crate::load(&path).context(|| "ONNX Runtime's dump")
 }
@@ -85,7 +95,7 @@ fn dumping(builder: SessionBuilder, path: &Path, external_data: bool) -> Result<
     builder.with_config_entry("session.optimized_model_external_initializers_file_name", "dump.data").map_err(refused)
 }
 
-fn scratch_folder() -> Result<TempDir> {
+pub(super) fn scratch_folder() -> Result<TempDir> {
     TempDir::with_prefix("graphwright-").context(|| "a temporary folder for ONNX Runtime")
 }
 

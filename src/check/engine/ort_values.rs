@@ -93,7 +93,7 @@ fn from_ort(value: &DynTensor) -> Result<Tensor> {
     };
     let bytes = match dtype.byte_len(shape.iter().product()) {
         None | Some(0) => Bytes::new(),
-        // SAFETY: the CPU provider's outputs are in main memory, and their type and shape give this length.
+        // SAFETY: outputs that are not bound to a device are in main memory, and their type and shape give this length.
         Some(len) => Bytes::copy_from_slice(unsafe { std::slice::from_raw_parts(value.data_ptr().cast::<u8>(), len) }),
     };
     Tensor::from_bytes(dtype, &shape, bytes)

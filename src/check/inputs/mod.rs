@@ -14,6 +14,7 @@ use indexmap::IndexMap;
 use self::roles::{Role, role_of};
 use self::sizes::{Axis, SCHEMES, Scheme};
 use self::values::{Draw, Setting};
+use super::ProviderOptions;
 use super::Tensors;
 use crate::error::{Context, Error, Result, unsupported};
 use crate::infer::Facts;
@@ -193,6 +194,32 @@ pub(crate) fn set_batch(options: &mut InputOptions, model: &Model, batch: usize)
         }
         _ => return Err(Error::Usage("its first input has no batch axis".into())),
     }
+    Ok(())
+}
+
+/// Takes the sizes that are not chosen yet from these shapes of inputs.
+pub(crate) fn prefer_shapes(options: &mut InputOptions, model: &Model, shapes: &IndexMap<String, Vec<usize>>) {
+    let mut preferred = Vec::new();
+    let mut chosen = Vec::new();
+    for port in model.required_inputs() {
+        let name = &model[port.value()].name;
+        let (given, shape) = (options.shapes.get(name), shapes.get(name));
+        let Some((declared, shape)) = tensor_type(port).zip(given.or(shape)) else { continue };
+        for (axis, &size) in axes(declared, None).into_iter().zip(shape) {
+            if let Axis::Open(name) = axis {
+                if given.is_some() { chosen.push(name) } else { preferred.push((name, size)) }
+            }
+        }
+    }
+    for (name, size) in preferred.into_iter().filter(|(name, _)| !chosen.contains(name)) {
+        options.dims.entry(name).or_insert(size);
+    }
+}
+
+/// Takes the sizes that are not chosen yet from the usual shapes of a provider's profile.
+pub(crate) fn prefer_usual_shapes(options: &mut InputOptions, model: &Model, provider: &ProviderOptions) -> Result<()> {
+    let [_, usual, _] = provider.profile.resolve(model)?.corners();
+    prefer_shapes(options, model, &usual);
     Ok(())
 }
 
