@@ -9,8 +9,9 @@ use super::convert_args::{HalfArgs, InterfaceArgs};
 use super::study::StudyArgs;
 use super::{Console, Status};
 use crate::check::{self, Census};
-use crate::convert;
+use crate::convert::{self, OpsetChange};
 use crate::error::{Context, Result};
+use crate::ir::Model;
 use crate::passes::{self, Level};
 use crate::report::OptimizationReport;
 
@@ -26,6 +27,9 @@ pub(super) struct Optimize {
     /// disable, basic, extended or all; beyond basic the result needs ONNX Runtime's operators
     #[arg(long, default_value = "basic")]
     level: Level,
+    /// Convert to this version of ONNX's operator set first, from 7 up; a newer one lets `basic` fuse more
+    #[arg(long, value_name = "N")]
+    opset: Option<i64>,
     /// Compare the answers with the original's; unless they are the same, write nothing and find the rewrite at fault
     #[arg(long)]
     verify: bool,
@@ -51,6 +55,10 @@ impl Optimize {
         let reference = if compares { Some((model.clone(), self.check.options(&model)?)) } else { None };
 
         let options = self.passes.options(self.level);
+        let converted = self.opset.map(|opset| to_opset(&mut model, opset, &options, console));
+        let converted = converted.transpose().context(place)?;
+        // Bisection replays the passes alone.
+        let start = (self.verify && converted.is_some()).then(|| model.clone());
         self.study.dump(console, &model, &options)?;
         let (record, halving) = match half {
             Some(half) => {
@@ -62,12 +70,13 @@ impl Optimize {
         record.hints.iter().for_each(|hint| console.tell("hint", hint));
 
         let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
-        (report.batches_checked, report.fp16) = (batches, halving);
+        (report.batches_checked, report.opset, report.fp16) = (batches, converted, halving);
         if let Some((original, comparing)) = reference {
             let comparable = convert::with_interface_of(&original, &model)?;
             let verified = check::verify(&original, &comparable, &comparing).context(place);
             if self.verify {
-                report.bisection = self.study.bisect(console, &verified, &original, &options, &comparing)?;
+                let start = start.as_ref().unwrap_or(&original);
+                report.bisection = self.study.bisect(console, &verified, start, &options, &comparing)?;
             }
             match verified {
                 Err(error) if !self.verify => console.tell("warning", format!("the error was not measured: {error}")),
@@ -89,4 +98,14 @@ impl Optimize {
         console.report(&report)?;
         Ok(status)
     }
+}
+
+fn to_opset(model: &mut Model, opset: i64, options: &passes::Options, console: &Console) -> Result<OpsetChange> {
+    // An older opset may need as a constant what is so far an input with a default.
+    if options.freeze_initializers {
+        model.freeze_defaults();
+    }
+    let change = convert::to_opset(model, opset)?;
+    change.warnings.iter().for_each(|warning| console.tell("warning", warning));
+    Ok(change)
 }

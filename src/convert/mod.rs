@@ -1,6 +1,7 @@
 //! Conversions that change a model on request: its sizes, its interface, its precision, or what it asks of a runtime.
 //!
 //! [`to_standard`] takes back what only ONNX Runtime can run: fused operators and the blocked layout.
+//! [`to_opset`] moves a model to an older or newer opset.
 
 mod batch;
 mod block_size;
@@ -8,6 +9,7 @@ mod cut;
 mod expand;
 mod half;
 mod labels;
+mod opset;
 mod quantize;
 mod retired;
 mod sizes;
@@ -21,6 +23,7 @@ pub use cut::cut;
 pub(crate) use half::with_interface_of;
 pub use half::{HalfOptions, Halving, Kept, optimize_to_half, to_half};
 pub use labels::{set_denotation, set_metadata, strip};
+pub use opset::{OpsetChange, to_opset};
 pub use quantize::{Calibration, QuantizeOptions, Quantized, QuantizedForm, Quantizer, RangeMethod, SkippedLayer};
 pub use sizes::{fix_dim, fix_shape};
 pub(crate) use standard::unlisted_weights;

@@ -8,6 +8,7 @@ mod builder;
 mod call;
 mod compute;
 mod control;
+mod expansions;
 mod fact;
 mod join;
 mod microsoft;

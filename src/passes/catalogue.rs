@@ -76,6 +76,9 @@ const RECOGNIZE: Stage = Stage {
         // The core of attention, before its scale and its Transposes move elsewhere.
         (Extended, &attention::rotary::PASS),
         (Extended, &attention::multi_head::PASS),
+        // ONNX's own come second, since only ONNX Runtime's go on to take in their projections.
+        (Basic, &attention::standard_rotary::PASS),
+        (Basic, &attention::standard::PASS),
     ],
 };
 

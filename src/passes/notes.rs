@@ -81,6 +81,8 @@ const NOTES: &[Notes] = notes! {
     "quick-gelu" / "silu": ["QuickGeluFusion"] [] ["remapping"];
     "rotary-embedding" / "shared-angles": [] [] [];
     "attention" / "plain": ["AttentionFusion"] [] [];
+    "standard-rotary-embedding" / "shared-angles": [] [] [];
+    "standard-attention" / "plain": [] [] [];
     "merge-transposes" / "merge": ["TransposeOptimizer"] ["fuse_consecutive_transposes", "eliminate_nop_transpose"]
         ["arithmetic_optimization"];
     "unit-transpose" / "before-reshape": [] [] [];

@@ -11,7 +11,7 @@ use super::table::{Table, write_list};
 use super::{byte_size, counted};
 use crate::Saved;
 use crate::check::{Bisection, Census, Portability, Verification};
-use crate::convert::{Halving, Kept};
+use crate::convert::{Halving, Kept, OpsetChange};
 use crate::rewrite::Record;
 
 #[derive(Serialize)]
@@ -19,6 +19,7 @@ pub(crate) struct OptimizationReport {
     before: Census,
     after: Census,
     pub(crate) portability: Portability,
+    pub(crate) opset: Option<OpsetChange>,
     /// What each pass did, in the order in which they first spoke.
     passes: IndexMap<&'static str, Activity>,
     hints: Vec<String>,
@@ -53,6 +54,7 @@ impl OptimizationReport {
             before,
             after,
             portability,
+            opset: None,
             passes,
             hints: record.hints.clone(),
             batches_checked: Vec::new(),
@@ -84,6 +86,15 @@ impl OptimizationReport {
 impl fmt::Display for OptimizationReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.changes())?;
+        if let Some(change) = &self.opset {
+            let OpsetChange { from, to, ir_version, .. } = change;
+            let folded = if change.folded_first { ", after inlining and folding" } else { "" };
+            writeln!(f, "Opset: {from} to {to} (IR version {ir_version}){folded}")?;
+            let adapted: Vec<_> = change.adapted.iter().map(|(name, count)| format!("{name} x{count}")).collect();
+            if !adapted.is_empty() {
+                write_list(f, "Adapted:", &adapted)?;
+            }
+        }
         let fired = self.passes.iter().filter(|(_, activity)| activity.rewrites > 0);
         let fired: Vec<_> = fired.map(|(name, activity)| format!("{name} x{}", activity.rewrites)).collect();
         match fired.is_empty() {

@@ -76,9 +76,16 @@ impl Case {
 
     /// The graph as text, before and after it is optimized.
     pub(crate) fn before_and_after(&self) -> Result<[String; 2]> {
-        let mut optimized = self.model.clone();
+        let mut optimized = self.converted()?;
         passes::optimize(&mut optimized, self.options())?;
         Ok([expected::render(self, &self.model)?, expected::render(self, &optimized)?])
+    }
+
+    /// The model in the opset that the case asks for.
+    pub(super) fn converted(&self) -> Result<Model> {
+        let mut model = self.model.clone();
+        self.directives.opset.map(|opset| crate::convert::to_opset(&mut model, opset)).transpose()?;
+        Ok(model)
     }
 
     /// The pass that the case is about, if its folder is named after one.
@@ -100,6 +107,9 @@ impl Case {
 /// Fills in which passes run, and the level at which ONNX Runtime is asked.
 fn settle_passes(directives: &mut Directives, pass: Option<&Pass>) -> Result<()> {
     let options = &mut directives.options;
+    if options.only.is_empty() && directives.opset.is_some() && pass.is_none() {
+        directives.level.get_or_insert(Level::Disable);
+    }
     if options.only.is_empty() && directives.level.is_none() {
         let unnamed = || Error::Usage("the folder is not named after a pass, so say `# passes:` or `# level:`".into());
         options.only.push(pass.ok_or_else(unnamed)?.name.to_owned());

@@ -8,13 +8,15 @@ use crate::passes::{self, Level};
 
 pub(super) const VERSION: &str = "1";
 
-const KEYS: &str = "golden, passes, level, skip, options, declines, unchanged, fires, dims, shape, input, range, \
-    seed, tolerance, ort-count, no-ort, no-tract";
+const KEYS: &str = "golden, passes, level, opset, skip, options, declines, unchanged, fires, dims, shape, \
+    input, range, seed, tolerance, ort-count, no-ort, no-tract";
 
 /// What a case asks for.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Directives {
     pub(super) level: Option<Level>,
+    /// The opset that the model is converted to before the passes run.
+    pub(super) opset: Option<i64>,
     pub(super) options: passes::Options,
     pub(super) inputs: InputOptions,
     pub(super) tolerance: Option<f64>,
@@ -51,6 +53,7 @@ impl Directives {
             "passes" => self.options.only.extend(words(value).map(str::to_owned)),
             "skip" => self.options.skip.extend(words(value).map(str::to_owned)),
             "level" => self.level = Some(value.parse()?),
+            "opset" => self.opset = Some(number(value)?),
             "options" => words(value).try_for_each(|option| self.set_option(option))?,
             "declines" => self.declines.push(value.to_owned()),
             "unchanged" => self.unchanged = true,

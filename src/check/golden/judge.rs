@@ -10,7 +10,8 @@ use crate::rewrite::Record;
 impl Harness {
     pub(super) fn judge(&self, case: &Case, outcome: &mut Outcome) -> Result<()> {
         let options = &case.directives.options;
-        let (optimized, record) = self.optimize(&case.model, options)?;
+        let converted = case.converted()?;
+        let (optimized, record) = self.optimize(&converted, options)?;
 
         let text = expected::render(case, &optimized)?;
         match expected::compare_or_bless(&outcome.path.with_extension(expected::EXTENSION), &text, self.bless)? {
@@ -18,14 +19,16 @@ impl Harness {
             Some(difference) => outcome.failures.push(format!("expected graph: {}", difference.trim_end())),
             None => {}
         }
-        outcome.failures.extend(check_firing(case, &record));
+        // A conversion is a case's subject even if no pass runs, and ONNX Runtime has no count to compare it with.
+        let converts = case.directives.opset.is_some();
+        outcome.failures.extend(check_firing(case, &record).filter(|_| !converts || case.pass().is_some()));
         outcome.failures.extend(check_declines(case, &record));
         if let Some(again) = self.optimize(&optimized, options)?.1.rewrites.first() {
             outcome.failures.push(format!("idempotence: `{}` fires again on the result", again.pass));
         }
 
         let for_host = self.check_numbers(case, &optimized, outcome)?;
-        if self.oracles.contains(&Engine::Ort) {
+        if self.oracles.contains(&Engine::Ort) && !converts {
             outcome.failures.extend(check_count(case, &for_host));
         }
         Ok(())
@@ -35,7 +38,8 @@ impl Harness {
     /// which is the only one that ONNX Runtime runs.
     pub(super) fn check_numbers(&self, case: &Case, optimized: &Model, outcome: &mut Outcome) -> Result<Model> {
         let host_options = passes::Options { block_size: None, ..case.options().clone() };
-        let (for_host, _) = self.optimize(&case.model, &host_options)?;
+        let converted = case.converted()?;
+        let (for_host, _) = self.optimize(&converted, &host_options)?;
         let excused = &case.directives.excused;
         if excused.contains(&Engine::Ort) && excused.contains(&Engine::Tract) {
             outcome.failures.push("numbers: every oracle is excused, so nothing checks them".into());
@@ -47,7 +51,7 @@ impl Harness {
             outcome.failures.extend(match (fault(case, result, &verify)?, excused.contains(&oracle)) {
                 (Some(fault), false) => {
                     // An oracle that cannot run the original leaves nothing to bisect.
-                    let culprit = bisect(&case.model, options, &verify, self.optimizer).ok().flatten();
+                    let culprit = bisect(&converted, options, &verify, self.optimizer).ok().flatten();
                     let culprit = culprit.map_or(String::new(), |found| format!("\n{}", found.summary()));
                     Some(format!("numbers under {oracle}: {fault}{culprit}"))
                 }

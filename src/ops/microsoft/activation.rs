@@ -24,10 +24,11 @@ pub(in crate::ops) const OPS: &[Op] = &[
         .expand(quick_gelu),
 ];
 
-fn gelu(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
+pub(in crate::ops) fn gelu(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
     let mut f = Formula::new(call, operands, builder);
     let x = f.add_optional(f.input(0)?, f.optional(1));
-    let approximate = call.op.name == "com.microsoft.FastGelu";
+    let approximate =
+        call.op.name == "com.microsoft.FastGelu" || call.attributes.string("approximate")? == Some("tanh");
     if f.opset() >= 20 {
         let op = Operator::new("Gelu").with("approximate", if approximate { "tanh" } else { "none" });
         return Ok(smallvec![Some(f.node(op, [x]))]);
@@ -46,7 +47,11 @@ fn gelu(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Res
     Ok(smallvec![Some(f.node("Mul", factors))])
 }
 
-fn quick_gelu(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
+pub(in crate::ops) fn quick_gelu(
+    call: &Call,
+    operands: &[Option<ValueId>],
+    builder: &mut Builder,
+) -> Result<ValueList> {
     let mut f = Formula::new(call, operands, builder);
     let (x, alpha) = (f.input(0)?, call.float("alpha")?);
     let argument = if alpha == 1.0 { x } else { f.with_number("Mul", x, alpha.into())? };

@@ -121,7 +121,7 @@ fn infer_plain(call: &Call) -> Result<Vec<Fact>> {
     Ok(vec![Fact::new(call.input(1)?.dtype, call.input(0)?.shape.clone()), statistic.clone(), statistic])
 }
 
-fn plain(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
+pub(in crate::ops) fn plain(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
     let mut f = Formula::new(call, operands, builder);
     let axes = match call.int("axis")? {
         -1 => 1,

@@ -48,6 +48,12 @@ impl RotaryEmbedding {
                 (width / heads, positive_attribute(call, "rotary_embedding_dim")? / 2)
             }
         };
+        RotaryEmbedding::checked(call, head_size, pairs)
+    }
+
+    /// The view of any call whose input 0 has such heads.
+    pub(in crate::ops) fn checked(call: &Call, head_size: usize, pairs: usize) -> Result<RotaryEmbedding> {
+        let width = static_size(call, 0, -1)?;
         let fits = pairs > 0 && pairs <= head_size / 2 && head_size <= MAX_HEAD_SIZE && width % head_size == 0;
         ensure!(fits, "{pairs} pairs do not fit heads of {head_size} in a width of {width}");
         Ok(RotaryEmbedding { head_size, pairs, interleaved: call.flag("interleaved")? })
@@ -57,7 +63,6 @@ impl RotaryEmbedding {
 fn expand(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
     let (mut f, view) = (Formula::new(call, operands, builder), RotaryEmbedding::of(call)?);
     let (x, mut positions, has_heads) = (f.input(0)?, f.input(1)?, rank_of(call, 0)? == 4);
-    let (width, size, pairs) = (static_size(call, 0, -1)? as i64, view.head_size as i64, view.pairs as i64);
     if rank_of(call, 1)? < 2 {
         let length = f.size(x, if has_heads { 2 } else { 1 });
         let steps = f.count_to(length);
@@ -65,25 +70,33 @@ fn expand(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> R
         positions = f.unsqueeze(run, [0]);
     }
     let positions = f.unsqueeze(positions, [if has_heads { 1 } else { 2 }]);
-    let [cos, sin] = [f.input(2)?, f.input(3)?].map(|table| f.node("Gather", [table, positions]));
+    let angles = [f.input(2)?, f.input(3)?].map(|table| f.node("Gather", [table, positions]));
+    view.turn(call, &mut f, angles)
+}
 
-    let mut heads = if has_heads { x } else { f.reshape(x, [0, 0, width / size, size]) };
-    let reorder = |f: &mut Formula, x, indices: Vec<i64>| {
-        let indices = f.ints(indices);
-        f.node(Operator::new("Gather").with("axis", 3), [x, indices])
-    };
-    let rest = 2 * pairs..size;
-    if view.interleaved {
-        let order = (0..pairs).map(|i| 2 * i).chain((0..pairs).map(|i| 2 * i + 1));
-        heads = reorder(&mut f, heads, order.chain(rest.clone()).collect());
+impl RotaryEmbedding {
+    /// Turns input 0 by angles that broadcast over its heads.
+    pub(in crate::ops) fn turn(&self, call: &Call, f: &mut Formula, [cos, sin]: [ValueId; 2]) -> Result<ValueList> {
+        let (x, has_heads) = (f.input(0)?, rank_of(call, 0)? == 4);
+        let (width, size, pairs) = (static_size(call, 0, -1)? as i64, self.head_size as i64, self.pairs as i64);
+        let mut heads = if has_heads { x } else { f.reshape(x, [0, 0, width / size, size]) };
+        let reorder = |f: &mut Formula, x, indices: Vec<i64>| {
+            let indices = f.ints(indices);
+            f.node(Operator::new("Gather").with("axis", 3), [x, indices])
+        };
+        let rest = 2 * pairs..size;
+        if self.interleaved {
+            let order = (0..pairs).map(|i| 2 * i).chain((0..pairs).map(|i| 2 * i + 1));
+            heads = reorder(f, heads, order.chain(rest.clone()).collect());
+        }
+        let mut parts = f.split(heads, 3, &[pairs, pairs, size - 2 * pairs][..if rest.is_empty() { 2 } else { 3 }]);
+        let (first, second) = (parts[0], parts[1]);
+        let [a, b, c, d] = [[first, cos], [second, sin], [second, cos], [first, sin]].map(|pair| f.node("Mul", pair));
+        (parts[0], parts[1]) = (f.node("Sub", [a, b]), f.node("Add", [c, d]));
+        let mut turned = f.concat(parts, 3);
+        if self.interleaved {
+            turned = reorder(f, turned, (0..pairs).flat_map(|i| [i, pairs + i]).chain(rest).collect());
+        }
+        Ok(smallvec![Some(if has_heads { turned } else { f.reshape(turned, [0, 0, width]) })])
     }
-    let mut parts = f.split(heads, 3, &[pairs, pairs, size - 2 * pairs][..if rest.is_empty() { 2 } else { 3 }]);
-    let (first, second) = (parts[0], parts[1]);
-    let [a, b, c, d] = [[first, cos], [second, sin], [second, cos], [first, sin]].map(|pair| f.node("Mul", pair));
-    (parts[0], parts[1]) = (f.node("Sub", [a, b]), f.node("Add", [c, d]));
-    let mut turned = f.concat(parts, 3);
-    if view.interleaved {
-        turned = reorder(&mut f, turned, (0..pairs).flat_map(|i| [i, pairs + i]).chain(rest).collect());
-    }
-    Ok(smallvec![Some(if has_heads { turned } else { f.reshape(turned, [0, 0, width]) })])
 }

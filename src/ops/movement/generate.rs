@@ -7,6 +7,7 @@ use super::{if_known, list, position, requested_size, same_type, shape_of, singl
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{AttrValue, SparseTensor};
+use crate::ops::expansions;
 use crate::ops::{Call, Dims, Fact, Fallback, Op, normalize_axis};
 use crate::tensor::{DType, Shape, Tensor};
 
@@ -15,7 +16,7 @@ const RANGE: Op = Op::new("Range", 11).inputs(3, 3).infer(infer_range).evaluate(
 
 pub(in crate::ops) const OPS: &[Op] = &[
     Op::new("Constant", 1).inputs(0, 0).infer(infer_constant).evaluate(|call| Ok(vec![constant(call)?])),
-    Op::new("ConstantOfShape", 9).infer(infer_filled).evaluate(evaluate_filled),
+    Op::new("ConstantOfShape", 9).expand(expansions::filled).infer(infer_filled).evaluate(evaluate_filled),
     SHAPE,
     SHAPE.since(15).defaults(&[("start", Fallback::Int(0))]),
     Op::new("Size", 1).infer(infer_size).evaluate(|call| Ok(vec![Tensor::scalar(call.tensor(0)?.len() as i64)])),

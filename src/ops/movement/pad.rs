@@ -5,6 +5,7 @@ use super::with_moved_elements;
 use super::{distinct_axes, if_known, list, moved_list, rearranged, requested_size, same_type, shape_of};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
+use crate::ops::expansions;
 use crate::ops::{Call, Dims, Fact, Fallback, Op};
 use crate::tensor::Tensor;
 
@@ -24,7 +25,8 @@ pub(in crate::ops) const OPS: &[Op] = &[
         .inputs(1, 2)
         .defaults(&[("upper", Fallback::Int(1))])
         .infer(|call| rearranged(call, shape_of(call, 0).cloned()))
-        .evaluate(evaluate_triangle),
+        .evaluate(evaluate_triangle)
+        .expand(expansions::triangle),
 ];
 
 /// Where a Pad takes its new elements from.

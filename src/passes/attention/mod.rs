@@ -1,4 +1,4 @@
-//! Passes that fuse the blocks of a transformer into ONNX Runtime's operators.
+//! Passes that fuse the blocks of a transformer into ONNX Runtime's operators or, from opset 23 on, into ONNX's.
 //!
 //! Attention is fused in steps. [`multi_head`] replaces the core, from the split into heads to their joining.
 //! [`projections`] then takes in what feeds it, as far as that is made of plain weights.
@@ -16,6 +16,8 @@ pub mod residual_sum;
 pub mod rotary;
 mod scores;
 pub mod skip_norm;
+pub mod standard;
+pub mod standard_rotary;
 
 use bytes::BytesMut;
 

@@ -34,61 +34,73 @@ pub const PASS: Pass = Pass::rounding(
 .for_onnx_runtime();
 
 /// Attention from its scores to `mix`, the product with the values.
-struct Core<'a> {
-    mix: Node<'a>,
-    scores: Scores<'a>,
+pub(super) struct Core<'a> {
+    pub mix: Node<'a>,
+    pub scores: Scores<'a>,
     /// Of the query, the key and the value.
     traces: [Trace<'a>; 3],
 }
 
 /// Where the fused operator reads its operands.
-struct Operands<'a> {
+pub(super) struct Operands<'a> {
     /// The query, and the new keys and values.
-    sources: [Source<'a>; 3],
+    pub sources: [Source<'a>; 3],
     /// The Concats that append the new keys and values to the past ones.
-    cache: Option<[Node<'a>; 2]>,
+    pub cache: Option<[Node<'a>; 2]>,
     /// The number of keys, with the past ones.
-    keys: Dim,
-    scale: f32,
+    pub keys: Dim,
+    pub scale: f32,
 }
 
 fn fuse(mix: Node) -> Answer {
-    let [weights, value] = mix.operands()?;
-    let steps = std::iter::successors(Some(weights), |&value| unchanged_from(value)).take(4);
-    let mut nodes: Vec<Node> = steps.map(Value::producer).collect::<Option<_>>().or_miss()?;
-    let softmax = *nodes.last().filter(|node| node.is("Softmax")).or_miss()?;
-    let mut scores = Scores::of(softmax.input(0)?)?;
-    scores.nodes.append(&mut nodes);
-    let (query, key) = (scores.query, scores.key);
-    // With weights for keys or values, this is some other layer that has a Softmax.
-    matching!([query, key, value].iter().all(|operand| operand.fact().rank().is_none_or(|rank| rank > 2)));
-
-    let (axes, rank) = (Softmax::of(&softmax.call()?)?.axes, softmax.output()?.rank()?);
-    require!(axes == (rank - 1..rank), "{softmax} is not over the keys alone");
-    check_float_kernel("MultiHeadAttention", query)?;
-    require!(value.dtype()? == query.dtype()?, "{query} and {value} differ in type");
-    let rank = query.rank()?;
-    for operand in [key, value, weights] {
-        require!(rank <= 4 && operand.rank()? == rank, "{query} and {operand} must both have 3 axes, or 4");
-    }
-
-    let heads = ..rank - 2;
-    require!(weights.shape()?[heads] == query.shape()?[heads], "{weights} may not have the batch and heads of {query}");
-
-    let core = Core { mix, scores, traces: [query, key, value].map(Trace::of) };
-    let mut miss = Miss::NoMatch;
-    for heads in core.head_counts()? {
-        for may_group in [true, false] {
-            match core.replace(&heads, may_group) {
-                Ok(patch) => return Ok(patch),
-                Err(reason) => miss = miss.or(reason),
-            }
-        }
-    }
-    Err(miss)
+    Core::of(mix, "MultiHeadAttention")?.try_each_reading(Core::replace)
 }
 
 impl<'a> Core<'a> {
+    /// Matches attention that is to become `operator`.
+    pub fn of(mix: Node<'a>, operator: &str) -> Match<Core<'a>> {
+        let [weights, value] = mix.operands()?;
+        let steps = std::iter::successors(Some(weights), |&value| unchanged_from(value)).take(4);
+        let mut nodes: Vec<Node> = steps.map(Value::producer).collect::<Option<_>>().or_miss()?;
+        let softmax = *nodes.last().filter(|node| node.is("Softmax")).or_miss()?;
+        let mut scores = Scores::of(softmax.input(0)?)?;
+        scores.nodes.append(&mut nodes);
+        let (query, key) = (scores.query, scores.key);
+        // With weights for keys or values, this is some other layer that has a Softmax.
+        matching!([query, key, value].iter().all(|operand| operand.fact().rank().is_none_or(|rank| rank > 2)));
+
+        let (axes, rank) = (Softmax::of(&softmax.call()?)?.axes, softmax.output()?.rank()?);
+        require!(axes == (rank - 1..rank), "{softmax} is not over the keys alone");
+        check_float_kernel(operator, query)?;
+        require!(value.dtype()? == query.dtype()?, "{query} and {value} differ in type");
+        let rank = query.rank()?;
+        for operand in [key, value, weights] {
+            require!(rank <= 4 && operand.rank()? == rank, "{query} and {operand} must both have 3 axes, or 4");
+        }
+
+        let heads = ..rank - 2;
+        require!(
+            weights.shape()?[heads] == query.shape()?[heads],
+            "{weights} may not have the batch and heads of {query}"
+        );
+
+        Ok(Core { mix, scores, traces: [query, key, value].map(Trace::of) })
+    }
+
+    /// The first patch that `replace` finds, given a number of heads and whether they may share keys and values.
+    pub fn try_each_reading(&self, replace: impl Fn(&Core<'a>, &Dim, bool) -> Answer) -> Answer {
+        let mut miss = Miss::NoMatch;
+        for heads in self.head_counts()? {
+            for may_group in [true, false] {
+                match replace(self, &heads, may_group) {
+                    Ok(patch) => return Ok(patch),
+                    Err(reason) => miss = miss.or(reason),
+                }
+            }
+        }
+        Err(miss)
+    }
+
     /// The numbers of heads to try. With three axes, the heads are folded into the batch, or there is just one.
     fn head_counts(&self) -> Match<Vec<Dim>> {
         let query = self.scores.query.shape()?;
@@ -115,7 +127,7 @@ impl<'a> Core<'a> {
             .ok_or_else(|| decline!("the heads of {operand}, a {}, have no fixed number and size", operand.fact()))
     }
 
-    fn operands(&self, count: &Dim, may_group: bool) -> Match<Operands<'a>> {
+    pub fn operands(&self, count: &Dim, may_group: bool) -> Match<Operands<'a>> {
         let heads = [self.heads(0, count)?, self.heads(1, count)?, self.heads(2, count)?];
         let [q, k, v] = &heads;
         require!(
@@ -174,7 +186,7 @@ impl<'a> Core<'a> {
             key_mask = Some(mask.build(&mut patch));
         } else if !self.scores.masks.is_empty() {
             let key_axis = if keeps_heads { 2 } else { 1 };
-            bias = Some(self.bias(&mut patch, &operands, groups, query, (key, key_axis))?);
+            bias = Some(self.bias(&mut patch, &operands, groups, (query, 1), (key, key_axis))?);
         }
 
         let query = if groups > 1 { line_up_groups(&mut patch, query, &k.heads, groups) } else { query };
@@ -188,12 +200,12 @@ impl<'a> Core<'a> {
         self.deliver(patch, rows, &result_heads, q)
     }
 
-    fn bias(
+    pub fn bias(
         &self,
         builder: &mut Builder,
         operands: &Operands,
         groups: usize,
-        query: ValueId,
+        (query, query_axis): (ValueId, i64),
         (key, key_axis): (ValueId, i64),
     ) -> Match<ValueId> {
         let [batch, heads, queries, _] = operands.sources[0].heads.shape();
@@ -204,7 +216,7 @@ impl<'a> Core<'a> {
         let past = operands.cache.and_then(|[keys, _]| keys.optional(0));
         bias.finish(builder, groups, |builder, axis| {
             if axis == 2 {
-                return length(builder, query, 1);
+                return length(builder, query, query_axis);
             }
             let new = length(builder, key, key_axis);
             past.map_or(new, |past| {
@@ -215,7 +227,7 @@ impl<'a> Core<'a> {
     }
 
     /// Puts the fused result in place of the value in which the model joins the heads, or else splits it again.
-    fn deliver(&self, mut patch: Patch, rows: ValueId, heads: &Heads, query: &Source) -> Answer {
+    pub fn deliver(&self, mut patch: Patch, rows: ValueId, heads: &Heads, query: &Source) -> Answer {
         let (mut value, joined) = (self.mix.output()?, Layout::dense(&heads.rows()));
         let mut layout = heads.split_layout(&joined).and_then(|layout| layout.reshaped(value.shape().ok()?));
         let mut steps = Vec::new();

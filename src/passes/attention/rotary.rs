@@ -11,7 +11,7 @@
 //! heads must share them.
 
 use super::layout::Layout;
-use super::operand::{Form, Heads, SWAP_HEADS, Trace, scaling};
+use super::operand::{Form, Heads, SWAP_HEADS, Source, Trace, scaling};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{Builder, Class, Concat, Gather, Slice, Transpose};
@@ -29,32 +29,54 @@ pub const PASS: Pass = Pass::rounding(
 /// How many nodes the proof of equal halves looks through.
 const MAX_STEPS: usize = 12;
 
-fn fuse(add: Node) -> Answer {
-    add.either(|straight, crossed| {
-        let (straight, crossed) = (straight.made_by("Mul")?, crossed.made_by("Mul")?);
-        let ((x, swap), sin) = crossed.either(|swapped, sin| Ok((swapped_halves(swapped)?, sin)))?;
-        let cos = straight.other(x)?;
-        check_float_kernel("RotaryEmbedding", x)?;
-        let heads = Heads::of(x.shape()?).ok_or_else(|| decline!("{x} is not split into heads of a fixed size"))?;
-        let per_row = check_angles(cos, &heads)?;
-        require!(check_angles(sin, &heads)? == per_row, "{cos} and {sin} differ in shape");
+/// `x`, split into heads, turned by the angles of its positions.
+pub(super) struct Rotation<'a> {
+    pub x: Value<'a>,
+    pub heads: Heads,
+    /// The cosines and the sines.
+    pub angles: [Value<'a>; 2],
+    /// Whether each row of the batch has angles of its own.
+    pub per_row: bool,
+    pub nodes: [Node<'a>; 3],
+}
 
-        let mut patch = add.patch();
-        patch.absorb([straight, crossed, swap]);
-        let positions = if per_row { row_numbers(&mut patch, cos.id) } else { patch.ints([0]) };
-        let half = heads.size as i64 / 2;
-        let [cos, sin] = [cos, sin].map(|table| {
-            let first = patch.slice(table.id, &[[-1, 0, half]]);
-            patch.reshape(first, [-1, half])
-        });
-        let mut sources = Trace::of(x).sources(&heads, false).into_iter();
+impl<'a> Rotation<'a> {
+    pub fn of(add: Node<'a>) -> Match<Rotation<'a>> {
+        add.either(|straight, crossed| {
+            let (straight, crossed) = (straight.made_by("Mul")?, crossed.made_by("Mul")?);
+            let ((x, swap), sin) = crossed.either(|swapped, sin| Ok((swapped_halves(swapped)?, sin)))?;
+            let cos = straight.other(x)?;
+            check_float_kernel("RotaryEmbedding", x)?;
+            let heads = Heads::of(x.shape()?).ok_or_else(|| decline!("{x} is not split into heads of a fixed size"))?;
+            let per_row = check_angles(cos, &heads)?;
+            require!(check_angles(sin, &heads)? == per_row, "{cos} and {sin} differ in shape");
+            Ok(Rotation { x, heads, angles: [cos, sin], per_row, nodes: [straight, crossed, swap] })
+        })
+    }
+
+    /// Where `x` is found before its split into heads.
+    pub fn rows(&self) -> Option<Source<'a>> {
+        let mut sources = Trace::of(self.x).sources(&self.heads, false).into_iter();
         let is_by_position = |form: &Form| *form < Form::Heads || *form == Form::TurnedHeads(SWAP_HEADS.into());
-        let rows = sources.find(|rows| is_by_position(&rows.form) && rows.scale == 1.0 && rows.heads == heads);
-        let input = rows.as_ref().map_or(x.id, |rows| rows.as_rows(&mut patch));
-        let turned = patch.node(Operator::new("com.microsoft.RotaryEmbedding"), [input, positions, cos, sin]);
-        let result = if rows.is_some() { heads.split(&mut patch, turned) } else { turned };
-        patch.finish(result)
-    })
+        sources.find(|rows| is_by_position(&rows.form) && rows.scale == 1.0 && rows.heads == self.heads)
+    }
+}
+
+fn fuse(add: Node) -> Answer {
+    let rotation = Rotation::of(add)?;
+    let mut patch = add.patch();
+    patch.absorb(rotation.nodes);
+    let positions = if rotation.per_row { row_numbers(&mut patch, rotation.angles[0].id) } else { patch.ints([0]) };
+    let half = rotation.heads.size as i64 / 2;
+    let [cos, sin] = rotation.angles.map(|table| {
+        let first = patch.slice(table.id, &[[-1, 0, half]]);
+        patch.reshape(first, [-1, half])
+    });
+    let rows = rotation.rows();
+    let input = rows.as_ref().map_or(rotation.x.id, |rows| rows.as_rows(&mut patch));
+    let turned = patch.node(Operator::new("com.microsoft.RotaryEmbedding"), [input, positions, cos, sin]);
+    let result = if rows.is_some() { rotation.heads.split(&mut patch, turned) } else { turned };
+    patch.finish(result)
 }
 
 /// Reads `Concat(-x₂, x₁)`, and gives `x` and the Concat.

@@ -7,13 +7,14 @@ use super::{binary_op, broadcast_fact, float_unary, integer_unary, legacy_op, un
 use crate::kernels::Activation;
 use crate::ops::Fallback::Float;
 use crate::ops::compute::support::*;
+use crate::ops::expansions;
 
 const fn activation_op(name: &'static str, since: i64) -> Op {
     unary_op(name, since).evaluate(evaluate)
 }
 
 const fn gated_op(name: &'static str, since: i64) -> Op {
-    Op::new(name, since).inputs(2, 2).infer(infer_gated).evaluate(gated)
+    Op::new(name, since).inputs(2, 2).infer(infer_gated).evaluate(gated).expand(expansions::gated)
 }
 
 const UNIT_ALPHA: &[(&str, Fallback)] = &[("alpha", Float(1.0))];
@@ -21,24 +22,24 @@ const EXACT_GELU: &[(&str, Fallback)] = &[("approximate", Fallback::String("none
 const CLIP: Op = unary_op("Clip", 1).evaluate(clip);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    activation_op("Celu", 12).defaults(UNIT_ALPHA),
+    activation_op("Celu", 12).defaults(UNIT_ALPHA).expand(expansions::celu),
     activation_op("Elu", 1).defaults(UNIT_ALPHA),
     activation_op("Erf", 9),
     activation_op("Exp", 1),
-    activation_op("Gelu", 20).defaults(EXACT_GELU),
+    activation_op("Gelu", 20).defaults(EXACT_GELU).expand(expansions::gelu),
     activation_op("HardSigmoid", 1).defaults(&[("alpha", Float(0.2)), ("beta", Float(0.5))]),
-    activation_op("HardSwish", 14),
+    activation_op("HardSwish", 14).expand(expansions::hard_swish),
     activation_op("LeakyRelu", 1).defaults(&[("alpha", Float(0.01))]),
     activation_op("Selu", 1).defaults(&[("alpha", Float(1.6732)), ("gamma", Float(1.0507))]),
     activation_op("Selu", 6).defaults(&[("alpha", Float(1.673_263_2)), ("gamma", Float(1.050_701))]),
     activation_op("Sigmoid", 1),
     activation_op("Softplus", 1),
     activation_op("Softsign", 1),
-    activation_op("Swish", 24).defaults(UNIT_ALPHA),
+    activation_op("Swish", 24).defaults(UNIT_ALPHA).expand(expansions::swish),
     activation_op("Tanh", 1),
-    activation_op("ThresholdedRelu", 10).defaults(UNIT_ALPHA),
+    activation_op("ThresholdedRelu", 10).defaults(UNIT_ALPHA).expand(expansions::thresholded_relu),
     unary_op("Relu", 1).infer(infer_relu).evaluate(relu),
-    unary_op("Mish", 18).evaluate(|call| float_unary(call, &|x| x * libm::tanh(softplus(x)))),
+    unary_op("Mish", 18).expand(expansions::mish).evaluate(|call| float_unary(call, &|x| x * libm::tanh(softplus(x)))),
     unary_op("Shrink", 9).defaults(&[("bias", Float(0.0)), ("lambd", Float(0.5))]).evaluate(shrink),
     CLIP,
     CLIP.since(6).defaults(&[("min", Float(f32::MIN)), ("max", Float(f32::MAX))]),

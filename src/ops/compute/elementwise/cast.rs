@@ -2,6 +2,7 @@
 
 use super::unary_op;
 use crate::ops::compute::support::*;
+use crate::ops::expansions;
 
 /// Conversion goes through wider types, so large weights are taken this many elements at a time.
 const PIECE: usize = 1 << 14;
@@ -9,7 +10,8 @@ const PIECE: usize = 1 << 14;
 const SATURATING: &[(&str, Fallback)] = &[("saturate", Fallback::Int(1))];
 const ROUNDING_UP: &[(&str, Fallback)] = &[("saturate", Fallback::Int(1)), ("round_mode", Fallback::String("up"))];
 const CAST: Op = unary_op("Cast", 6).infer(infer).evaluate(evaluate);
-const CAST_LIKE: Op = Op::new("CastLike", 15).inputs(2, 2).infer(infer).evaluate(evaluate);
+const CAST_LIKE: Op =
+    Op::new("CastLike", 15).expand(expansions::cast_like).inputs(2, 2).infer(infer).evaluate(evaluate);
 
 pub(in crate::ops) const OPS: &[Op] = &[
     // The first version names the type with a string.

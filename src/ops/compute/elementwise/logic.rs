@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::{binary_op, broadcast_fact, integer_binary, integer_unary, legacy_op, unary_op};
 use crate::ops::compute::support::*;
+use crate::ops::expansions;
 
 macro_rules! comparison {
     ($name:literal, $since:literal, $known:expr, $holds:expr) => {
@@ -31,8 +32,8 @@ pub(in crate::ops) const OPS: &[Op] = &[
     comparison!("Equal", 7, Dim::known_eq, Ordering::is_eq).commutative(),
     comparison!("Less", 7, Dim::known_lt, Ordering::is_lt),
     comparison!("Greater", 7, Dim::known_gt, Ordering::is_gt),
-    comparison!("LessOrEqual", 12, Dim::known_le, Ordering::is_le),
-    comparison!("GreaterOrEqual", 12, Dim::known_ge, Ordering::is_ge),
+    comparison!("LessOrEqual", 12, Dim::known_le, Ordering::is_le).expand(expansions::or_equal),
+    comparison!("GreaterOrEqual", 12, Dim::known_ge, Ordering::is_ge).expand(expansions::or_equal),
     bitwise!("And", 7, &, Some(0)),
     bitwise!("Or", 7, |, Some(1)),
     bitwise!("Xor", 7, ^, None),

@@ -2,6 +2,7 @@
 
 use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::support::*;
+use crate::ops::expansions;
 
 const EPSILON: (&str, Fallback) = ("epsilon", Float(1e-5));
 const MOMENTUM: (&str, Fallback) = ("momentum", Float(0.9));
@@ -18,10 +19,20 @@ pub(in crate::ops) const OPS: &[Op] = &[
     BATCH.since(9).defaults(&[EPSILON, MOMENTUM]),
     BATCH.since(14).defaults(&[EPSILON, MOMENTUM, ("training_mode", Int(0))]),
     Op { name: "InstanceNormalization", ..GROUP }.since(1),
-    GROUP,
-    GROUP.since(21).defaults(&[EPSILON, STASH_FLOAT]),
-    Op::new("LayerNormalization", 17).inputs(2, 3).defaults(LAYER_DEFAULTS).infer(infer_layer).evaluate(layer),
-    Op::new("RMSNormalization", 23).inputs(2, 2).defaults(LAYER_DEFAULTS).infer(infer_rms).evaluate(rms),
+    GROUP.expand(expansions::group_normalization),
+    GROUP.since(21).defaults(&[EPSILON, STASH_FLOAT]).expand(expansions::group_normalization),
+    Op::new("LayerNormalization", 17)
+        .inputs(2, 3)
+        .defaults(LAYER_DEFAULTS)
+        .infer(infer_layer)
+        .evaluate(layer)
+        .expand(expansions::layer_normalization),
+    Op::new("RMSNormalization", 23)
+        .inputs(2, 2)
+        .defaults(LAYER_DEFAULTS)
+        .infer(infer_rms)
+        .evaluate(rms)
+        .expand(expansions::layer_normalization),
     MEAN_VARIANCE,
     MEAN_VARIANCE.since(29).defaults(&[("epsilon", Float(1e-9))]),
     Op::new("LpNormalization", 1).defaults(&[("axis", Int(-1)), ("p", Int(2))]).infer(like_input).evaluate(lp),

@@ -5,6 +5,7 @@ use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::linear::product::multiply_stacks;
 use crate::ops::compute::statistics::softmax::softmax;
 use crate::ops::compute::support::*;
+use crate::ops::expansions;
 
 const ATTENTION: Op = Op::new("Attention", 23)
     .inputs(3, 6)
@@ -19,7 +20,7 @@ const ATTENTION: Op = Op::new("Attention", 23)
     .evaluate(attention);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    ATTENTION,
+    ATTENTION.expand(expansions::attention),
     ATTENTION.since(24).inputs(3, 7),
     // Without its subgraphs, it is Attention with every default.
     Op { name: "ai.onnx.preview.FlexAttention", ..ATTENTION }.since(1).inputs(3, 3),

@@ -2,12 +2,14 @@
 
 use crate::ops::Fallback::Int;
 use crate::ops::compute::support::*;
+use crate::ops::expansions;
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("RotaryEmbedding", 23)
     .inputs(3, 4)
     .defaults(&[("interleaved", Int(0)), ("rotary_embedding_dim", Int(0))])
     .infer(like_input)
-    .evaluate(rotate)];
+    .evaluate(rotate)
+    .expand(expansions::rotary_embedding)];
 
 /// The cosines or sines of each token of each sample.
 fn per_token(call: &Call, slot: usize, shape: [usize; 3]) -> Result<Vec<f64>> {

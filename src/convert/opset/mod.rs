@@ -1,0 +1,99 @@
+//! Converting a model to another version of ONNX's default operator set.
+//!
+//! [`history`] classifies every version of every operator. [`walk`] crosses one opset at a time, and hands each
+//! node whose operator changed there to one of the [`adapters`], or expands it if it is too new. [`types`] then
+//! checks the operands against the target. Whatever is not known to keep its meaning is refused.
+
+mod adapters;
+mod draft;
+mod history;
+mod ir_version;
+#[cfg(test)]
+mod tests;
+mod types;
+mod walk;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::error::{Context, Error, Result, unsupported};
+use crate::ir::{Model, NodeId};
+use crate::ops::NEWEST_OPSET;
+use crate::passes;
+use walk::Walk;
+
+/// Before this opset, broadcasting had other rules.
+const OLDEST_OPSET: i64 = 7;
+
+/// The passes that make constants, ranks and types known, and change nothing else.
+const REVEALING_PASSES: [&str; 6] =
+    ["inline-functions", "constant-folding", "shape-arithmetic", "constant-if", "identity", "dead-code"];
+
+/// What [`to_opset`] did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct OpsetChange {
+    /// The opset before, or 0 if the model did not import the default domain.
+    pub from: i64,
+    /// The opset now.
+    pub to: i64,
+    /// The version of the file format now.
+    pub ir_version: i64,
+    /// The nodes that were rewritten, counted by operator.
+    pub adapted: BTreeMap<String, usize>,
+    /// Whether functions had to be inlined and constants folded first.
+    pub folded_first: bool,
+    /// What the conversion took for granted, with the nodes concerned.
+    pub warnings: Vec<String>,
+}
+
+/// Converts a model, with its subgraphs and local functions, to a version of the default domain, and sets the IR
+/// version to match.
+///
+/// # Errors
+/// [`Error::Unsupported`] names every node that cannot be converted, and why. The model is then unchanged.
+pub fn to_opset(model: &mut Model, target: i64) -> Result<OpsetChange> {
+    let (source, known) = (model.opset(), OLDEST_OPSET..=NEWEST_OPSET);
+    if !known.contains(&target) {
+        return Err(Error::Usage(format!("the opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {target}")));
+    }
+    if source != 0 && !known.contains(&source) {
+        return Err(unsupported!("only opsets {OLDEST_OPSET} to {NEWEST_OPSET} convert, and the model has {source}"));
+    }
+    crate::infer::check_arity(model)?;
+    let mut start = model.clone();
+    if start.header.ir_version < ir_version::UNLISTED_CONSTANTS {
+        start.freeze_defaults();
+        start.header.ir_version = ir_version::UNLISTED_CONSTANTS;
+    }
+
+    let mut walk = Walk::run(start.clone(), target);
+    let folded_first = !walk.refusals.is_empty();
+    if folded_first {
+        let only = REVEALING_PASSES.map(String::from).into();
+        passes::optimize(&mut start, &passes::Options { only, ..passes::Options::default() })?;
+        walk = Walk::run(start.clone(), target);
+    }
+    if !walk.refusals.is_empty() {
+        return Err(unsupported!("cannot convert to opset {target}: {}", grouped(&start, &walk.refusals).join("; ")));
+    }
+    walk.model.make_names_unique();
+    walk.model.verify().context(|| "the conversion broke the graph, which is a bug")?;
+    *model = walk.model;
+    let (ir_version, warnings) = (model.header.ir_version, grouped(&start, &walk.assumptions));
+    Ok(OpsetChange { from: source, to: target, ir_version, folded_first, warnings, ..walk.change })
+}
+
+/// One line for all nodes that share an operator and a remark.
+fn grouped(model: &Model, remarks: &BTreeMap<NodeId, impl AsRef<str>>) -> Vec<String> {
+    let mut groups: BTreeMap<_, Vec<NodeId>> = BTreeMap::new();
+    for (&node, remark) in remarks {
+        groups.entry((&model[node].op().op_type, remark.as_ref())).or_default().push(node);
+    }
+    let lines = groups.iter().map(|((_, remark), nodes)| match nodes.len() - 1 {
+        0 => format!("{} ({remark})", model.describe(nodes[0])),
+        more => format!("{} and {more} more ({remark})", model.describe(nodes[0])),
+    });
+    lines.collect()
+}

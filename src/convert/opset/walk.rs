@@ -1,0 +1,247 @@
+//! Taking every node of a model from opset to opset, one step at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashSet;
+use smallvec::smallvec;
+
+use super::adapters::{self, Direction};
+use super::draft::{Draft, Replacement, need};
+use super::history::{self, Kind};
+use super::types::Types;
+use super::{OLDEST_OPSET, OpsetChange, ir_version};
+use crate::error::{Result, unsupported};
+use crate::infer::Facts;
+use crate::ir::{GraphId, Model, NodeId, Opsets, ValueId, canonical_domain};
+use crate::ops::{Call, NEWEST_OPSET};
+
+/// A function's constants are written as Constant nodes, which hold only floats before this opset.
+const OLDEST_FUNCTION_OPSET: i64 = 9;
+
+/// One attempt at a conversion. It goes on after a refusal, so as to find all of them.
+pub(super) struct Walk {
+    pub model: Model,
+    facts: Facts,
+    target: i64,
+    /// For each new node, the original that it stems from.
+    origins: BTreeMap<NodeId, NodeId>,
+    /// The reason for each original node that cannot be converted.
+    pub refusals: BTreeMap<NodeId, String>,
+    pub assumptions: BTreeMap<NodeId, &'static str>,
+    pub change: OpsetChange,
+    /// The adapters that were asked, by name.
+    pub applied: BTreeSet<(&'static str, Direction)>,
+}
+
+impl Walk {
+    pub fn run(model: Model, target: i64) -> Walk {
+        let mut walk = Walk {
+            facts: Facts::of(&model),
+            change: OpsetChange::default(),
+            model,
+            target,
+            origins: BTreeMap::new(),
+            refusals: BTreeMap::new(),
+            assumptions: BTreeMap::new(),
+            applied: BTreeSet::new(),
+        };
+        let bodies = walk.model.functions.iter().map(|function| (function.body, function.opsets.version("")));
+        let roots = bodies.chain([(walk.model.main(), walk.model.header.opsets.version(""))]);
+        let roots: Vec<_> = roots.filter_map(|(root, source)| Some((root, source?))).collect();
+        roots.iter().for_each(|&(root, source)| walk.convert(root, source));
+
+        set_version(&mut walk.model.header.opsets, target);
+        walk.model.header.opsets.import("", target);
+        walk.model.functions.iter_mut().for_each(|function| set_version(&mut function.opsets, target));
+        walk.check_types(&roots);
+        walk
+    }
+
+    fn convert(&mut self, root: GraphId, source: i64) {
+        if source == self.target {
+            return;
+        }
+        for node in self.standard_nodes(root) {
+            let checked = self.check_source(node, root, source);
+            self.note(node, checked);
+        }
+        let mut opset = source.clamp(OLDEST_OPSET, NEWEST_OPSET);
+        while opset != self.target {
+            let next = opset + (self.target - opset).signum();
+            for node in self.standard_nodes(root) {
+                let stepped = self.step(node, opset, next);
+                self.note(node, stepped);
+            }
+            opset = next;
+        }
+    }
+
+    /// The nodes of the default domain that have not been refused.
+    fn standard_nodes(&self, root: GraphId) -> Vec<NodeId> {
+        let mut nodes = self.model.nested_nodes(root);
+        nodes.retain(|&node| {
+            let op = self.model[node].op();
+            op.domain().is_empty()
+                && self.model.function(op).is_none()
+                && !self.refusals.contains_key(&self.origin(node))
+        });
+        nodes
+    }
+
+    fn origin(&self, node: NodeId) -> NodeId {
+        self.origins.get(&node).copied().unwrap_or(node)
+    }
+
+    fn note(&mut self, node: NodeId, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            let reason = self.reason(node, &error);
+            self.refusals.entry(self.origin(node)).or_insert(reason);
+        }
+    }
+
+    fn reason(&self, node: NodeId, error: &crate::Error) -> String {
+        match &self.model[node].op().op_type {
+            same if *same == self.model[self.origin(node)].op().op_type => error.to_string(),
+            other => format!("it takes a {other}, and {error}"),
+        }
+    }
+
+    fn check_source(&self, node: NodeId, root: GraphId, source: i64) -> Result<()> {
+        need!((OLDEST_OPSET..=NEWEST_OPSET).contains(&source), "its function is written in opset {source}");
+        need!(
+            root == self.model.main() || self.target >= OLDEST_FUNCTION_OPSET,
+            "it is in a local function, which needs opset {OLDEST_FUNCTION_OPSET}"
+        );
+        let first = history::versions(&self.model[node].op().op_type).first();
+        need!(
+            first.is_some_and(|first| first.opset <= source),
+            "it is not a standard operator in opset {source}; try `graphwright portable --fix` first"
+        );
+        Ok(())
+    }
+
+    fn step(&mut self, node: NodeId, opset: i64, next: i64) -> Result<()> {
+        let (direction, crossed) = if next > opset { (Direction::Up, next) } else { (Direction::Down, opset) };
+        let (old, facts) = (&self.model[node], &self.facts);
+        let op_type = old.op().op_type.as_str();
+        let kind = history::versions(op_type).iter().find(|version| version.opset == crossed).map(|found| found.kind);
+        let Some(kind) = kind.filter(|&kind| kind != Kind::Same) else { return Ok(()) };
+
+        let inputs = old.inputs().iter().map(|input| input.map(|value| facts.get(value)));
+        let call = Call::new(old.op(), opset, inputs, old.outputs().len(), facts.symbols());
+        let call = call.ok_or_else(|| unsupported!("its meaning in opset {opset} is unknown"))?;
+        let mut draft = Draft::new(&self.model, facts, node, call, next, self.target);
+        match (adapters::find(op_type, crossed), kind) {
+            (Some(adapter), _) => {
+                let Some(adapt) = adapter.going(direction) else { return Ok(()) };
+                self.applied.insert((adapter.name, direction));
+                adapt(&mut draft)?;
+            }
+            (None, Kind::New) => {
+                need!(draft.call.op.can_expand(), "it is new in opset {crossed}, and has no expansion");
+                self.applied.insert((draft.call.op.name, direction));
+                draft.expand()?;
+            }
+            (None, _) => return Err(unsupported!("it changed in opset {crossed}, and there is no adapter for that")),
+        }
+        let (assumption, replacement) = (draft.assumption, draft.finish()?);
+        let origin = self.origin(node);
+        self.assumptions.extend(assumption.map(|assumption| (origin, assumption)));
+        if let Some(replacement) = replacement {
+            if origin == node {
+                *self.change.adapted.entry(op_type.to_owned()).or_default() += 1;
+            }
+            self.replace(node, replacement, next);
+        }
+        Ok(())
+    }
+
+    /// The results take over the old outputs' names and facts, and the nodes take over the old one's notes.
+    fn replace(&mut self, node: NodeId, Replacement { fragment, results }: Replacement, opset: i64) {
+        let (stem, old) = (self.model.label(node).to_owned(), self.model[node].clone());
+        let spliced = self.model.splice(fragment, node, &stem);
+        for &constant in &spliced.constants {
+            self.facts.set(constant, self.model[constant].constant().cloned().map(Into::into).unwrap_or_default());
+        }
+        let mut added = spliced.nodes.clone();
+        added.iter().for_each(|&new| self.infer(new, opset));
+
+        let mut unnamed: FxHashSet<ValueId> = spliced.constants.iter().copied().collect();
+        unnamed.extend(added.iter().flat_map(|&new| self.model[new].outputs().iter().flatten()));
+        for (output, result) in old.outputs().iter().zip(results) {
+            let (Some(output), Some(mut result)) = (*output, result.and_then(|id| spliced.resolve(id))) else {
+                continue;
+            };
+            if !unnamed.remove(&result) {
+                let copy = self.model.add_value(old.graph(), "");
+                added.push(self.model.insert_node(
+                    node,
+                    "Identity".into(),
+                    smallvec![Some(result)],
+                    smallvec![Some(copy)],
+                ));
+                result = copy;
+            }
+            self.model[result].name = self.model[output].name.clone();
+            if self.model[result].constant().is_none() {
+                self.facts.set(result, self.facts.get(output).clone());
+            }
+            for reader in self.model[output].uses().to_vec().into_iter().rev() {
+                self.model.redirect(reader, result);
+            }
+        }
+
+        let heir = added.iter().rev().find(|&&new| self.model[new].op().op_type == old.op().op_type).or(added.last());
+        if let Some(&heir) = heir {
+            (self.model[heir].name, self.model[heir].notes) = (old.name.clone(), old.notes.clone());
+        }
+        let origin = self.origin(node);
+        self.origins.extend(added.iter().map(|&new| (new, origin)));
+        self.model.remove_node(node);
+        for &input in old.inputs().iter().flatten() {
+            if self.model[input].constant().is_some() && self.model[input].uses().is_empty() {
+                self.model.remove_constant(input);
+            }
+        }
+        for &new in &added {
+            let first = history::versions(&self.model[new].op().op_type).first().map_or(0, |first| first.opset);
+            if first > opset {
+                self.note(new, Err(unsupported!("that is new in opset {first}")));
+            }
+        }
+    }
+
+    fn infer(&mut self, node: NodeId, opset: i64) {
+        let node = &self.model[node];
+        let inputs: Vec<_> = node.inputs().iter().map(|input| input.map(|value| self.facts.get(value))).collect();
+        let facts = self.facts.infer_call(node.op(), opset, &inputs, node.outputs().len());
+        for (output, fact) in node.outputs().iter().zip(facts) {
+            if let Some(output) = *output {
+                self.facts.set(output, fact);
+            }
+        }
+    }
+
+    fn check_types(&mut self, roots: &[(GraphId, i64)]) {
+        let types = Types::of(&self.model, &self.facts);
+        let mut faults = Vec::new();
+        for &(root, source) in roots {
+            for node in self.standard_nodes(root) {
+                // An operator that an adapter brought in was never checked in any opset.
+                let is_foreign = self.model[node].op().op_type != self.model[self.origin(node)].op().op_type;
+                let checked = types.check(node, if is_foreign { NEWEST_OPSET } else { source }, self.target);
+                faults.extend(checked.err().map(|error| (node, error)));
+            }
+        }
+        self.model.header.ir_version = ir_version::needed(&self.model, &types);
+        faults.into_iter().for_each(|(node, error)| self.note(node, Err(error)));
+    }
+}
+
+fn set_version(opsets: &mut Opsets, target: i64) {
+    for (domain, version) in &mut opsets.entries {
+        if canonical_domain(domain.as_deref().unwrap_or("")).is_empty() {
+            *version = target;
+        }
+    }
+}
