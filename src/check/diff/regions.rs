@@ -58,11 +58,11 @@ pub(super) fn gather(outlines: &[Outline; 2], partners: &Partners, diff: &mut Di
             && (is_lone(side, index) || !changes[number(side, index)].is_empty())
     };
     let differing = |side: usize| (0..partners[side].len()).filter(move |&index| differs(side, index));
-    for side in 0..2 {
+    for (side, outline) in outlines.iter().enumerate() {
         for index in differing(side) {
             // Two neighbours that merely have other weights stay apart, or a retrained model would be one region.
             let joins = |&other: &usize| differs(side, other) && (is_lone(side, index) || is_lone(side, other));
-            for producer in outlines[side].vertices[index].producers().filter(joins) {
+            for producer in outline.vertices[index].producers().filter(joins) {
                 sets.unite(number(side, index), number(side, producer));
             }
         }

@@ -87,10 +87,12 @@ impl Kernel for Checked<'_> {
             macro_rules! kernel {
                 ($rows:literal, $vectors:literal) => {
                     if const { $rows <= tile_rows::<V>($vectors) } {
-                        // SAFETY: the product is checked, and these are the sizes of its tiles.
                         V::outlined(
                             #[inline(always)]
-                            move || unsafe { tiles_of::<V, $rows, $vectors>(product, pixels, upcoming) },
+                            move || {
+                                // SAFETY: the product is checked, and these are the sizes of its tiles.
+                                unsafe { tiles_of::<V, $rows, $vectors>(product, pixels, upcoming) }
+                            },
                         )
                     } else {
                         unreachable!("a tile is larger than the registers")

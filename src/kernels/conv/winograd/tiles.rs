@@ -79,6 +79,7 @@ impl Forward<'_> {
                     *half = transform::inputs(row);
                 }
                 let mut target = slots.as_mut_ptr().wrapping_add(channel);
+                #[expect(clippy::needless_range_loop, reason = "it indexes the inner axis")]
                 for across in 0..N {
                     let mut column = [V::splat(0.0); N];
                     unrolled!(down in N => column[down] = half[down][across]);
