@@ -70,7 +70,7 @@ impl Run {
         }
         let level = self.level.unwrap_or(if self.engine == Engine::Tract { Level::Basic } else { Level::All });
         let passes = self.engine.suit(self.passes.options(level));
-        let passes = provider.as_ref().map(|options| options.provider).unwrap_or_default().suit(passes);
+        let passes = provider.as_ref().map(|options| options.provider).unwrap_or_default().suit(passes, &model);
         if let Some(size) = convert::block_size(&model, passes.block_size).context(place)? {
             console.warn_if_assumed(size);
             convert::record_block_size(&mut model, size)?;

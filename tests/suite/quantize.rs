@@ -1,7 +1,8 @@
 //! `quantize`, judged by ONNX Runtime.
 
-use graphwright::check::{self, Census, Engine, InputOptions, SessionOptions, Tensors};
+use graphwright::check::{self, Census, Engine, InputOptions, Provider, SessionOptions, Tensors};
 use graphwright::ir::{DeclaredDim, DimSize, Model, Node, TensorType};
+use graphwright::passes::{self, Level};
 use graphwright::tensor::{DType, Tensor};
 use graphwright::{load, npz};
 use serde_json::{Value, json};
@@ -111,6 +112,10 @@ fn tensorrts_form_has_float_weights_and_one_pair_for_each_factor() {
     assert_eq!(weights(&model), [8, 8, 2, 10, 1].map(|channels| (DType::F32, channels)));
     let operators = Census::of(&model).operators;
     assert_eq!([operators["QuantizeLinear"], operators["DequantizeLinear"]], [10, 10]);
+
+    let mut optimized = model.clone();
+    passes::optimize(&mut optimized, &Provider::TensorRt.suit(passes::Options::at(Level::All), &model)).unwrap();
+    assert_eq!(Census::of(&optimized).operators, operators);
 }
 
 #[test]
@@ -136,6 +141,14 @@ fn the_layer_that_loses_most_comes_first_and_can_be_excluded() {
     assert_eq!(peak_error(&workspace, "coarse"), 0.0);
     assert_contains(&refusal(&workspace, "--calibration samples --exclude course"), "did you mean `coarse`");
     assert_contains(&refusal(&workspace, "--calibration samples --exclude MatMul"), "no layer can be quantized");
+}
+
+#[test]
+fn probabilities_stay_in_float() {
+    let graph =
+        "g (float[N,2] x) => (float[N,2] y) <float[2,2] w> { s = MatMul(x, w)  p = Softmax(s)  y = MatMul(p, w) }";
+    let (report, _) = quantize(&workspace_with(&weighted(graph, 0.0)), "--calibration samples");
+    assert_eq!([&report["quantized_layers"], &report["skipped_layers"][0]["layer"]], [&json!(1), &json!("y")]);
 }
 
 #[test]

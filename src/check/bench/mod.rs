@@ -242,7 +242,7 @@ fn prepare(models: &[(String, Model)], options: &BenchOptions) -> Result<Vec<Con
             } else {
                 let passes = passes::Options { level, ..options.passes.clone() };
                 let provider = settings.provider.as_ref().map(|options| options.provider).unwrap_or_default();
-                passes::optimize(&mut graph, &provider.suit(engine.suit(passes))).context(place)?;
+                passes::optimize(&mut graph, &provider.suit(engine.suit(passes), original)).context(place)?;
             }
             let session: Box<dyn Session> = match engine {
                 Engine::Native => Box::new(native_plan(&graph, level, options).context(place)?),

@@ -57,8 +57,10 @@ impl Planner<'_> {
 
     fn factor(&self, node: NodeId, slot: usize, value: ValueId) -> Result<Scales, String> {
         let (model, name) = (self.model, &self.model[value].name);
-        if model[value].producer().is_some_and(|producer| model[producer].op().op_type == "DequantizeLinear") {
-            return Err("it is quantized already".into());
+        match model[value].producer().map(|producer| model[producer].op().op_type.as_str()) {
+            Some("DequantizeLinear") => return Err("it is quantized already".into()),
+            Some("Softmax") => return Err("it reads a Softmax, whose small probabilities would round to zero".into()),
+            _ => {}
         }
         if self.facts.get(value).dtype != Some(DType::F32) {
             return Err("it is not known to compute in float32".into());

@@ -18,7 +18,7 @@ pub(crate) use self::profile::InputBounds;
 pub use self::profile::{Bounds, ShapeProfile};
 use super::Tensors;
 use crate::error::{Context, Error, Result};
-use crate::ir::Model;
+use crate::ir::{Model, Operator};
 use crate::passes::{self, Level};
 
 /// Where ONNX Runtime computes.
@@ -80,8 +80,14 @@ impl Provider {
         }
     }
 
-    /// The options with which to optimize for it. The operators that levels above `basic` add are the CPU's.
-    pub fn suit(self, options: passes::Options) -> passes::Options {
+    /// The options with which to optimize a model for it. The operators that levels above `basic` add are the CPU's.
+    pub fn suit(self, mut options: passes::Options, model: &Model) -> passes::Options {
+        if self == Provider::TensorRt {
+            // Folding a weight's pair, or merging two pairs, would undo the form that TensorRT accepts.
+            let is_of_pair = |op: &Operator| op.is("QuantizeLinear") || op.is("DequantizeLinear");
+            let pairs = model.nodes(model.main()).filter(|&node| is_of_pair(model[node].op()));
+            options.keep.extend(pairs.map(|node| model.label(node).to_owned()));
+        }
         let level = if self == Provider::Cpu { options.level } else { options.level.min(Level::Basic) };
         passes::Options { level, ..options }
     }
