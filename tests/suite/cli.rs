@@ -230,7 +230,7 @@ fn optimize_converts_and_checks_the_conversion() {
     assert_eq!(report["batches_checked"], json!([1, 3]));
     workspace.run("optimize free.onnx -o five.onnxtxt --dim DATA_BATCH=5 --verify", 0);
     assert_contains(&workspace.read("five.onnxtxt"), "float[5,2,2] y");
-    assert_contains(&workspace.read("five.onnxtxt"), r#""url" : "a=b""#);
+    assert_contains(&workspace.read("five.onnxtxt"), r#""url": "a=b""#);
 
     let report = workspace.json("optimize six.onnxtxt -o half.onnx --fp16 --fp16-interface --verify", 0);
     assert_eq!([&report["fp16"]["casts"], &report["verification"]["verdict"]], [&json!(0), &json!("same")]);

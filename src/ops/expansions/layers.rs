@@ -45,7 +45,7 @@ pub(in crate::ops) fn rotary_embedding(call: &Call, operands: Operands, builder:
     let heads = if has_heads { 1 } else { positive_attribute(call, "num_heads")? };
     let head_size = static_size(call, 0, -1)? / heads;
     let turned =
-        if call.flag("rotary_embedding_dim")? { positive_attribute(call, "rotary_embedding_dim")? } else { head_size };
+        if call.int("rotary_embedding_dim")? != 0 { positive_attribute(call, "rotary_embedding_dim")? } else { head_size };
     let view = RotaryEmbedding::checked(call, head_size, turned / 2)?;
     let angles = [f.input(1)?, f.input(2)?].map(|table| {
         let per_token = f.optional(3).map_or(table, |positions| f.node("Gather", [table, positions]));

@@ -45,7 +45,7 @@ fn with_parameters<T: Copy, R>(call: &Call, values: &[T], map: impl Fn(T, f32, i
     }
     let axis = normalize_axis(call.int("axis")?, shape.len())?;
     let (size, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
-    let block = call.flag("block_size")?.then(|| positive_attribute(call, "block_size")).transpose()?;
+    let block = (call.int("block_size")? != 0).then(|| positive_attribute(call, "block_size")).transpose()?;
     let expected = match block {
         Some(block) => [&shape[..axis], &[size.div_ceil(block)], &shape[axis + 1..]].concat(),
         None => vec![size],

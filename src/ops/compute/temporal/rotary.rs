@@ -41,7 +41,7 @@ fn rotate(call: &Call) -> Result<Vec<Tensor>> {
         _ => return Err(invalid!("the input must have 3 or 4 axes")),
     };
     let rotated =
-        if call.flag("rotary_embedding_dim")? { positive_attribute(call, "rotary_embedding_dim")? } else { size };
+        if call.int("rotary_embedding_dim")? != 0 { positive_attribute(call, "rotary_embedding_dim")? } else { size };
     ensure!(rotated <= size && rotated % 2 == 0, "{rotated} elements of a head of {size} cannot be rotated");
     let (pairs, interleaved) = (rotated / 2, call.flag("interleaved")?);
     let (cos, sin) = (per_token(call, 1, [batch, tokens, pairs])?, per_token(call, 2, [batch, tokens, pairs])?);

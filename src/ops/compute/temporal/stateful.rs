@@ -35,7 +35,7 @@ struct Heads {
 impl Heads {
     fn of(call: &Call) -> Result<Heads> {
         let (query, key) = (positive_attribute(call, "q_num_heads")?, positive_attribute(call, "kv_num_heads")?);
-        let value = if call.flag("v_num_heads")? { positive_attribute(call, "v_num_heads")? } else { key };
+        let value = if call.int("v_num_heads")? != 0 { positive_attribute(call, "v_num_heads")? } else { key };
         let fits = query % key == 0 && value % key == 0 && (query == key || value == key);
         ensure!(fits, "{query} query, {key} key and {value} value heads do not fit together");
         Ok(Heads { query, key, value, output: query.max(value) })
