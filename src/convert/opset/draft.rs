@@ -68,8 +68,10 @@ impl<'a> Draft<'a> {
         let node = &self.model[self.node];
         let is_unchanged =
             self.op == *node.op() && self.inputs[..] == *node.inputs() && self.wanted.len() == node.outputs().len();
+        // An omitted input still counts, and the next opset may not have its slot.
+        let has_empty_tail = self.inputs.last() == Some(&None) && self.op.attributes.graphs().next().is_none();
         let results = match self.results.take() {
-            None if is_unchanged => return Ok(None),
+            None if is_unchanged && !has_empty_tail => return Ok(None),
             None => self.emit(),
             Some(results) => results,
         };

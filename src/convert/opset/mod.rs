@@ -44,7 +44,7 @@ pub struct OpsetChange {
     pub adapted: BTreeMap<String, usize>,
     /// Whether functions had to be inlined and constants folded first.
     pub folded_first: bool,
-    /// What the conversion took for granted, with the nodes concerned.
+    /// What the conversion took for granted and what may not run, with the nodes concerned.
     pub warnings: Vec<String>,
 }
 

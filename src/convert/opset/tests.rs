@@ -128,3 +128,28 @@ fn an_assumption_is_reported() {
     let change = to_opset(&mut model(14, graph), 13).unwrap();
     assert!(change.warnings[0].starts_with("Reshape `y` (its input is taken not to be empty"));
 }
+
+#[test]
+fn an_operator_that_onnx_runtime_would_lose_is_reported() {
+    let graph = "g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }";
+    assert!(to_opset(&mut model(17, graph), 21).unwrap().warnings.is_empty());
+    assert!(to_opset(&mut model(17, graph), 23).unwrap().warnings[0].contains("only up to opset 21"));
+}
+
+#[test]
+fn an_old_clip_has_one_input_and_ordered_bounds() {
+    let graph = "g (float[2] x) => (float[2] y, float[2] z) <float low = {2}, float high = {1}> {
+        y = Clip(x, \"\", \"\")  z = Clip(x, low, high) }";
+    let mut clips = model(13, graph);
+    to_opset(&mut clips, 10).unwrap();
+    let nodes = clips.all_nodes();
+    assert_eq!(clips[nodes[0]].inputs().len(), 1);
+    assert_eq!(clips[nodes[1]].op().attributes.float("min").unwrap(), Some(1.0));
+}
+
+#[test]
+fn a_partial_rotation_is_expanded() {
+    let graph = "g (float[1,2,3,8] x, float[1,3,2] cos, float[1,3,2] sin) => (float[1,2,3,8] y) {
+        y = RotaryEmbedding <rotary_embedding_dim = 4> (x, cos, sin) }";
+    assert_eq!(to_opset(&mut model(23, graph), 22).unwrap().adapted["RotaryEmbedding"], 1);
+}

@@ -18,6 +18,18 @@ use crate::ops::{Call, NEWEST_OPSET};
 /// A function's constants are written as Constant nodes, which hold only floats before this opset.
 const OLDEST_FUNCTION_OPSET: i64 = 9;
 
+/// Their version 22 is valid ONNX, but ONNX Runtime's CPU provider has no kernel for it.
+const WITHOUT_KERNEL_FROM_22: [&str; 8] = [
+    "GlobalLpPool",
+    "MaxRoiPool",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+    "RoiAlign",
+];
+
 /// One attempt at a conversion. It goes on after a refusal, so as to find all of them.
 pub(super) struct Walk {
     pub model: Model,
@@ -102,7 +114,7 @@ impl Walk {
     fn reason(&self, node: NodeId, error: &crate::Error) -> String {
         match &self.model[node].op().op_type {
             same if *same == self.model[self.origin(node)].op().op_type => error.to_string(),
-            other => format!("it takes a {other}, and {error}"),
+            other => format!("it needs {other}, and {error}"),
         }
     }
 
@@ -125,6 +137,9 @@ impl Walk {
         let (old, facts) = (&self.model[node], &self.facts);
         let op_type = old.op().op_type.as_str();
         let kind = history::versions(op_type).iter().find(|version| version.opset == crossed).map(|found| found.kind);
+        if (direction, crossed) == (Direction::Up, 22) && WITHOUT_KERNEL_FROM_22.contains(&op_type) {
+            self.assumptions.insert(self.origin(node), "ONNX Runtime 1.32 runs it only up to opset 21");
+        }
         let Some(kind) = kind.filter(|&kind| kind != Kind::Same) else { return Ok(()) };
 
         let inputs = old.inputs().iter().map(|input| input.map(|value| facts.get(value)));

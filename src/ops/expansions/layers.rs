@@ -44,8 +44,11 @@ pub(in crate::ops) fn rotary_embedding(call: &Call, operands: Operands, builder:
     let (mut f, has_heads) = (Formula::new(call, operands, builder), rank_of(call, 0)? == 4);
     let heads = if has_heads { 1 } else { positive_attribute(call, "num_heads")? };
     let head_size = static_size(call, 0, -1)? / heads;
-    let turned =
-        if call.int("rotary_embedding_dim")? != 0 { positive_attribute(call, "rotary_embedding_dim")? } else { head_size };
+    let turned = if call.int("rotary_embedding_dim")? != 0 {
+        positive_attribute(call, "rotary_embedding_dim")?
+    } else {
+        head_size
+    };
     let view = RotaryEmbedding::checked(call, head_size, turned / 2)?;
     let angles = [f.input(1)?, f.input(2)?].map(|table| {
         let per_token = f.optional(3).map_or(table, |positions| f.node("Gather", [table, positions]));

@@ -59,6 +59,12 @@ fn clip_down(d: &mut Draft) -> Result<()> {
         }
         d.input_to_float(slot, name)?;
     }
+    // Of crossed bounds the upper one wins, which the old version does not allow for.
+    if let Some((min, max)) = d.op.attributes.float("min")?.zip(d.op.attributes.float("max")?)
+        && min > max
+    {
+        d.set("min", max);
+    }
     Ok(())
 }
 

@@ -75,7 +75,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Adapter> {
 }
 
 pub(super) fn find(op_type: &str, opset: i64) -> Option<&'static Adapter> {
-    all().find(|adapter| adapter.steps.iter().any(|&step| step == (op_type, opset)))
+    all().find(|adapter| adapter.steps.contains(&(op_type, opset)))
 }
 
 /// Refuses operands of different types.
