@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::args::PassArgs;
+use super::optimize::to_opset;
 use super::{Console, Status};
 use crate::error::{Context, Result};
 use crate::passes::{self, Level, Options};
@@ -26,6 +27,9 @@ pub(super) struct Explain {
     /// disable, basic, extended or all
     #[arg(long, default_value = "basic")]
     level: Level,
+    /// Convert the model to this opset first
+    #[arg(long, value_name = "N")]
+    opset: Option<i64>,
     #[command(flatten)]
     passes: PassArgs,
 }
@@ -33,13 +37,15 @@ pub(super) struct Explain {
 impl Explain {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
         let pass = self.pass.as_deref().map(passes::find).transpose()?;
-        let original = console.load(&self.model)?;
+        let (mut original, options) = (console.load(&self.model)?, self.passes.options(self.level));
+        if let Some(opset) = self.opset {
+            to_opset(&mut original, opset, &options, console).context(|| self.model.display())?;
+        }
         let optimize = |options: &Options| -> Result<_> {
             let mut model = original.clone();
             let record = passes::optimize(&mut model, options).context(|| self.model.display())?;
             Ok((model, record))
         };
-        let options = self.passes.options(self.level);
         let (optimized, record) = optimize(&options)?;
         record.hints.iter().for_each(|hint| console.tell("hint", hint));
 

@@ -100,7 +100,12 @@ impl Optimize {
     }
 }
 
-fn to_opset(model: &mut Model, opset: i64, options: &passes::Options, console: &Console) -> Result<OpsetChange> {
+pub(super) fn to_opset(
+    model: &mut Model,
+    opset: i64,
+    options: &passes::Options,
+    console: &Console,
+) -> Result<OpsetChange> {
     // An older opset may need as a constant what is so far an input with a default.
     if options.freeze_initializers {
         model.freeze_defaults();

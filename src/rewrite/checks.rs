@@ -122,7 +122,9 @@ fn operators_exist(context: &Context, pass: &Pass, patch: &Patch, matched: &[Nod
 
 fn missing_operator(op: &Operator, opset: i64) -> Miss {
     match ops::first_opset(op) {
-        Some(first) if first > opset => decline!("{op} needs opset {first}, and the model has {opset}"),
+        Some(first) if first > opset => {
+            decline!("{op} needs opset {first}, and the model has {opset}; try --opset {first}")
+        }
         _ => decline!("{op} is not a standard operator at opset {opset}"),
     }
 }

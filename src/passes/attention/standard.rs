@@ -26,7 +26,7 @@ pub const PASS: Pass = Pass::rounding(
 
 fn fuse(mix: Node) -> Answer {
     let core = Core::of(mix, "Attention")?;
-    require!(mix.opset() >= 23, "Attention needs opset 23, and the model has {}", mix.opset());
+    require!(mix.opset() >= 23, "Attention needs opset 23, and the model has {}; try --opset 23", mix.opset());
     core.try_each_reading(replace)
 }
 

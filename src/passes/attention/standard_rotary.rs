@@ -19,7 +19,7 @@ pub const PASS: Pass = Pass::rounding(
 
 fn fuse(add: Node) -> Answer {
     let rotation = Rotation::of(add)?;
-    require!(add.opset() >= 23, "RotaryEmbedding needs opset 23, and the model has {}", add.opset());
+    require!(add.opset() >= 23, "RotaryEmbedding needs opset 23, and the model has {}; try --opset 23", add.opset());
     let (heads, mut patch) = (&rotation.heads, add.patch());
     patch.absorb(rotation.nodes);
     let rows = rotation.rows();
