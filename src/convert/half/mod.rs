@@ -146,6 +146,10 @@ pub(crate) fn with_interface_of(original: &Model, converted: &Model) -> Result<M
         let old = original[main].inputs().iter().chain(original[main].outputs()).find(is_twin);
         dtype(port) == Some(DType::F16) && old.and_then(dtype) == Some(DType::F32)
     };
+    let ports = || converted[main].inputs().iter().chain(converted[main].outputs());
+    if !ports().any(was_single) {
+        return Ok(model);
+    }
     for port in converted[main].inputs().iter().filter(|port| was_single(port)) {
         let readers = model[port.value()].uses().to_vec();
         supply(&mut model, port.value(), &readers, DType::F16)?;
@@ -153,8 +157,7 @@ pub(crate) fn with_interface_of(original: &Model, converted: &Model) -> Result<M
     for (slot, port) in (0..).zip(converted[main].outputs()).filter(|(_, port)| was_single(port)) {
         supply(&mut model, port.value(), &[Use::Output(main, slot)], DType::F32)?;
     }
-    let ports = converted[main].inputs().iter().chain(converted[main].outputs());
-    for (info, _) in model[main].infos_mut().zip(ports).filter(|(_, port)| was_single(port)) {
+    for (info, _) in model[main].infos_mut().zip(ports()).filter(|(_, port)| was_single(port)) {
         info.tensor_mut().into_iter().for_each(|tensor| tensor.dtype = DType::F32);
     }
     model[main].value_info.clear();
