@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::args::PassArgs;
+use super::optimize::to_opset;
 use super::{Console, Status};
 use crate::check::{self, Census, Engine, SampleFiles, SessionOptions};
 use crate::convert::{QuantizeOptions, QuantizedForm, Quantizer, RangeMethod};
@@ -91,9 +92,14 @@ impl Quantize {
         let session = SessionOptions { threads: self.threads.map(NonZeroUsize::get), ..SessionOptions::default() };
 
         let place = || self.model.display();
-        let model = console.load(&self.model)?;
+        let mut model = console.load(&self.model)?;
         let weight_bytes_before = Census::of(&model).weight_bytes;
-        let quantizer = Quantizer::new(model, &self.passes.options(Level::Basic)).context(place)?;
+        let passes = self.passes.options(Level::Basic);
+        if model.opset() < Quantizer::LEAST_OPSET {
+            let change = to_opset(&mut model, Quantizer::LEAST_OPSET, &passes, console).context(place)?;
+            console.tell("hint", format!("opset {} became {}, for scales per channel", change.from, change.to));
+        }
+        let quantizer = Quantizer::new(model, &passes).context(place)?;
         quantizer.check(&options)?;
         let mut calibration = match &self.cache {
             Some(path) => quantizer.load_calibration(path)?,

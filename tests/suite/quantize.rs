@@ -152,6 +152,15 @@ fn probabilities_stay_in_float() {
 }
 
 #[test]
+fn an_old_opset_is_raised() {
+    let mut model = weighted(NETWORK, 0.0);
+    model.header.opsets.entries = vec![(None, 11)];
+    let workspace = workspace_with(&model);
+    assert_eq!(quantize(&workspace, "--calibration samples").1.opset(), 13);
+    assert!(peak_error(&workspace, "policy") < 0.06);
+}
+
+#[test]
 fn a_dead_channel_keeps_its_bias() {
     let graph = "g (float[N,2] x) => (float[N,2] y) <float[2,2] w = {0, 1, 0, 1}, float[2] b = {50, 0}> {
         y = Gemm(x, w, b) }";

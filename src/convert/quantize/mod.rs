@@ -24,9 +24,6 @@ use crate::ir::{Model, NodeId, Use, ValueId, ValueInfo};
 use crate::passes::{self, Level};
 use crate::tensor::DType;
 
-/// The first opset with a scale for each channel.
-const PER_CHANNEL_OPSET: i64 = 13;
-
 /// Where the QuantizeLinear and DequantizeLinear nodes go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -87,10 +84,13 @@ pub(crate) struct Twin {
 }
 
 impl Quantizer {
+    /// The first opset with a scale for each channel. [`to_opset`](super::to_opset) raises an older model to it.
+    pub const LEAST_OPSET: i64 = 13;
+
     /// Optimizes a model, to level `basic` at most, so that its weights are final before they are rounded.
     pub fn new(mut model: Model, passes: &passes::Options) -> Result<Quantizer> {
-        if model.opset() < PER_CHANNEL_OPSET {
-            let advice = format!("convert it first with `optimize --opset {PER_CHANNEL_OPSET}`");
+        if model.opset() < Quantizer::LEAST_OPSET {
+            let advice = format!("convert the model to opset {} first", Quantizer::LEAST_OPSET);
             return Err(unsupported!("opset {} has no scales per channel; {advice}", model.opset()));
         }
         // Until IR version 4, every new constant would have to be listed as an input.
