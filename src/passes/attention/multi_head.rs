@@ -166,11 +166,13 @@ impl<'a> Core<'a> {
     fn replace(&self, count: &Dim, may_group: bool) -> Answer {
         let operands = self.operands(count, may_group)?;
         let [q, k, v] = &operands.sources;
+        let same_size = k.heads.size == v.heads.size;
+        require!(same_size || operands.cache.is_none(), "the kernel's cache needs keys and values of one size");
         let (groups, result_heads) = (q.heads.count / k.heads.count, Heads { size: v.heads.size, ..q.heads.clone() });
         let mut patch = self.mix.patch();
         patch.absorb(self.scores.nodes.iter().copied());
 
-        let keeps_heads = operands.cache.is_none() && k.form == Form::Heads && v.form == Form::Heads;
+        let keeps_heads = same_size && operands.cache.is_none() && k.form == Form::Heads && v.form == Form::Heads;
         let [query, key, value] =
             if keeps_heads { [q.as_rows(&mut patch), k.value.id, v.value.id] } else { rows_of([q, k, v], &mut patch) };
         let mut op = Operator::new("com.microsoft.MultiHeadAttention")

@@ -41,6 +41,12 @@ fn absorb_operands(matmul: Node) -> Answer {
         }
     }
     matching!(operands != before);
+    let misreads = view.layouts[0].transposed && operands[1].fact().rank() < Some(2);
+    require!(
+        !misreads,
+        "{} may be a vector, which the fused kernel multiplies wrongly by a transposed matrix",
+        operands[1]
+    );
     rewrite(matmul, matmul, operands, view, factor)
 }
 

@@ -122,7 +122,7 @@ impl<'a> Statistics<'a> {
     fn finish(&self, operator: &str) -> Answer {
         let (x, reduce) = (self.spelling.x, Reduce::of(&self.variance.call()?)?);
         let (shape, dtype) = (x.shape()?, x.dtype()?);
-        let sizes = &shape[shape.len() - reduce.axes.len()..];
+        let sizes = &shape[shape.len().checked_sub(reduce.axes.len()).or_miss()?..];
         self.spelling.onward(|result| {
             let mut parameters = Vec::new();
             let polynomial = Polynomial::read(result, &mut |value| self.classify(value, sizes, &mut parameters));
@@ -135,6 +135,10 @@ impl<'a> Statistics<'a> {
             require!(self.epsilon >= 0.0, "the epsilon {} is negative", self.epsilon);
             let is_single = matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
             require!(is_single, "{operator} keeps its statistics in float, and {x} is {dtype}");
+            require!(
+                dtype != DType::BF16 || operator != "RMSNormalization",
+                "ONNX Runtime cannot run {operator} in {dtype}"
+            );
 
             let mut patch = self.spelling.up_to(result, &polynomial).patch()?;
             let scale = match scale {
