@@ -4,7 +4,7 @@
 //! ```
 //!
 //! Both are the operators' definitions. With `k = 1` Swish is SiLU, and with `k = 1.702` an approximation of
-//! Gelu. Before opset 24 it becomes ONNX Runtime's `QuickGelu`, which is the same function.
+//! Gelu. ONNX Runtime runs Swish at opset 24 only; at any other it becomes `QuickGelu`, which is the same function.
 //!
 //! The gate must be computed from the very value that it multiplies.
 
@@ -12,7 +12,7 @@ use super::check_float_kernel;
 use super::polynomial::Polynomial;
 use super::spelling::Spelling;
 use crate::ir::Operator;
-use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching};
+use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
     "swish",
@@ -33,6 +33,11 @@ fn swish(gate: Node, name: &str) -> Answer {
     whole.expect("the offset inside Sigmoid", offset, 0.0)?;
     let operator = Operator::new(name).with("alpha", alpha as f32);
     check_float_kernel(&operator.op_type, whole.x)?;
+    require!(
+        name != "Swish" || gate.opset() <= 24,
+        "ONNX Runtime runs Swish at opset 24 only, not at {}",
+        gate.opset()
+    );
     whole.replace_by(operator)
 }
 
