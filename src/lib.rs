@@ -21,6 +21,8 @@ mod error;
 pub mod exec;
 mod files;
 pub mod infer;
+#[doc(hidden)]
+pub mod internal;
 pub mod ir;
 pub mod kernels;
 mod min_cut;

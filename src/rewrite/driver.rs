@@ -63,21 +63,28 @@ impl Context<'_> {
     }
 }
 
-/// The rules of one sweep, indexed by what they are asked about. The numbers index `passes`.
-struct Rules {
-    on_nodes: Vec<(usize, Roots, NodeRule)>,
-    on_constants: Vec<(usize, ConstantRule)>,
+/// A rule, as its pass and its place among the pass's rules.
+#[derive(Clone, Copy)]
+struct Author<'p> {
+    pass: &'p Pass,
+    rule: usize,
+}
+
+/// The rules of one sweep, indexed by what they are asked about.
+struct Rules<'p> {
+    on_nodes: Vec<(Author<'p>, Roots, NodeRule)>,
+    on_constants: Vec<(Author<'p>, ConstantRule)>,
     by_op_type: FxHashMap<String, Vec<usize>>,
 }
 
-impl Rules {
-    fn of(passes: &[&Pass]) -> Rules {
+impl<'p> Rules<'p> {
+    fn of(passes: &[&'p Pass]) -> Rules<'p> {
         let mut rules = Rules { on_nodes: Vec::new(), on_constants: Vec::new(), by_op_type: FxHashMap::default() };
-        for (pass, rule) in passes.iter().enumerate().flat_map(|(i, pass)| pass.rules.iter().map(move |r| (i, r))) {
-            match rule.0 {
-                Kind::Plain(roots, rule) => rules.on_nodes.push((pass, roots, Box::new(rule))),
-                Kind::Remembering(roots, start) => rules.on_nodes.push((pass, roots, start())),
-                Kind::OnConstants(start) => rules.on_constants.push((pass, start())),
+        for author in passes.iter().flat_map(|&pass| (0..pass.rules.len()).map(move |rule| Author { pass, rule })) {
+            match author.pass.rules[author.rule].0 {
+                Kind::Plain(roots, rule) => rules.on_nodes.push((author, roots, Box::new(rule))),
+                Kind::Remembering(roots, start) => rules.on_nodes.push((author, roots, start())),
+                Kind::OnConstants(start) => rules.on_constants.push((author, start())),
             }
         }
         rules
@@ -187,22 +194,23 @@ impl<'m> Driver<'m> {
                     self.model[output].uses().iter().for_each(|&reader| worklist.push_stale(self.model, reader));
                 }
             }
-            if let Some((pass, approved)) = self.ask(&passes, &mut rules, site) {
-                self.carry_out(pass, approved, &mut worklist)?;
+            if let Some((author, approved)) = self.ask(&mut rules, site) {
+                self.carry_out(author, approved, &mut worklist)?;
             }
         }
         Ok(())
     }
 
     /// The first patch for a site that passes the checks. Refusals on the way are recorded.
-    fn ask<'p>(&mut self, passes: &[&'p Pass], rules: &mut Rules, site: Site) -> Option<(&'p Pass, Approved)> {
+    fn ask<'p>(&mut self, rules: &mut Rules<'p>, site: Site) -> Option<(Author<'p>, Approved)> {
         let model = &*self.model;
         let (facts, settings, kept) = (&self.facts, &self.settings, &self.kept);
         let context = &Context { model, facts, settings, kept, opset: model.opset(), grown: self.grown };
         let declines = &mut self.record.declines;
-        let mut judge = |pass: &'p Pass, answer: super::Answer| {
+        let mut judge = |author: Author<'p>, answer: super::Answer| {
+            let pass = author.pass;
             match answer.and_then(|patch| approve(context, pass, site, patch)) {
-                Ok(approved) => return Some((pass, approved)),
+                Ok(approved) => return Some((author, approved)),
                 Err(Miss::NoMatch) => {}
                 Err(Miss::Declined(reason)) => {
                     let node = match site {
@@ -216,26 +224,27 @@ impl<'m> Driver<'m> {
         };
         match site {
             Site::Constant(id) => {
-                rules.on_constants.iter_mut().find_map(|(pass, rule)| judge(passes[*pass], rule(Value { id, context })))
+                rules.on_constants.iter_mut().find_map(|(author, rule)| judge(*author, rule(Value { id, context })))
             }
             Site::Node(id) => {
                 let node = Node { id, context };
                 let entry = node.entry();
                 rules.index(&node.op().op_type);
                 rules.by_op_type[&node.op().op_type].iter().find_map(|&index| {
-                    let (pass, roots, rule) = &mut rules.on_nodes[index];
+                    let (author, roots, rule) = &mut rules.on_nodes[index];
                     let is_root = match *roots {
                         Roots::Named(names) => entry.is_some_and(|entry| names.contains(&entry.name)),
                         Roots::Class(class) => entry.is_some_and(|entry| entry.class == class),
                         Roots::Any => true,
                     };
-                    is_root.then(|| judge(passes[*pass], rule(node)))?
+                    is_root.then(|| judge(*author, rule(node)))?
                 })
             }
         }
     }
 
-    fn carry_out(&mut self, pass: &Pass, approved: Approved, worklist: &mut Worklist) -> Result<()> {
+    fn carry_out(&mut self, author: Author, approved: Approved, worklist: &mut Worklist) -> Result<()> {
+        let Author { pass, rule } = author;
         self.fuel = self.fuel.checked_sub(1).ok_or_else(|| self.out_of_fuel())?;
         self.grown += approved.growth;
         let (root, inlines) = (approved.root, approved.patch.inlines());
@@ -262,7 +271,7 @@ impl<'m> Driver<'m> {
                 worklist.push(reader);
             }
         }
-        let rewrite = Rewrite { pass: pass.name, root, removed, added, replaced, stage: self.stage };
+        let rewrite = Rewrite { pass: pass.name, rule, root, removed, added, replaced, stage: self.stage };
         if let Some(watcher) = &mut self.watcher {
             watcher(self.model, &self.facts, Event::After(&rewrite));
         }

@@ -23,6 +23,8 @@ pub struct Record {
 pub struct Rewrite {
     /// The pass that proposed it.
     pub pass: &'static str,
+    /// Which of the pass's rules proposed it, from 0.
+    pub rule: usize,
     /// The node that the rule was asked about; `None` if it was a constant.
     pub root: Option<NodeId>,
     /// The matched nodes, then those that nothing read any more.
