@@ -1,1 +1,3 @@
 //! Random graphs, checked against ONNX Runtime.
+
+pub mod generate;
