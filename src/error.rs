@@ -24,6 +24,9 @@ pub enum Error {
     /// An external engine is missing, or refused a model.
     #[error("{0}")]
     Engine(String),
+    /// The host asked for the work to stop, as the Python package does on Ctrl-C.
+    #[error("interrupted")]
+    Interrupted,
     /// The operating system refused a read or a write.
     #[error(transparent)]
     Io(#[from] std::io::Error),

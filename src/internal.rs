@@ -1,3 +1,12 @@
 //! What this repository's own crates, tests and benchmarks need beyond the public API.
 //!
 //! Nothing here is promised to last: any release may change it.
+
+pub use crate::check::use_python_package;
+pub use crate::files::load_content;
+pub use crate::infer::check_arity;
+
+/// Stopping long work early.
+pub mod interrupt {
+    pub use crate::interrupt::{scope, stop};
+}

@@ -23,6 +23,7 @@ mod files;
 pub mod infer;
 #[doc(hidden)]
 pub mod internal;
+mod interrupt;
 pub mod ir;
 pub mod kernels;
 mod min_cut;

@@ -29,6 +29,7 @@ pub use census::{Census, OpCounts};
 pub use compare::Difference;
 pub use cost::Cost;
 pub use diff::{Change, Diff, Region, diff};
+pub use engine::use_python_package;
 pub use engine::{
     Bounds, BuildPrecision, Engine, PlacedNode, Placement, Provider, ProviderOptions, Session, SessionOptions,
     ShapeProfile, Tensors, ort_dump,

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use bytes::Bytes;
+
 use super::folder::Folder;
 use super::format::{self, Format};
 use super::mapped;
 use crate::error::{Context, Result, invalid};
-use crate::ir::Model;
+use crate::ir::{DataFiles, Model, NoDataFiles};
 use crate::{onnx, text};
 
 /// A model, and what reading it had to say.
@@ -38,13 +40,7 @@ pub fn load_with_warnings(path: impl AsRef<Path>) -> Result<Loaded> {
 
 fn read(path: &Path) -> Result<Loaded> {
     let (content, mut folder) = (mapped::read(path)?, Folder::of(path));
-    let (mut model, warnings) = match format::identify(&content)? {
-        Format::Binary => onnx::decode_with(&content, &mut folder)?,
-        Format::Unrecognized => {
-            onnx::decode_with(&content, &mut folder).context(|| "it does not start as an ONNX model does")?
-        }
-        Format::Text => (parse_text(&content, &mut folder)?, Vec::new()),
-    };
+    let Loaded { mut model, warnings } = parse(&content, &mut folder)?;
     // Reading the fields between the weights has mapped much of the weights too.
     mapped::release(&content);
     model.sources.model = path.canonicalize().ok();
@@ -52,7 +48,23 @@ fn read(path: &Path) -> Result<Loaded> {
     Ok(Loaded { model, warnings })
 }
 
-fn parse_text(content: &[u8], folder: &mut Folder) -> Result<Model> {
+/// Reads what a file would hold, in either format. It can refer to no data file.
+pub fn load_content(content: &Bytes) -> Result<Loaded> {
+    parse(content, &mut NoDataFiles)
+}
+
+fn parse(content: &Bytes, folder: &mut impl DataFiles) -> Result<Loaded> {
+    let (model, warnings) = match format::identify(content)? {
+        Format::Binary => onnx::decode_with(content, folder)?,
+        Format::Unrecognized => {
+            onnx::decode_with(content, folder).context(|| "it does not start as an ONNX model does")?
+        }
+        Format::Text => (parse_text(content, folder)?, Vec::new()),
+    };
+    Ok(Loaded { model, warnings })
+}
+
+fn parse_text(content: &[u8], folder: &mut impl DataFiles) -> Result<Model> {
     let text = str::from_utf8(content).map_err(|error| {
         let line = content[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
         invalid!("line {line} is not UTF-8: the file is neither a binary model nor a text one")

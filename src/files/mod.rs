@@ -12,7 +12,7 @@ mod tests;
 
 pub(crate) use folder::Folder;
 pub(crate) use format::refuse_failed_download;
-pub use load::{Loaded, load, load_with_warnings};
+pub use load::{Loaded, load, load_content, load_with_warnings};
 pub(crate) use mapped::{read, release};
 pub(crate) use pending::Pending;
 pub use save::{Saved, save};

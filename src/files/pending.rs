@@ -84,6 +84,7 @@ impl Pending {
     /// Writes the pieces in order, without leaving mapped ones resident.
     pub fn write_pieces<'a>(&mut self, pieces: impl IntoIterator<Item = &'a [u8]>) -> io::Result<()> {
         for chunk in pieces.into_iter().flat_map(|piece| piece.chunks(CHUNK)) {
+            crate::interrupt::check().map_err(io::Error::other)?;
             self.file.write_all(chunk)?;
             mapped::release(chunk);
         }

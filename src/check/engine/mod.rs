@@ -19,6 +19,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use self::ort::ort_dump;
+pub use self::ort_library::use_python_package;
 pub use self::provider::{Bounds, BuildPrecision, PlacedNode, Placement, Provider, ProviderOptions, ShapeProfile};
 
 use crate::convert;
@@ -63,7 +64,7 @@ impl Default for SessionOptions {
 }
 
 /// A model that an engine has prepared.
-pub trait Session {
+pub trait Session: Send {
     /// Computes every output. A sequence or map is flattened into tensors, named as in `scores[0].keys`.
     fn run(&mut self, inputs: &Tensors) -> Result<Tensors>;
 
@@ -114,6 +115,7 @@ impl Engine {
         if options.provider.is_some() && self != Engine::Ort {
             return Err(Error::Usage(format!("only ONNX Runtime has providers, not {self}")));
         }
+        crate::interrupt::check()?;
         let model = &*self.settle_block_size(model)?;
         match self {
             Engine::Native => {

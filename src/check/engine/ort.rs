@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use ort::session::RunOptions;
 use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 use tempfile::TempDir;
 
@@ -52,9 +53,14 @@ impl Session for OrtSession {
         };
         let inputs = inputs.iter().map(convert).collect::<Result<Vec<_>>>()?;
         let mut outputs = Tensors::new();
-        for (name, value) in self.session.run(inputs).map_err(refused)? {
-            ort_values::flatten(name.to_owned(), value, &mut outputs).context(|| format!("output `{name}`"))?;
-        }
+        let options = RunOptions::new().map_err(refused)?;
+        let run = || {
+            for (name, value) in self.session.run_with_options(inputs, &options).map_err(refused)? {
+                ort_values::flatten(name.to_owned(), value, &mut outputs).context(|| format!("output `{name}`"))?;
+            }
+            Ok(())
+        };
+        crate::interrupt::foreign(run, || drop(options.terminate()))?;
         self.watch.iter_mut().try_for_each(|watch| watch.after_run(&mut self.session))?;
         Ok(outputs)
     }

@@ -15,6 +15,13 @@ const INSTALL: &str = "install it with `pip install onnxruntime`, or set ORT_DYL
 const LOCATE_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; \
     print(u.find_spec('onnxruntime').submodule_search_locations[0])";
 
+static PYTHON_PACKAGE: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names the folder of the `onnxruntime` package of the Python that this process is, which need not be on `PATH`.
+pub fn use_python_package(folder: PathBuf) {
+    PYTHON_PACKAGE.get_or_init(|| folder);
+}
+
 /// The process's one environment.
 pub(super) fn environment() -> Result<&'static Environment> {
     static ENVIRONMENT: OnceLock<Result<Environment, String>> = OnceLock::new();
@@ -49,12 +56,19 @@ fn disable_telemetry() {
 
 /// The library inside the active Python's `onnxruntime` package.
 fn python_library() -> Option<PathBuf> {
+    if let Some(library) = PYTHON_PACKAGE.get().and_then(|package| library_in(package)) {
+        return Some(library);
+    }
     ["python3", "python"].into_iter().find_map(|python| {
         let output = Command::new(python).args(["-c", LOCATE_PACKAGE]).stdin(Stdio::null()).output().ok()?;
         let package = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
-        let files = std::fs::read_dir(Path::new(package.trim_end()).join("capi")).ok()?;
-        files.flatten().map(|file| file.path()).filter(|path| is_library(path)).max()
+        library_in(Path::new(package.trim_end()))
     })
+}
+
+fn library_in(package: &Path) -> Option<PathBuf> {
+    let files = std::fs::read_dir(package.join("capi")).ok()?;
+    files.flatten().map(|file| file.path()).filter(|path| is_library(path)).max()
 }
 
 /// Matches `libonnxruntime.so.1.32.0`, `libonnxruntime.1.32.0.dylib` and `onnxruntime.dll`.

@@ -1,0 +1,75 @@
+"""The exceptions and warnings of the package."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+
+
+class Error(Exception):
+    """The base of every exception that graphwright defines."""
+
+
+class InvalidModelError(Error, ValueError):
+    """A model, tensor or file breaks the rules of its format."""
+
+
+class UnsupportedError(Error):
+    """The input is valid, but needs something that is not implemented."""
+
+
+class UsageError(Error, ValueError):
+    """An argument names something that does not exist, or arguments do not fit together."""
+
+
+class LimitError(Error):
+    """The input exceeds a limit on size, depth or work."""
+
+
+class EngineError(Error):
+    """An engine is missing, or refused a model."""
+
+
+class FileError(Error, OSError):
+    """The operating system refused a read or a write."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file or folder does not exist."""
+
+
+class GraphwrightWarning(UserWarning):
+    """Something that the command would print as a warning."""
+
+
+# The flags that the core's messages may advise, and that have another name here than their own with underscores.
+_RENAMED = {"dim": "dims", "shape": "shapes", "range": "ranges", "from": "inputs_at", "to": "outputs_at"}
+_FLAG = re.compile(
+    r"(?<![\w`/-])--(binary-masks|block-size|dim|dynamic-batch|engine|exact|exclude|fp16|freeze-initializers|from"
+    r"|growth-budget|inputs|keep-fp32|keep|level|opset|passes|range|shape|skip|stop-after|to|tolerance)(?![\w-])"
+)
+
+
+def in_keywords(message: str) -> str:
+    """Spells the flags in a message of the core as the keywords that they are here."""
+    return _FLAG.sub(lambda flag: "`" + _RENAMED.get(flag[1], flag[1].replace("-", "_")) + "=`", message)
+
+
+def from_native(kind: str, message: str) -> Error:
+    """The exception for an error of the core."""
+    error: Error = globals()[kind](in_keywords(message))
+    return error
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Issues warnings, at the line that called into the package."""
+    level, package = 1, os.path.dirname(__file__)
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and os.path.dirname(frame.f_code.co_filename) == package:
+        level, frame = level + 1, frame.f_back
+    for message in messages:
+        warnings.warn(in_keywords(message), GraphwrightWarning, stacklevel=level)
