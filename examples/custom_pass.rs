@@ -3,9 +3,8 @@
 //! Run it with `cargo run --example custom_pass`.
 
 use graphwright::check::{self, VerifyOptions};
-use graphwright::ir::Model;
 use graphwright::passes::{self, Options};
-use graphwright::rewrite::{Answer, Node, Pass, Record, Rule, matching, require};
+use graphwright::rewrite::{Answer, Node, Pass, Rule, matching, require};
 use graphwright::text;
 
 /// `Add(a, Neg(b))  =>  Sub(a, b)`
@@ -25,10 +24,6 @@ fn subtract(add: Node) -> Answer {
     })
 }
 
-fn optimize(model: &mut Model, options: &Options) -> graphwright::Result<Record> {
-    passes::optimize_with(model, options, &[&SUBTRACT])
-}
-
 const MODEL: &str = r#"
 <ir_version: 8, opset_import: ["" : 17]>
 g (float[N] a, float[N] b) => (float[N] y, float[N] minus_a) {
@@ -41,13 +36,15 @@ g (float[N] a, float[N] b) => (float[N] y, float[N] minus_a) {
 fn main() -> graphwright::Result<()> {
     let original = text::parse(MODEL)?;
     let mut model = original.clone();
-    let record = optimize(&mut model, &Options::default())?;
+    let mut options = Options::default();
+    options.custom.push(SUBTRACT);
+    let record = passes::optimize(&mut model, &options)?;
     print!("{}", text::print_with(&model, &text::PrintOptions::default().without_value_info()));
     for decline in &record.declines {
         println!("{} declined at {}: {}", decline.pass, model.describe(decline.node), decline.reason);
     }
 
-    match check::bisect(&original, &Options::default(), &VerifyOptions::default(), optimize)? {
+    match check::bisect(&original, &options, &VerifyOptions::default())? {
         None => println!("No rewrite changes the answers."),
         Some(found) => println!("{}\n{}", found.summary(), found.case.as_deref().unwrap_or_default()),
     }

@@ -30,6 +30,9 @@ pub enum Error {
     /// The operating system refused a read or a write.
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    /// A rule of the caller's own [failed](crate::rewrite::Miss::failed) with this error.
+    #[error("{0}")]
+    Rule(std::sync::Arc<dyn std::error::Error + Send + Sync>),
     /// Another error, and where it happened.
     #[error("{place}: {cause}")]
     Located {
@@ -47,6 +50,11 @@ impl Error {
             Error::Located { cause, .. } => cause.root(),
             other => other,
         }
+    }
+
+    /// Whether the error must reach the caller even from a trial whose failure would otherwise be just a finding.
+    pub(crate) fn ends_the_work(&self) -> bool {
+        matches!(self.root(), Error::Rule(_))
     }
 
     /// Puts a place in front of the message.

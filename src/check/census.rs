@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::ir::{AttrValue, Model};
-use crate::tensor::Tensor;
+use crate::ir::Model;
 
 /// Numbers of nodes, by operator.
 pub type OpCounts = BTreeMap<String, usize>;
@@ -33,8 +32,7 @@ impl Census {
         for op in model.all_nodes().into_iter().map(|node| model[node].op()).filter(|op| !op.is("Constant")) {
             *counts.entry((op.domain(), op.op_type.as_str())).or_default() += 1;
         }
-        let mut census =
-            Census { weight_bytes: stored_tensors(model).map(Tensor::byte_len).sum(), ..Census::default() };
+        let mut census = Census { weight_bytes: model.weight_bytes(), ..Census::default() };
         for ((domain, op_type), count) in counts {
             let name = if domain.is_empty() { op_type.to_owned() } else { format!("{domain}.{op_type}") };
             census.nodes += count;
@@ -52,16 +50,4 @@ impl Census {
         };
         self.operators.iter().filter_map(surplus).collect()
     }
-}
-
-/// Every dense initializer and tensor attribute of a model.
-pub(crate) fn stored_tensors(model: &Model) -> impl Iterator<Item = &Tensor> {
-    let graphs = model.roots().flat_map(|root| model.nested_graphs(root));
-    let initializers =
-        graphs.flat_map(|graph| model.initializers(graph)).filter_map(|value| model[value].initializer()?.dense());
-    let attributes = model.all_nodes().into_iter().flat_map(|node| model[node].op().attributes.iter());
-    initializers.chain(attributes.filter_map(|(_, attribute)| match &attribute.value {
-        AttrValue::Tensor(stored) => Some(&stored.tensor),
-        _ => None,
-    }))
 }

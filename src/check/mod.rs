@@ -24,7 +24,6 @@ pub use baseline::Baseline;
 pub use batch::verify_batch;
 pub use bench::{BenchOptions, BenchRow, Ratio, StepTime, Summary, bench};
 pub use bisect::{Bisection, ChangedTensor, bisect};
-pub(crate) use census::stored_tensors;
 pub use census::{Census, OpCounts};
 pub use compare::Difference;
 pub use cost::Cost;

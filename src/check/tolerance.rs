@@ -5,7 +5,6 @@ use rand_pcg::Pcg64;
 use serde::Serialize;
 
 use super::Tensors;
-use super::census::stored_tensors;
 use super::compare::is_byte;
 use crate::ir::Model;
 use crate::tensor::{DType, Tensor};
@@ -49,7 +48,7 @@ impl Precision {
     pub(super) fn of(model: &Model) -> Precision {
         let main = &model[model.main()];
         let declared = main.inputs().iter().chain(main.outputs()).filter_map(|port| Some(port.info.tensor()?.dtype));
-        let stored = stored_tensors(model).map(Tensor::dtype);
+        let stored = model.stored_tensors().map(Tensor::dtype);
         let computed = model.all_nodes().into_iter().map(|node| model[node].op()).filter_map(|op| {
             if op.op_type == "QuantizeLinear" || op.op_type.starts_with("QLinear") || op.op_type == "QGemm" {
                 return Some(Precision::Quantized);

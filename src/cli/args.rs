@@ -58,6 +58,7 @@ impl PassArgs {
             block_size: self.block_size.map(NonZeroUsize::get),
             keep: self.keep,
             stop_after: self.stop_after,
+            custom: Vec::new(),
         }
     }
 }

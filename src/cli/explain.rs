@@ -36,7 +36,7 @@ pub(super) struct Explain {
 
 impl Explain {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
-        let pass = self.pass.as_deref().map(passes::find).transpose()?;
+        let pass = self.pass.as_deref().map(passes::find).transpose()?.cloned();
         let (mut original, options) = (console.load(&self.model)?, self.passes.options(self.level));
         if let Some(opset) = self.opset {
             to_opset(&mut original, opset, &options, console).context(|| self.model.display())?;

@@ -34,7 +34,7 @@ impl Passes {
             return check_catalogue(console, page, self.bless).context(|| page.display());
         }
         let options = self.passes.options(self.level);
-        options.check(&[])?;
+        options.check()?;
         console.report(&match &self.name {
             Some(name) => PassesReport::of_one(passes::find(name)?, &options)?,
             None => PassesReport::of_all(&options),

@@ -31,10 +31,10 @@ impl StudyArgs {
         let record = passes::optimize(&mut model.clone(), options)?;
         std::fs::create_dir_all(folder).context(|| folder.display())?;
         let digits = record.rewrites.len().to_string().len();
-        let mut stops = vec![(0, "start")];
-        stops.extend(record.checkpoints().iter().map(|checkpoint| (checkpoint.after, checkpoint.pass)));
+        let mut stops = vec![(0, "start".to_owned())];
+        stops.extend(record.checkpoints().into_iter().map(|checkpoint| (checkpoint.after, checkpoint.pass)));
         let mut progress = console.progress();
-        for (done, &(after, name)) in stops.iter().enumerate() {
+        for (done, &(after, ref name)) in stops.iter().enumerate() {
             progress(done, stops.len());
             let mut state = model.clone();
             passes::optimize(&mut state, &Options { stop_after: Some(after), ..options.clone() })?;
@@ -54,7 +54,7 @@ impl StudyArgs {
         options: &Options,
         verify: &VerifyOptions,
     ) -> Result<Option<Bisection>> {
-        let bisect = || check::bisect(model, options, verify, passes::optimize);
+        let bisect = || check::bisect(model, options, verify);
         let found = match verified {
             Ok(verified) if verified.verdict == Verdict::Different => bisect()?,
             Ok(_) => None,

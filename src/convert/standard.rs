@@ -68,7 +68,8 @@ pub fn to_standard(model: &mut Model, options: &StandardOptions) -> Result<Repai
         record_block_size(&mut fixed, found)?;
         unblock::unblock(&mut fixed)?;
     }
-    let record = passes::optimize_with(&mut fixed, &only(expand::PASS.name), &[&expand::PASS])?;
+    let expanding = passes::Options { custom: vec![expand::PASS], ..only(expand::PASS.name()) };
+    let record = passes::optimize(&mut fixed, &expanding)?;
     check_nothing_is_left(&fixed, &record)?;
     if options.tidy {
         passes::optimize(&mut fixed, &passes::Options::at(Level::Basic))?;

@@ -22,6 +22,7 @@ mod search;
 mod tests;
 mod types;
 mod verify;
+mod weights;
 
 pub use arena::{GraphId, NodeId, ValueId};
 pub use attribute::{AttrValue, Attribute, Attributes};

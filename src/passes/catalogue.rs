@@ -156,7 +156,7 @@ const FUSE_RESIDUALS: Stage =
 
 fn entries() -> impl Iterator<Item = (Level, &'static Pass)> {
     let mut seen = FxHashSet::default();
-    STAGES.iter().flat_map(|stage| stage.passes).copied().filter(move |(_, pass)| seen.insert(pass.name))
+    STAGES.iter().flat_map(|stage| stage.passes).copied().filter(move |(_, pass)| seen.insert(pass.name()))
 }
 
 /// The built-in passes, in the order in which they first run.
@@ -166,8 +166,8 @@ pub fn all() -> impl Iterator<Item = &'static Pass> {
 
 /// The lowest level that runs a pass. For a pass from elsewhere, the lowest whose promise it keeps.
 pub fn level_of(pass: &Pass) -> Level {
-    let listed = entries().find(|(_, listed)| listed.name == pass.name);
-    listed.map_or(if pass.portable { Basic } else { Extended }, |(level, _)| level)
+    let listed = entries().find(|(_, listed)| listed.name() == pass.name());
+    listed.map_or(if pass.is_portable() { Basic } else { Extended }, |(level, _)| level)
 }
 
 /// The built-in pass of this name.
@@ -175,9 +175,15 @@ pub fn level_of(pass: &Pass) -> Level {
 /// # Errors
 /// Suggests the nearest name.
 pub fn find(name: &str) -> Result<&'static Pass> {
-    all().find(|pass| pass.name == name).ok_or_else(|| {
-        let likeness = |pass: &&Pass| strsim::jaro_winkler(pass.name, &name.to_lowercase());
-        let nearest = all().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).map_or("", |pass| pass.name);
+    find_among(all(), name)
+}
+
+pub(super) fn find_among<'p>(passes: impl Iterator<Item = &'p Pass>, name: &str) -> Result<&'p Pass> {
+    let passes: Vec<&Pass> = passes.collect();
+    passes.iter().copied().find(|pass| pass.name() == name).ok_or_else(|| {
+        let likeness = |other: &str| strsim::jaro_winkler(other, &name.to_lowercase());
+        let names = passes.iter().map(|pass| pass.name());
+        let nearest = names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
         Error::Usage(format!("there is no pass `{name}`; did you mean `{nearest}`? `graphwright passes` lists them"))
     })
 }

@@ -24,4 +24,4 @@ pub use catalogue::{all, find, level_of};
 pub use level::Level;
 pub(crate) use notes::notes_on;
 pub(crate) use pipeline::optimize_watched;
-pub use pipeline::{Options, optimize, optimize_with};
+pub use pipeline::{Options, optimize};

@@ -17,7 +17,7 @@ pub(crate) struct Notes {
 
 /// The notes on a built-in pass.
 pub(crate) fn notes_on(pass: &Pass) -> Option<&'static Notes> {
-    NOTES.iter().find(|notes| notes.pass == pass.name)
+    NOTES.iter().find(|notes| notes.pass == pass.name())
 }
 
 macro_rules! notes {

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::catalogue::{STAGES, find, level_of};
+use super::catalogue::{STAGES, find_among, level_of};
 use super::{Level, cleanup, control};
 use crate::error::{Context, Error, Result};
 use crate::infer;
@@ -34,6 +34,9 @@ pub struct Options {
     pub stop_after: Option<usize>,
     /// Take it on trust that inputs used as attention masks hold only 0 and 1, as ONNX Runtime's optimizer does.
     pub binary_masks: bool,
+    /// Passes of the caller's own. They run in every stage, ahead of the built-in ones, and are chosen like those:
+    /// a portable one from level `basic`, any other from `extended`.
+    pub custom: Vec<Pass>,
 }
 
 impl Options {
@@ -44,18 +47,18 @@ impl Options {
 
     /// Whether these options run a pass.
     pub fn selects(&self, pass: &Pass) -> bool {
-        let among = |names: &[String]| names.iter().any(|name| name == pass.name);
+        let among = |names: &[String]| names.iter().any(|name| name == pass.name());
         let wanted = if self.only.is_empty() { level_of(pass) <= self.level } else { among(&self.only) };
-        wanted && !among(&self.skip) && (pass.exact || !self.exact_only)
+        wanted && !among(&self.skip) && (pass.is_exact() || !self.exact_only)
     }
 
     /// The flag that turns a pass off, in words; `None` if it runs.
     pub(crate) fn why_not(&self, pass: &Pass) -> Option<String> {
         if self.selects(pass) {
             None
-        } else if self.skip.iter().any(|name| name == pass.name) {
+        } else if self.skip.iter().any(|name| name == pass.name()) {
             Some("--skip leaves it out".into())
-        } else if self.exact_only && !pass.exact {
+        } else if self.exact_only && !pass.is_exact() {
             Some("--exact leaves it out".into())
         } else if self.only.is_empty() {
             Some(format!("it needs --level {}", level_of(pass)))
@@ -64,9 +67,30 @@ impl Options {
         }
     }
 
-    pub(crate) fn check(&self, extra: &[&Pass]) -> Result<()> {
-        let mut names = self.only.iter().chain(&self.skip).filter(|name| extra.iter().all(|pass| pass.name != **name));
-        names.try_for_each(|name| find(name).map(drop))?;
+    /// The custom passes, then the built-in ones, whether or not they are selected.
+    pub(crate) fn passes(&self) -> impl Iterator<Item = &Pass> {
+        self.custom.iter().chain(super::all().map(|pass| pass as &Pass))
+    }
+
+    /// The custom or built-in pass of this name.
+    ///
+    /// # Errors
+    /// Suggests the nearest name.
+    pub fn find_pass(&self, name: &str) -> Result<&Pass> {
+        find_among(self.passes(), name)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        for name in self.custom.iter().map(Pass::name) {
+            if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c == ',') {
+                return Err(Error::Usage(format!("{name:?} cannot name a pass: use one word, without commas")));
+            }
+            if self.passes().filter(|pass| pass.name() == name).count() > 1 {
+                let other = if super::find(name).is_ok() { "a built-in pass" } else { "another custom pass" };
+                return Err(Error::Usage(format!("the name `{name}` is taken by {other}")));
+            }
+        }
+        self.only.iter().chain(&self.skip).try_for_each(|name| self.find_pass(name).map(drop))?;
         match self.block_size {
             None | Some(8 | 16) => Ok(()),
             Some(size) => Err(Error::Usage(format!("the block size must be 8 (AVX2) or 16 (AVX-512), not {size}"))),
@@ -77,24 +101,20 @@ impl Options {
 /// Optimizes a model in place, and returns the record of what was done and declined.
 ///
 /// # Errors
-/// An unknown name of a pass or node, or a malformed node is refused before anything changes.
+/// An unknown name of a pass or node, or a malformed node is refused before anything changes. With custom passes,
+/// any error leaves the model as it was.
 pub fn optimize(model: &mut Model, options: &Options) -> Result<Record> {
-    optimize_with(model, options, &[])
+    let original = (!options.custom.is_empty()).then(|| model.clone());
+    let outcome = optimize_watched(model, options, None);
+    if let (Err(_), Some(original)) = (&outcome, original) {
+        *model = original;
+    }
+    outcome
 }
 
-/// As [`optimize`], with passes of the caller's own. They run in every stage, ahead of the built-in ones.
-pub fn optimize_with(model: &mut Model, options: &Options, extra: &[&Pass]) -> Result<Record> {
-    optimize_watched(model, options, extra, None)
-}
-
-/// As [`optimize_with`], showing the model to a watcher around each rewrite.
-pub(crate) fn optimize_watched(
-    model: &mut Model,
-    options: &Options,
-    extra: &[&Pass],
-    watcher: Option<Watcher>,
-) -> Result<Record> {
-    options.check(extra)?;
+/// As [`optimize`], showing the model to a watcher around each rewrite.
+pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Option<Watcher>) -> Result<Record> {
+    options.check()?;
     infer::check_arity(model)?;
     let keep = kept_nodes(model, &options.keep)?;
     // Until IR version 4, every initializer had to be listed as an input, and none could be overridden.
@@ -102,8 +122,7 @@ pub(crate) fn optimize_watched(
     if options.freeze_initializers && !lists_weights {
         model.freeze_defaults();
     }
-    let mut standing: Vec<&Pass> = extra.iter().copied().filter(|pass| options.selects(pass)).collect();
-    if standing.is_empty() && !super::all().any(|pass| options.selects(pass)) {
+    if !options.passes().any(|pass| options.selects(pass)) {
         return Ok(Record::default());
     }
     if crate::onnx::has_training_info(model) {
@@ -113,7 +132,7 @@ pub(crate) fn optimize_watched(
     let listed = if lists_weights { model.freeze_defaults() } else { Vec::new() };
 
     let settings = Settings {
-        growth_budget: options.growth_budget.unwrap_or_else(|| default_growth_budget(model)),
+        growth_budget: options.growth_budget.unwrap_or_else(|| (model.weight_bytes() as u64 / 100).max(256 << 10)),
         block_size: options.block_size,
         keep,
         stop_after: options.stop_after,
@@ -123,6 +142,7 @@ pub(crate) fn optimize_watched(
     if let Some(watcher) = watcher {
         driver.watch(watcher);
     }
+    let mut standing: Vec<&Pass> = options.custom.iter().filter(|pass| options.selects(pass)).collect();
     for stage in STAGES {
         let kept = standing.len();
         standing.extend(stage.passes.iter().map(|&(_, pass)| pass).filter(|pass| options.selects(pass)));
@@ -141,19 +161,13 @@ pub(crate) fn optimize_watched(
     }
     infer::annotate(model, &facts);
     model.verify().context(|| "the optimizer broke the graph, which is a bug")?;
-    record.hints = hints(model, &record);
+    record.hints = hints(model, options, &record);
     Ok(record)
 }
 
 fn kept_nodes(model: &Model, names: &[String]) -> Result<Vec<NodeId>> {
     let find = |name: &String| model.find_nodes(&model.nested_nodes(model.main()), name);
     Ok(names.iter().map(find).collect::<Result<Vec<_>>>()?.concat())
-}
-
-fn default_growth_budget(model: &Model) -> u64 {
-    let stored = model.nested_graphs(model.main()).into_iter().flat_map(|graph| model.initializers(graph));
-    let weights: usize = stored.filter_map(|value| Some(model[value].initializer()?.dense()?.byte_len())).sum();
-    (weights as u64 / 100).max(256 << 10)
 }
 
 fn remove_uncalled_functions(model: &mut Model) {
@@ -183,7 +197,7 @@ fn list_weights_as_inputs(model: &mut Model, mut declared: FxHashMap<crate::ir::
     model.make_names_unique();
 }
 
-fn hints(model: &Model, record: &Record) -> Vec<String> {
+fn hints(model: &Model, options: &Options, record: &Record) -> Vec<String> {
     let mut hints = Vec::new();
     let blocked = record.declines.iter().filter(|decline| decline.reason.ends_with(OVERRIDABLE)).count();
     if blocked > 0 {
@@ -191,6 +205,10 @@ fn hints(model: &Model, record: &Record) -> Vec<String> {
             "initializers that are also graph inputs blocked {blocked} of the rewrites; \
              if no caller feeds them, use --freeze-initializers"
         ));
+    }
+    let higher = Options { level: Level::Extended, ..options.clone() };
+    for pass in options.custom.iter().filter(|pass| !options.selects(pass) && higher.selects(pass)) {
+        hints.push(format!("{} is not portable, so it runs only from level extended", pass.name()));
     }
     let (opset, newest) = (model.opset(), crate::ops::NEWEST_OPSET);
     if opset != 0 && !(OLDEST_OPSET..=newest).contains(&opset) {

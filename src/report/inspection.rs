@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::table::{Table, write_list};
 use super::words::clipped;
 use super::{byte_size, counted, operator_list};
-use crate::check::{Census, Cost, stored_tensors};
+use crate::check::{Census, Cost};
 use crate::ir::{Model, Port};
 use crate::text::print_type;
 
@@ -78,7 +78,8 @@ impl InspectionReport {
     pub(crate) fn new(model: &Model, cost: Cost, shows_all: bool) -> InspectionReport {
         let (header, main) = (&model.header, &model[model.main()]);
         let mut parameters = BTreeMap::new();
-        stored_tensors(model)
+        model
+            .stored_tensors()
             .for_each(|tensor| *parameters.entry(tensor.dtype().to_string()).or_default() += tensor.len());
         let named =
             |(domain, version): (&str, i64)| (if domain.is_empty() { "ai.onnx" } else { domain }.into(), version);

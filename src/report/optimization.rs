@@ -21,7 +21,7 @@ pub(crate) struct OptimizationReport {
     pub(crate) portability: Portability,
     pub(crate) opset: Option<OpsetChange>,
     /// What each pass did, in the order in which they first spoke.
-    passes: IndexMap<&'static str, Activity>,
+    passes: IndexMap<String, Activity>,
     hints: Vec<String>,
     /// The sizes at which a freed batch gave the original's answers.
     pub(crate) batches_checked: Vec<usize>,
@@ -48,8 +48,8 @@ struct WrittenFile {
 impl OptimizationReport {
     pub(crate) fn new(before: Census, after: Census, portability: Portability, record: &Record) -> OptimizationReport {
         let mut passes = IndexMap::<_, Activity>::new();
-        record.rewrites.iter().for_each(|rewrite| passes.entry(rewrite.pass).or_default().rewrites += 1);
-        record.declines.iter().for_each(|decline| passes.entry(decline.pass).or_default().declines += 1);
+        record.rewrites.iter().for_each(|rewrite| passes.entry(rewrite.pass.clone()).or_default().rewrites += 1);
+        record.declines.iter().for_each(|decline| passes.entry(decline.pass.clone()).or_default().declines += 1);
         OptimizationReport {
             before,
             after,

@@ -44,15 +44,15 @@ struct Example {
 
 impl Entry {
     fn new(pass: &'static Pass, options: &Options) -> Entry {
-        let stage = STAGES.iter().find(|stage| stage.passes.iter().any(|(_, listed)| listed.name == pass.name));
+        let stage = STAGES.iter().find(|stage| stage.passes.iter().any(|(_, listed)| listed.name() == pass.name()));
         let notes = notes_on(pass);
         Entry {
-            name: pass.name,
-            summary: pass.summary,
+            name: pass.name(),
+            summary: pass.summary(),
             level: level_of(pass),
             stage: stage.map_or("", |stage| stage.name),
-            exact: pass.exact,
-            portable: pass.portable,
+            exact: pass.is_exact(),
+            portable: pass.is_portable(),
             on: options.selects(pass),
             off_because: options.why_not(pass),
             ort: notes.map_or(&[], |notes| notes.ort),
@@ -132,7 +132,7 @@ fn write_catalogue(page: &mut String) -> fmt::Result {
         writeln!(page, "| Pass | Level | Exact | What it does | Example | ONNX Runtime | onnxoptimizer | Grappler |")?;
         writeln!(page, "|---|---|---|---|---|---|---|---|")?;
         for &(level, pass) in stage.passes {
-            write!(page, "| `{}` | {level} | {} | {} |", pass.name, yes_or_no(pass.exact), pass.summary)?;
+            write!(page, "| `{}` | {level} | {} | {} |", pass.name(), yes_or_no(pass.is_exact()), pass.summary())?;
             if let Some(notes) = notes_on(pass) {
                 let (before, after) = (notes.example_path, notes.example_path.replace(".onnxtxt", ".expected"));
                 write!(page, " [before](../{before}), [after](../{after}) |")?;

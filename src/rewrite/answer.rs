@@ -1,5 +1,7 @@
 //! What a rule can answer.
 
+use std::sync::Arc;
+
 use super::Patch;
 use crate::Error;
 
@@ -10,21 +12,46 @@ pub type Answer = Match<Patch>;
 pub type Match<T> = Result<T, Miss>;
 
 /// Why a rule proposes nothing.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Miss {
     /// This is not the rule's pattern. It is not worth reporting.
     NoMatch,
     /// The pattern is here, but a condition does not hold or cannot be proved. The reason is for users.
     Declined(String),
+    /// The rule itself went wrong. The run ends with [`Error::Rule`].
+    Failed(Arc<dyn std::error::Error + Send + Sync>),
 }
 
 impl Miss {
-    /// Of two failed attempts, keeps the first that has something to say.
+    /// Ends the run with an error or a message, which the caller gets back as [`Error::Rule`].
+    pub fn failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Miss {
+        Miss::Failed(error.into().into())
+    }
+
+    /// Of two vain attempts, keeps a failure, or else the first that has something to say.
     #[must_use]
     pub fn or(self, other: Miss) -> Miss {
-        if self == Miss::NoMatch { other } else { self }
+        match (&self, &other) {
+            (Miss::NoMatch, _) | (Miss::Declined(_), Miss::Failed(_)) => other,
+            _ => self,
+        }
     }
 }
+
+/// Lets a rule write `value.rank() == Ok(2)`. A failure equals only itself and its clones.
+impl PartialEq for Miss {
+    fn eq(&self, other: &Miss) -> bool {
+        match (self, other) {
+            (Miss::NoMatch, Miss::NoMatch) => true,
+            (Miss::Declined(a), Miss::Declined(b)) => a == b,
+            (Miss::Failed(a), Miss::Failed(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Miss {}
 
 /// A node that is malformed, or that cannot be evaluated, is left alone.
 impl From<Error> for Miss {

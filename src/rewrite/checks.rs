@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::driver::Context;
+use super::node::is_custom;
 use super::removal::Removal;
 use super::worklist::Site;
 use super::{Match, Miss, Pass, Patch, decline, growth, keep, require};
@@ -113,7 +114,11 @@ fn operators_exist(context: &Context, pass: &Pass, patch: &Patch, matched: &[Nod
         }
         require!(model.function(op).is_none(), "the model defines its own {op}");
         let entry = ops::lookup(op, context.version_or_first(op.domain()));
-        if !entry.is_some_and(|entry| entry.standard || !pass.portable) {
+        let is_allowed = match pass.is_portable() {
+            true => entry.is_some_and(|entry| entry.standard),
+            false => entry.is_some() || is_custom(op),
+        };
+        if !is_allowed {
             return Err(missing_operator(op, context.opset));
         }
     }
@@ -125,6 +130,7 @@ fn missing_operator(op: &Operator, opset: i64) -> Miss {
         Some(first) if first > opset => {
             decline!("{op} needs opset {first}, and the model has {opset}; try --opset {first}")
         }
+        None if !op.domain().is_empty() => decline!("{op} is not a standard operator, and the pass is a portable one"),
         _ => decline!("{op} is not a standard operator at opset {opset}"),
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::apply::{Applied, apply};
 use super::checks::{Approved, approve};
-use super::pass::{ConstantRule, Kind, NodeRule};
+use super::roster::{Author, Roster};
 use super::worklist::{Site, Worklist};
-use super::{Decline, Event, Miss, Node, Pass, Record, Rewrite, Roots, Value, Watcher, keep};
+use super::{Decline, Event, Miss, Node, Pass, Record, Rewrite, Value, Watcher, keep};
 use crate::error::{Context as _, Error, Result};
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId};
@@ -21,8 +21,7 @@ const MAX_NODES: usize = 20_000_000;
 
 /// The user's choices that rules and their checks depend on.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Settings {
+pub(crate) struct Settings {
     /// The bytes of constants that rewriting may add, in one rewrite and on balance.
     pub growth_budget: u64,
     /// The channels per block of the NCHWc layout; `None` takes this CPU's.
@@ -63,48 +62,8 @@ impl Context<'_> {
     }
 }
 
-/// A rule, as its pass and its place among the pass's rules.
-#[derive(Clone, Copy)]
-struct Author<'p> {
-    pass: &'p Pass,
-    rule: usize,
-}
-
-/// The rules of one sweep, indexed by what they are asked about.
-struct Rules<'p> {
-    on_nodes: Vec<(Author<'p>, Roots, NodeRule)>,
-    on_constants: Vec<(Author<'p>, ConstantRule)>,
-    by_op_type: FxHashMap<String, Vec<usize>>,
-}
-
-impl<'p> Rules<'p> {
-    fn of(passes: &[&'p Pass]) -> Rules<'p> {
-        let mut rules = Rules { on_nodes: Vec::new(), on_constants: Vec::new(), by_op_type: FxHashMap::default() };
-        for author in passes.iter().flat_map(|&pass| (0..pass.rules.len()).map(move |rule| Author { pass, rule })) {
-            match author.pass.rules[author.rule].0 {
-                Kind::Plain(roots, rule) => rules.on_nodes.push((author, roots, Box::new(rule))),
-                Kind::Remembering(roots, start) => rules.on_nodes.push((author, roots, start())),
-                Kind::OnConstants(start) => rules.on_constants.push((author, start())),
-            }
-        }
-        rules
-    }
-
-    fn index(&mut self, op_type: &str) {
-        if self.by_op_type.contains_key(op_type) {
-            return;
-        }
-        let may_match = |roots: &Roots| match roots {
-            Roots::Named(names) => names.iter().any(|name| name.rsplit('.').next() == Some(op_type)),
-            Roots::Class(_) | Roots::Any => true,
-        };
-        let candidates = (0..self.on_nodes.len()).filter(|&rule| may_match(&self.on_nodes[rule].1));
-        self.by_op_type.insert(op_type.to_owned(), candidates.collect());
-    }
-}
-
 /// Edits one model on behalf of rules.
-pub struct Driver<'m> {
+pub(crate) struct Driver<'m> {
     model: &'m mut Model,
     facts: Facts,
     settings: Settings,
@@ -114,7 +73,7 @@ pub struct Driver<'m> {
     grown: i64,
     fuel: usize,
     /// The passes that have nothing to propose for the model as it is now.
-    settled: BTreeSet<&'static str>,
+    settled: FxHashSet<String>,
     watcher: Option<Watcher<'m>>,
 }
 
@@ -133,7 +92,7 @@ impl<'m> Driver<'m> {
             stage: 0,
             grown: 0,
             fuel,
-            settled: BTreeSet::new(),
+            settled: FxHashSet::default(),
             watcher: None,
         }
     }
@@ -146,15 +105,15 @@ impl<'m> Driver<'m> {
     /// Runs passes together until none of them fires. At each node, earlier passes go first.
     ///
     /// # Errors
-    /// Names the passes that undo each other, if they never come to rest.
+    /// Names the passes that undo each other, if they never come to rest, or the rule that failed.
     pub fn run(&mut self, passes: &[&Pass]) -> Result<()> {
         // The worklist follows edits to their neighbours, but a long pattern can be completed by an edit
         // far from its root. Only a whole sweep without a change proves that nothing is left.
-        while !self.has_stopped() && passes.iter().any(|pass| !self.settled.contains(pass.name)) {
+        while !self.has_stopped() && passes.iter().any(|pass| !self.settled.contains(pass.name())) {
             let before = self.record.rewrites.len();
             self.sweep(passes)?;
             if self.record.rewrites.len() == before {
-                self.settled.extend(passes.iter().map(|pass| pass.name));
+                self.settled.extend(passes.iter().map(|pass| pass.name().to_owned()));
             } else {
                 self.settled.clear();
             }
@@ -179,9 +138,9 @@ impl<'m> Driver<'m> {
     }
 
     fn sweep(&mut self, passes: &[&Pass]) -> Result<()> {
-        let passes: Vec<&Pass> = passes.iter().copied().filter(|pass| !self.settled.contains(pass.name)).collect();
-        self.record.declines.retain(|decline| passes.iter().all(|pass| pass.name != decline.pass));
-        let mut rules = Rules::of(&passes);
+        let passes: Vec<&Pass> = passes.iter().copied().filter(|pass| !self.settled.contains(pass.name())).collect();
+        self.record.declines.retain(|decline| passes.iter().all(|pass| pass.name() != decline.pass));
+        let mut roster = Roster::of(&passes);
         let mut worklist = Worklist::of(self.model);
         while !self.has_stopped()
             && let Some((site, is_stale)) = worklist.pop(self.model)
@@ -195,7 +154,7 @@ impl<'m> Driver<'m> {
                     self.model[output].uses().iter().for_each(|&reader| worklist.push_stale(self.model, reader));
                 }
             }
-            if let Some((author, approved)) = self.ask(&mut rules, site) {
+            if let Some((author, approved)) = self.ask(&mut roster, site)? {
                 self.carry_out(author, approved, &mut worklist)?;
             }
         }
@@ -203,49 +162,39 @@ impl<'m> Driver<'m> {
     }
 
     /// The first patch for a site that passes the checks. Refusals on the way are recorded.
-    fn ask<'p>(&mut self, rules: &mut Rules<'p>, site: Site) -> Option<(Author<'p>, Approved)> {
+    fn ask<'p>(&mut self, roster: &mut Roster<'p>, site: Site) -> Result<Option<(Author<'p>, Approved)>> {
         let model = &*self.model;
         let (facts, settings, kept) = (&self.facts, &self.settings, &self.kept);
         let context = &Context { model, facts, settings, kept, opset: model.opset(), grown: self.grown };
         let declines = &mut self.record.declines;
-        let mut judge = |author: Author<'p>, answer: super::Answer| {
-            let pass = author.pass;
-            match answer.and_then(|patch| approve(context, pass, site, patch)) {
-                Ok(approved) => return Some((author, approved)),
-                Err(Miss::NoMatch) => {}
+        let nearest_node = || match site {
+            Site::Node(node) => Some(node),
+            Site::Constant(value) => model[value].readers().next(),
+        };
+        let judge = |author: Author<'p>, answer: super::Answer| {
+            let pass = author.pass.name();
+            match answer.and_then(|patch| approve(context, author.pass, site, patch)) {
+                Ok(approved) => Some(Ok((author, approved))),
+                Err(Miss::NoMatch) => None,
                 Err(Miss::Declined(reason)) => {
-                    let node = match site {
-                        Site::Node(node) => Some(node),
-                        Site::Constant(value) => model[value].readers().next(),
-                    };
-                    declines.extend(node.map(|node| Decline { pass: pass.name, node, reason }));
+                    declines.extend(nearest_node().map(|node| Decline { pass: pass.into(), node, reason }));
+                    None
+                }
+                Err(Miss::Failed(error)) => {
+                    let place = nearest_node().map_or("a constant".into(), |node| model.describe(node));
+                    Some(Err(Error::Rule(error).at(format_args!("pass {pass}, at {place}"))))
                 }
             }
-            None
         };
-        match site {
-            Site::Constant(id) => {
-                rules.on_constants.iter_mut().find_map(|(author, rule)| judge(*author, rule(Value { id, context })))
-            }
-            Site::Node(id) => {
-                let node = Node { id, context };
-                let entry = node.entry();
-                rules.index(&node.op().op_type);
-                rules.by_op_type[&node.op().op_type].iter().find_map(|&index| {
-                    let (author, roots, rule) = &mut rules.on_nodes[index];
-                    let is_root = match *roots {
-                        Roots::Named(names) => entry.is_some_and(|entry| names.contains(&entry.name)),
-                        Roots::Class(class) => entry.is_some_and(|entry| entry.class == class),
-                        Roots::Any => true,
-                    };
-                    is_root.then(|| judge(*author, rule(node)))?
-                })
-            }
-        }
+        let found = match site {
+            Site::Constant(id) => roster.ask_about_constant(Value { id, context }, judge),
+            Site::Node(id) => roster.ask_about_node(Node { id, context }, judge),
+        };
+        found.transpose()
     }
 
     fn carry_out(&mut self, author: Author, approved: Approved, worklist: &mut Worklist) -> Result<()> {
-        let Author { pass, rule } = author;
+        let (pass, rule) = (author.pass.name(), author.rule);
         self.fuel = self.fuel.checked_sub(1).ok_or_else(|| self.out_of_fuel())?;
         self.grown += approved.growth;
         let (root, inlines) = (approved.root, approved.patch.inlines());
@@ -256,12 +205,12 @@ impl<'m> Driver<'m> {
         }
         let first_new_node = self.model.node_capacity();
         let Applied { added, removed, constants, replaced, redirected } =
-            apply(self.model, &mut self.facts, approved).context(|| format!("pass {}", pass.name))?;
+            apply(self.model, &mut self.facts, approved).context(|| format!("pass {pass}"))?;
         if inlines {
             self.fuel += FUEL_PER_SITE * (self.model.node_capacity() - first_new_node);
         }
         if self.model.node_capacity() > MAX_NODES {
-            return Err(Error::Limit(format!("pass {} grew the model past {MAX_NODES} nodes", pass.name)));
+            return Err(Error::Limit(format!("pass {pass} grew the model past {MAX_NODES} nodes")));
         }
 
         worklist.push_new(&constants, &added);
@@ -272,7 +221,7 @@ impl<'m> Driver<'m> {
                 worklist.push(reader);
             }
         }
-        let rewrite = Rewrite { pass: pass.name, rule, root, removed, added, replaced, stage: self.stage };
+        let rewrite = Rewrite { pass: pass.into(), rule, root, removed, added, replaced, stage: self.stage };
         if let Some(watcher) = &mut self.watcher {
             watcher(self.model, &self.facts, Event::After(&rewrite));
         }
@@ -281,7 +230,7 @@ impl<'m> Driver<'m> {
     }
 
     fn out_of_fuel(&self) -> Error {
-        let recent: BTreeSet<_> = self.record.rewrites.iter().rev().take(100).map(|rewrite| rewrite.pass).collect();
+        let recent: BTreeSet<_> = self.record.rewrites.iter().rev().take(100).map(|rewrite| &*rewrite.pass).collect();
         let names = recent.into_iter().collect::<Vec<_>>().join(", ");
         Error::Limit(format!("rewriting does not come to rest; these passes keep firing: {names}"))
     }

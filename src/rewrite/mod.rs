@@ -1,7 +1,7 @@
 //! Rules propose; only the driver edits.
 //!
 //! A [`Rule`] reads the graph through [`Node`] and [`Value`], and gives an [`Answer`]: no match, declined
-//! with a reason, or a [`Patch`]. The [`Driver`] then makes the checks that no rule should have to
+//! with a reason, or a [`Patch`]. The driver then makes the checks that no rule should have to
 //! remember, applies the patch, keeps the inferred facts current, and writes each answer to a [`Record`].
 
 mod answer;
@@ -16,6 +16,7 @@ mod patch;
 mod provenance;
 mod record;
 mod removal;
+mod roster;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -25,9 +26,10 @@ mod worklist;
 pub use answer::{Answer, Match, Miss, OrMiss};
 #[doc(inline)]
 pub use answer::{decline, matching, require};
-pub use driver::{Driver, Settings};
+pub(crate) use driver::{Driver, Settings};
 pub(crate) use growth::WEIGHT_BYTES;
-pub use node::{Node, OLDEST_OPSET};
+pub use node::Node;
+pub(crate) use node::OLDEST_OPSET;
 pub use pass::{Pass, Roots, Rule};
 pub use patch::Patch;
 pub use provenance::Provenance;

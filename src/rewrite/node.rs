@@ -9,7 +9,7 @@ use crate::ir::{Model, NodeId, Operator, ValueId};
 use crate::ops::{self, Call, Class, Op};
 
 /// Before this opset, broadcasting was asked for by attributes that no rule reads.
-pub const OLDEST_OPSET: i64 = 7;
+pub(crate) const OLDEST_OPSET: i64 = 7;
 
 /// A node, with the model and the inferred facts around it. It displays as ``MatMul `fc1` ``.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ impl<'a> Node<'a> {
     }
 
     /// The user's choices that rules may depend on.
-    pub fn settings(self) -> &'a Settings {
+    pub(crate) fn settings(self) -> &'a Settings {
         self.context.settings
     }
 
@@ -56,9 +56,10 @@ impl<'a> Node<'a> {
         (self.opset() >= OLDEST_OPSET && self.model().function(self.op()).is_none()).then_some(entry)
     }
 
-    /// Whether this is the named operator, in the meaning that the table gives it.
+    /// Whether this is the named operator, in the meaning that the table gives it. For an operator of the
+    /// user's own, the name is enough.
     pub fn is(self, name: &str) -> bool {
-        self.op().is(name) && self.entry().is_some()
+        self.op().is(name) && (self.entry().is_some() || is_custom(self.op()))
     }
 
     /// What rules may assume about the operator without knowing its name.
@@ -116,7 +117,9 @@ impl<'a> Node<'a> {
     pub fn either<T>(self, mut pattern: impl FnMut(Value<'a>, Value<'a>) -> Match<T>) -> Match<T> {
         let [a, b] = self.operands()?;
         pattern(a, b).or_else(|first| match self.entry() {
-            Some(entry) if entry.commutative => pattern(b, a).map_err(|second| first.or(second)),
+            Some(entry) if entry.commutative && !matches!(first, Miss::Failed(_)) => {
+                pattern(b, a).map_err(|second| first.or(second))
+            }
             _ => Err(first),
         })
     }
@@ -157,7 +160,7 @@ impl<'a> Node<'a> {
     }
 
     /// How many nodes fewer the graph would have after a patch rooted here, those left unread included.
-    pub fn savings(self, patch: &Patch) -> isize {
+    pub(crate) fn savings(self, patch: &Patch) -> isize {
         let matched: Vec<NodeId> = patch.absorbed.iter().copied().chain([self.id]).collect();
         let replaced: Vec<ValueId> = patch.replacements.iter().map(|&(old, _)| old).collect();
         let kept: Vec<ValueId> = patch.operands(self.model()).into_iter().chain(patch.forwarded()).collect();
@@ -167,10 +170,15 @@ impl<'a> Node<'a> {
 
     /// Declines if `bytes` of constants in place of this node would break the growth budget. The driver
     /// checks that anyway; asking first saves computing constants that it would refuse.
-    pub fn afford(self, bytes: usize) -> Match<()> {
+    pub(crate) fn afford(self, bytes: usize) -> Match<()> {
         let removal = Removal::of(self.model(), &[self.id], &[], &[]);
         growth::check(self.context, &removal, &[], bytes as u64).map(drop)
     }
+}
+
+/// Whether an operator is outside ONNX's domains, and unknown to the table at any version.
+pub(super) fn is_custom(op: &Operator) -> bool {
+    !op.domain().is_empty() && !op.domain().starts_with("ai.onnx") && ops::lookup(op, i64::MAX).is_none()
 }
 
 impl PartialEq for Node<'_> {

@@ -1,39 +1,119 @@
 //! A pass: a name, a promise about its results, and its rules.
 
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
 use super::{Answer, Node, Value};
 use crate::ops::Class;
 
 /// A named group of rules that users can run alone or skip.
-#[derive(Debug)]
-#[non_exhaustive]
+///
+/// [`Pass::exact`] and [`Pass::rounding`] make one in a `const`. [`Pass::new`] makes one at run time:
+///
+/// ```
+/// use graphwright::rewrite::{Pass, matching};
+///
+/// let limit = 6.0;
+/// let pass = Pass::new(format!("drop-min-{limit}"), "Trusts the input to stay below a limit")
+///     .with_rule(["Min"], move |min| {
+///         let [x, bound] = min.operands()?;
+///         matching!(bound.scalar() == Some(limit));
+///         min.forward(x)
+///     });
+/// let mut options = graphwright::passes::Options::default();
+/// options.custom.push(pass);
+/// ```
+#[derive(Clone, Debug)]
 pub struct Pass {
-    /// The name on the command line, and of its folder of golden cases.
-    pub name: &'static str,
-    /// What it does, in one line.
-    pub summary: &'static str,
-    /// Whether results keep every bit, NaN payloads aside. Otherwise they may round differently.
-    pub exact: bool,
-    /// Whether it writes standard ONNX only. The driver holds it to that.
-    pub portable: bool,
-    /// The rules, tried in order.
-    pub rules: &'static [Rule],
+    name: Cow<'static, str>,
+    summary: Cow<'static, str>,
+    exact: bool,
+    portable: bool,
+    /// Tried in order, and ahead of the closures.
+    pub(super) rules: &'static [Rule],
+    pub(super) closures: Vec<Closure>,
 }
 
 impl Pass {
     /// A pass that changes no bit of any result.
     pub const fn exact(name: &'static str, summary: &'static str, rules: &'static [Rule]) -> Pass {
-        Pass { name, summary, exact: true, portable: true, rules }
+        Pass::rounding(name, summary, rules).keeping_every_bit()
     }
 
     /// A pass whose results are equal in real arithmetic, but may round differently.
     pub const fn rounding(name: &'static str, summary: &'static str, rules: &'static [Rule]) -> Pass {
-        Pass { exact: false, ..Pass::exact(name, summary, rules) }
+        let (name, summary) = (Cow::Borrowed(name), Cow::Borrowed(summary));
+        Pass { name, summary, exact: false, portable: true, rules, closures: Vec::new() }
     }
 
-    /// Allows operators that only ONNX Runtime defines.
+    /// A [rounding](Pass::rounding) pass with no rules yet.
+    pub fn new(name: impl Into<String>, summary: impl Into<String>) -> Pass {
+        Pass { name: name.into().into(), summary: summary.into().into(), ..Pass::rounding("", "", &[]) }
+    }
+
+    /// Adds a rule rooted at the named operators, or at every node if none is named. Bisection and reports replay
+    /// a run, so the rule must give the same answer whenever it is asked the same.
     #[must_use]
-    pub const fn for_onnx_runtime(self) -> Pass {
-        Pass { portable: false, ..self }
+    pub fn with_rule<S: Into<String>>(
+        mut self,
+        operators: impl IntoIterator<Item = S>,
+        rule: impl Fn(Node) -> Answer + Send + Sync + 'static,
+    ) -> Pass {
+        self.closures.push(Closure { roots: operators.into_iter().map(Into::into).collect(), rule: Arc::new(rule) });
+        self
+    }
+
+    /// Promises that no bit of any result changes.
+    #[must_use]
+    pub const fn keeping_every_bit(mut self) -> Pass {
+        self.exact = true;
+        self
+    }
+
+    /// Allows operators that ONNX does not define: ONNX Runtime's, and those of a domain of your own.
+    #[must_use]
+    pub const fn for_onnx_runtime(mut self) -> Pass {
+        self.portable = false;
+        self
+    }
+
+    /// The name on the command line, and of its folder of golden cases.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it does, in one line.
+    pub fn summary(&self) -> &str {
+        &self.summary
+    }
+
+    /// Whether results keep every bit, NaN payloads aside. Otherwise they may round differently.
+    pub fn is_exact(&self) -> bool {
+        self.exact
+    }
+
+    /// Whether it writes standard ONNX only. The driver holds it to that.
+    pub fn is_portable(&self) -> bool {
+        self.portable
+    }
+
+    /// The number of its rules, which [`Rewrite::rule`](super::Rewrite::rule) counts through.
+    pub fn rule_count(&self) -> usize {
+        self.rules.len() + self.closures.len()
+    }
+}
+
+/// A rule made at run time. A [`Rule`] cannot hold one, since a `const` cannot borrow what needs dropping.
+#[derive(Clone)]
+pub(super) struct Closure {
+    pub roots: Vec<String>,
+    pub rule: Arc<dyn Fn(Node) -> Answer + Send + Sync>,
+}
+
+impl fmt::Debug for Closure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Closure").field("roots", &self.roots).finish_non_exhaustive()
     }
 }
 
@@ -49,7 +129,7 @@ pub enum Roots {
     Any,
 }
 
-pub(super) type NodeRule = Box<dyn FnMut(Node) -> Answer>;
+pub(super) type NodeRule<'p> = Box<dyn FnMut(Node) -> Answer + 'p>;
 pub(super) type ConstantRule = Box<dyn FnMut(Value) -> Answer>;
 
 /// One pattern and its rewrite.
@@ -59,7 +139,7 @@ pub struct Rule(pub(super) Kind);
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
     Plain(Roots, fn(Node) -> Answer),
-    Remembering(Roots, fn() -> NodeRule),
+    Remembering(Roots, fn() -> NodeRule<'static>),
     OnConstants(fn() -> ConstantRule),
 }
 
@@ -76,12 +156,12 @@ impl Rule {
 
     /// A rule that remembers earlier nodes. `start` is called before each sweep over the graph; what the
     /// rule remembers may have been edited or removed since, so it must check again before relying on it.
-    pub const fn remembering(roots: Roots, start: fn() -> NodeRule) -> Rule {
+    pub(crate) const fn remembering(roots: Roots, start: fn() -> NodeRule<'static>) -> Rule {
         Rule(Kind::Remembering(roots, start))
     }
 
     /// As [`Rule::remembering`], but asked about each constant initializer.
-    pub const fn on_constants(start: fn() -> ConstantRule) -> Rule {
+    pub(crate) const fn on_constants(start: fn() -> ConstantRule) -> Rule {
         Rule(Kind::OnConstants(start))
     }
 }

@@ -81,12 +81,18 @@ impl Patch {
     }
 
     /// Adds a copy of a subgraph's or function's body, and returns its outputs.
-    pub fn inline(&mut self, model: &Model, body: GraphId, inputs: ValueList, bindings: Attributes) -> Vec<ValueId> {
+    pub(crate) fn inline(
+        &mut self,
+        model: &Model,
+        body: GraphId,
+        inputs: ValueList,
+        bindings: Attributes,
+    ) -> Vec<ValueId> {
         self.builder.fragment.inline(model, body, inputs, bindings)
     }
 
     /// Puts the new nodes in the graph of a node that encloses the root, just ahead of that node.
-    pub fn place_ahead_of(&mut self, node: Node) {
+    pub(crate) fn place_ahead_of(&mut self, node: Node) {
         self.ahead_of = Some(node.id);
     }
 

@@ -22,7 +22,7 @@ pub struct Record {
 #[non_exhaustive]
 pub struct Rewrite {
     /// The pass that proposed it.
-    pub pass: &'static str,
+    pub pass: String,
     /// Which of the pass's rules proposed it, from 0.
     pub rule: usize,
     /// The node that the rule was asked about; `None` if it was a constant.
@@ -42,7 +42,7 @@ pub struct Rewrite {
 #[non_exhaustive]
 pub struct Checkpoint {
     /// The pass.
-    pub pass: &'static str,
+    pub pass: String,
     /// As [`Rewrite::stage`].
     pub stage: usize,
     /// How many rewrites the pass made in the stage.
@@ -56,8 +56,9 @@ impl Record {
     /// so some rewrites of the passes that finish later are done by then too.
     pub fn checkpoints(&self) -> Vec<Checkpoint> {
         let mut found = IndexMap::new();
-        for (position, &Rewrite { pass, stage, .. }) in self.rewrites.iter().enumerate() {
-            let checkpoint = found.entry((stage, pass)).or_insert(Checkpoint { pass, stage, rewrites: 0, after: 0 });
+        for (position, &Rewrite { ref pass, stage, .. }) in self.rewrites.iter().enumerate() {
+            let start = || Checkpoint { pass: pass.clone(), stage, rewrites: 0, after: 0 };
+            let checkpoint = found.entry((stage, pass)).or_insert_with(start);
             (checkpoint.rewrites, checkpoint.after) = (checkpoint.rewrites + 1, position + 1);
         }
         found.sort_by(|_, a, _, b| a.after.cmp(&b.after));
@@ -70,7 +71,7 @@ impl Record {
 #[non_exhaustive]
 pub struct Decline {
     /// The pass that found it.
-    pub pass: &'static str,
+    pub pass: String,
     /// The pattern's root; for a constant, a node that reads it.
     pub node: NodeId,
     /// Why, in the user's terms.

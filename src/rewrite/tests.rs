@@ -55,7 +55,10 @@ fn new_operators_must_be_in_the_opset_and_standard() {
     const TOO_NEW: &[Rule] = &[Rule::on(&["Relu"], |node| replace_by(node, "Gelu"))];
     assert_eq!(refusals(CHAIN, TOO_NEW), ["Gelu needs opset 20, and the model has 17; try --opset 20"]);
     const VENDOR: &[Rule] = &[Rule::on(&["Relu"], |node| replace_by(node, "com.microsoft.FusedGemm"))];
-    assert_eq!(refusals(CHAIN, VENDOR), ["com.microsoft.FusedGemm is not a standard operator at opset 17"]);
+    assert_eq!(
+        refusals(CHAIN, VENDOR),
+        ["com.microsoft.FusedGemm is not a standard operator, and the pass is a portable one"]
+    );
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl<'a> Value<'a> {
     }
 
     /// The user's choices that rules may depend on.
-    pub fn settings(self) -> &'a Settings {
+    pub(crate) fn settings(self) -> &'a Settings {
         self.context.settings
     }
 
@@ -139,7 +139,7 @@ impl<'a> Value<'a> {
     }
 
     /// Starts a patch that removes this constant, for a rule [on constants](super::Rule::on_constants).
-    pub fn patch(self) -> Patch {
+    pub(crate) fn patch(self) -> Patch {
         Patch::new(self.context.opset, Some(self.id))
     }
 }

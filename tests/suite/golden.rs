@@ -21,7 +21,7 @@ fn every_pass_has_a_case_that_fires_and_one_that_refuses() {
     let cases: Vec<Case> = find_cases(&in_repository("golden")).unwrap().into_iter().map(read).collect();
     let without = |is_wanted: fn(&Case) -> bool| -> Vec<&str> {
         let covered: Vec<_> = cases.iter().filter(|case| is_wanted(case)).filter_map(Case::pass).collect();
-        passes::all().map(|pass| pass.name).filter(|name| covered.iter().all(|pass| pass.name != *name)).collect()
+        passes::all().map(|pass| pass.name()).filter(|name| covered.iter().all(|pass| pass.name() != *name)).collect()
     };
     let (no_firing, no_refusing) = (without(Case::must_fire), without(Case::must_refuse));
     assert!(

@@ -1,10 +1,10 @@
 //! The golden harness itself: each of its checks can fail.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use graphwright::check::golden::{Harness, find_cases};
-use graphwright::passes;
-use graphwright::rewrite::{Answer, Node, Pass, Record, Rule};
+use graphwright::rewrite::{Answer, Node, Pass, Rule, matching};
 use tempfile::TempDir;
 
 use crate::support::{HEADER, ORACLES, assert_contains, require};
@@ -50,11 +50,11 @@ fn fuse_wrongly(add: Node) -> Answer {
 
 #[test]
 fn a_broken_pass_fails_even_if_its_result_is_blessed() {
-    const BROKEN: Pass = Pass::rounding("matmul-add", "Gets the sign wrong", &[Rule::on(&["Add"], fuse_wrongly)]);
-    let mut fixture = Fixture::new("", LAYER);
+    const BROKEN: Pass = Pass::rounding("wrong-sign", "Gets the sign wrong", &[Rule::on(&["Add"], fuse_wrongly)]);
+    let mut fixture = Fixture::new("# level: basic", LAYER);
     assert_eq!(fixture.failures(), "");
 
-    fixture.harness.optimizer = |model, options| passes::optimize_with(model, options, &[&BROKEN]);
+    fixture.harness.custom = vec![BROKEN];
     assert_contains(&fixture.failures(), "expected graph: it has changed");
     fixture.harness.bless = true;
     let failures = fixture.failures();
@@ -64,8 +64,7 @@ fn a_broken_pass_fails_even_if_its_result_is_blessed() {
 
 #[test]
 fn a_pass_that_does_nothing_fails() {
-    let mut fixture = Fixture::new("", LAYER);
-    fixture.harness.optimizer = |_, _| Ok(Record::default());
+    let fixture = Fixture::new("# skip: matmul-add", LAYER);
     let failures = fixture.failures();
     assert_contains(&failures, "nothing was rewritten");
     assert_contains(&failures, "node count: 2 here, 1 in ONNX Runtime's dump");
@@ -73,15 +72,14 @@ fn a_pass_that_does_nothing_fails() {
 
 #[test]
 fn a_pass_that_leaves_work_for_a_second_run_fails() {
-    let mut fixture = Fixture::new("", &LAYER.replace("y = Add(h, b)", "copy = Identity(h)  y = Add(copy, b)"));
-    fixture.harness.optimizer = |model, options| {
-        let record = passes::optimize(model, options)?;
-        let mut late = options.clone();
-        late.only = vec![passes::all().find(|pass| pass.name.contains("identity")).unwrap().name.into()];
-        passes::optimize(model, &late)?;
-        Ok(record)
-    };
-    assert_contains(&fixture.failures(), "idempotence: `matmul-add` fires again");
+    let mut fixture = Fixture::new("# passes: late", "g (float[2] x) => (float[2] y) { a = Identity(x)  y = Neg(a) }");
+    let was_asked = AtomicBool::new(false);
+    fixture.harness.custom =
+        vec![Pass::new("late", "Passes up its first chance").with_rule(["Identity"], move |copy| {
+            matching!(was_asked.swap(true, Ordering::Relaxed));
+            copy.forward(copy.input(0)?)
+        })];
+    assert_contains(&fixture.failures(), "idempotence: `late` fires again");
 }
 
 #[test]

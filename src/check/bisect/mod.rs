@@ -8,7 +8,6 @@ mod reduce;
 
 use serde::Serialize;
 
-use super::golden::Optimizer;
 use super::{Baseline, Difference, Verdict, VerifyOptions};
 use crate::error::Result;
 use crate::ir::{Model, NodeId};
@@ -24,7 +23,7 @@ pub struct Bisection {
     /// The rewrites of the whole run.
     pub rewrites: usize,
     /// The pass that made it.
-    pub pass: &'static str,
+    pub pass: String,
     /// The nodes that it removed.
     pub removed: Vec<String>,
     /// The nodes that it added.
@@ -92,19 +91,12 @@ impl Suspect<'_> {
     }
 }
 
-/// Finds the rewrite with which `optimizer` changes a model's answers, or makes it fail to run. It returns `None` if
+/// Finds the rewrite with which optimizing changes a model's answers, or makes it fail to run. It returns `None` if
 /// the answers hold, or if they differ without any rewrite.
-///
-/// `optimizer` is [`passes::optimize`], or a function that adds passes with [`passes::optimize_with`].
-pub fn bisect(
-    model: &Model,
-    options: &passes::Options,
-    verify: &VerifyOptions,
-    optimizer: Optimizer,
-) -> Result<Option<Bisection>> {
+pub fn bisect(model: &Model, options: &passes::Options, verify: &VerifyOptions) -> Result<Option<Bisection>> {
     let replay = |stop_after: Option<usize>| -> Result<_> {
         let mut state = model.clone();
-        let record = optimizer(&mut state, &passes::Options { stop_after, ..options.clone() })?;
+        let record = passes::optimize(&mut state, &passes::Options { stop_after, ..options.clone() })?;
         Ok((state, record))
     };
     let mut baseline = Baseline::new(model, verify)?;
@@ -130,12 +122,12 @@ pub fn bisect(
     Ok(Some(Bisection {
         rewrite: wrong,
         rewrites: record.rewrites.len(),
-        pass: rewrite.pass,
+        pass: rewrite.pass.clone(),
         removed: rewrite.removed.iter().map(|&node| before.describe(node)).collect(),
         added: rewrite.added.iter().map(|&node| after.describe(node)).collect(),
         fault: fault.summary,
         tensor: probe.changed_tensor(&suspect),
-        case: reduce::Reducer { suspect: &suspect, probe: &probe, options, optimizer }.smallest_case(),
+        case: reduce::Reducer { suspect: &suspect, probe: &probe, options }.smallest_case()?,
     }))
 }
 

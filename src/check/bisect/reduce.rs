@@ -10,9 +10,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::probe::Probe;
 use super::{Fault, Suspect};
-use crate::check::golden::{Case, Optimizer};
+use crate::check::golden::Case;
 use crate::check::{Baseline, Sizes, VerifyOptions};
 use crate::dim::Symbol;
+use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, ValueId, ValueInfo};
 use crate::passes;
@@ -34,7 +35,6 @@ pub(super) struct Reducer<'a> {
     pub suspect: &'a Suspect<'a>,
     pub probe: &'a Probe<'a>,
     pub options: &'a passes::Options,
-    pub optimizer: Optimizer,
 }
 
 /// What is known about the values around some nodes.
@@ -44,7 +44,7 @@ struct Surroundings {
 }
 
 impl Reducer<'_> {
-    pub fn smallest_case(&self) -> Option<String> {
+    pub fn smallest_case(&self) -> Result<Option<String>> {
         let Suspect { before, rewrite, .. } = *self.suspect;
         // A value that stands in for a replaced one is part of the pattern, though it stays.
         let stand_ins =
@@ -58,12 +58,12 @@ impl Reducer<'_> {
         let mut rings = 1;
         let (mut case, known) = loop {
             let known = self.surroundings(&nodes);
-            if let Some(case) = self.failing_case(&nodes, &known) {
+            if let Some(case) = self.failing_case(&nodes, &known)? {
                 break (case, known);
             }
             let wider = (0..rings).fold(nodes.clone(), |nodes, _| with_neighbours(before, &nodes));
             if wider.len() == nodes.len() || wider.len() > MOST_NODES {
-                return None;
+                return Ok(None);
             }
             (nodes, rings) = (wider, 2 * rings);
         };
@@ -71,12 +71,12 @@ impl Reducer<'_> {
         for node in in_order.iter().chain(in_order.iter().rev()).take(2 * MOST_NODES) {
             let mut fewer = nodes.clone();
             if fewer.remove(node)
-                && let Some(smaller) = self.failing_case(&fewer, &known)
+                && let Some(smaller) = self.failing_case(&fewer, &known)?
             {
                 (nodes, case) = (fewer, smaller);
             }
         }
-        Some(case)
+        Ok(Some(case))
     }
 
     fn surroundings(&self, nodes: &Nodes) -> Surroundings {
@@ -90,22 +90,29 @@ impl Reducer<'_> {
     }
 
     /// The text of a case made of these nodes, if it shows the fault.
-    fn failing_case(&self, nodes: &Nodes, known: &Surroundings) -> Option<String> {
-        let (part, directives) = self.cut(nodes, known)?;
+    fn failing_case(&self, nodes: &Nodes, known: &Surroundings) -> Result<Option<String>> {
+        let Some((part, directives)) = self.cut(nodes, known) else { return Ok(None) };
         let texts = SPELLED_WEIGHTS.iter().map(|&most| {
             let is_large = |value: ValueId| part[value].constant().is_some_and(|tensor| tensor.len() > most);
             directives.clone() + &print_with(&part, &PrintOptions::default().without_value_info().elide_if(is_large))
         });
         let mut tried = IndexSet::new();
-        texts.filter(|text| tried.insert(text.clone())).find(|text| self.fails(text) == Some(true))
+        for text in texts.filter(|text| tried.insert(text.clone())) {
+            match self.fails(&text) {
+                Ok(true) => return Ok(Some(text)),
+                Err(error) if error.ends_the_work() => return Err(error),
+                Ok(false) | Err(_) => {}
+            }
+        }
+        Ok(None)
     }
 
-    fn fails(&self, text: &str) -> Option<bool> {
-        let case = Case::parse(text, None).ok()?;
+    fn fails(&self, text: &str) -> Result<bool> {
+        let case = Case::parse_with(text, None, &self.options.custom)?;
         let options = VerifyOptions { engine: Some(self.probe.baseline.engine), ..case.verify_options() };
         let mut optimized = case.model().clone();
-        (self.optimizer)(&mut optimized, &passes::Options { block_size: None, ..case.options().clone() }).ok()?;
-        Some(Fault::of(&mut Baseline::new(case.model(), &options).ok()?, &optimized).is_some())
+        passes::optimize(&mut optimized, &passes::Options { block_size: None, ..case.options().clone() })?;
+        Ok(Fault::of(&mut Baseline::new(case.model(), &options)?, &optimized).is_some())
     }
 
     /// The nodes as a model of their own, and the directives that feed it as the whole model did.

@@ -34,7 +34,7 @@ impl OrtSession {
     }
 
     fn commit(mut builder: SessionBuilder, model: &Model) -> Result<OrtSession> {
-        if weight_bytes(model) <= IN_MEMORY_LIMIT {
+        if model.weight_bytes() <= IN_MEMORY_LIMIT {
             let session = builder.commit_from_memory(&crate::onnx::encode(model)?).map_err(refused)?;
             return Ok(OrtSession { session, _files: None, watch: None });
         }
@@ -75,7 +75,7 @@ pub fn ort_dump(model: &Model, level: Level) -> Result<Model> {
     let folder = scratch_folder()?;
     let path = folder.path().join("dump.onnx");
     let builder = builder(&SessionOptions { threads: Some(1), engine_level: level, provider: None })?;
-    drop(OrtSession::commit(dumping(builder, &path, weight_bytes(model) > IN_MEMORY_LIMIT)?, model)?);
+    drop(OrtSession::commit(dumping(builder, &path, model.weight_bytes() > IN_MEMORY_LIMIT)?, model)?);
     crate::load(&path).context(|| "ONNX Runtime's dump")
 }
 
@@ -103,8 +103,4 @@ fn dumping(builder: SessionBuilder, path: &Path, external_data: bool) -> Result<
 
 pub(super) fn scratch_folder() -> Result<TempDir> {
     TempDir::with_prefix("graphwright-").context(|| "a temporary folder for ONNX Runtime")
-}
-
-fn weight_bytes(model: &Model) -> usize {
-    crate::check::census::stored_tensors(model).map(|tensor| tensor.byte_len()).sum()
 }

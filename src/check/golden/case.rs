@@ -26,36 +26,46 @@ pub struct Case {
     pub(super) directives: Directives,
     /// The weights that were declared without data.
     pub(super) seeded: Vec<Tensor>,
-    pass: Option<&'static Pass>,
+    pass: Option<Pass>,
 }
 
 impl Case {
     /// Parses a case and seeds its weights.
     pub fn read(path: &Path) -> Result<Case> {
+        Case::read_with(path, &[])
+    }
+
+    /// As [`Case::read`], for a case that may be about custom passes.
+    pub(super) fn read_with(path: &Path, custom: &[Pass]) -> Result<Case> {
         let absolute = std::path::absolute(path)?;
         let folder = absolute.parent().and_then(Path::file_name);
-        let pass = passes::all().find(|pass| folder.is_some_and(|folder| folder == pass.name));
-        Case::parse(&std::fs::read_to_string(path)?, pass)
+        let known = passes::Options { custom: custom.to_vec(), ..passes::Options::default() };
+        let pass = known.passes().find(|pass| folder.is_some_and(|folder| folder == pass.name()));
+        Case::parse_with(&std::fs::read_to_string(path)?, pass, custom)
     }
 
     /// As [`Case::read`], for the text of a case in the folder of `pass`.
-    pub(crate) fn parse(text: &str, pass: Option<&'static Pass>) -> Result<Case> {
+    pub(crate) fn parse(text: &str, pass: Option<&Pass>) -> Result<Case> {
+        Case::parse_with(text, pass, &[])
+    }
+
+    pub(crate) fn parse_with(text: &str, pass: Option<&Pass>, custom: &[Pass]) -> Result<Case> {
         let text = text.trim_start_matches('\u{feff}');
         let mut directives = Directives::parse(text)?;
-        settle_passes(&mut directives, pass)?;
+        settle_passes(&mut directives, pass, custom)?;
 
         let (mut model, blanks) = parse_with_blanks(text)?;
         crate::infer::check_arity(&model)?;
         seed_weights(&mut model, &blanks, &directives.inputs.ranges)?;
         directives.inputs.ranges.retain(|name, _| blanks.iter().all(|&(value, _)| model[value].name != *name));
         let seeded = blanks.iter().filter_map(|&(value, _)| model[value].initializer()?.dense().cloned()).collect();
-        Ok(Case { model, directives, seeded, pass })
+        Ok(Case { model, directives, seeded, pass: pass.cloned() })
     }
 
     /// A model that has all its weights, with the directives of its snapshot.
-    pub(super) fn of_model(model: Model, mut directives: Directives) -> Result<Case> {
+    pub(super) fn of_model(model: Model, mut directives: Directives, custom: &[Pass]) -> Result<Case> {
         directives.level = directives.level.or(directives.options.only.is_empty().then_some(Level::Basic));
-        settle_passes(&mut directives, None)?;
+        settle_passes(&mut directives, None, custom)?;
         crate::infer::check_arity(&model)?;
         Ok(Case { model, directives, seeded: Vec::new(), pass: None })
     }
@@ -89,8 +99,8 @@ impl Case {
     }
 
     /// The pass that the case is about, if its folder is named after one.
-    pub fn pass(&self) -> Option<&'static Pass> {
-        self.pass
+    pub fn pass(&self) -> Option<&Pass> {
+        self.pass.as_ref()
     }
 
     /// Whether that pass, or any if there is none, has to rewrite something.
@@ -105,16 +115,19 @@ impl Case {
 }
 
 /// Fills in which passes run, and the level at which ONNX Runtime is asked.
-fn settle_passes(directives: &mut Directives, pass: Option<&Pass>) -> Result<()> {
+fn settle_passes(directives: &mut Directives, pass: Option<&Pass>, custom: &[Pass]) -> Result<()> {
     let options = &mut directives.options;
+    options.custom = custom.to_vec();
     if options.only.is_empty() && directives.opset.is_some() && pass.is_none() {
         directives.level.get_or_insert(Level::Disable);
     }
     if options.only.is_empty() && directives.level.is_none() {
-        let unnamed = || Error::Usage("the folder is not named after a pass, so say `# passes:` or `# level:`".into());
-        options.only.push(pass.ok_or_else(unnamed)?.name.to_owned());
+        options.only = pass.map_or(custom, std::slice::from_ref).iter().map(|pass| pass.name().to_owned()).collect();
+        if options.only.is_empty() {
+            return Err(Error::Usage("the folder is not named after a pass, so say `# passes:` or `# level:`".into()));
+        }
     }
-    let chosen = passes::all().filter(|pass| options.only.iter().any(|name| name == pass.name));
+    let chosen = options.passes().filter(|pass| options.only.iter().any(|name| name == pass.name()));
     options.level = directives.level.or(chosen.map(passes::level_of).max()).unwrap_or(Level::All);
     options.block_size.get_or_insert(BLOCK_SIZE);
     Ok(())

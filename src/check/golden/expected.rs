@@ -6,7 +6,6 @@ use std::path::Path;
 use similar::TextDiff;
 
 use super::Case;
-use crate::check::census::stored_tensors;
 use crate::error::{Context, Result};
 use crate::files::Pending;
 use crate::ir::Model;
@@ -27,7 +26,7 @@ pub(super) fn render(case: &Case, optimized: &Model) -> Result<String> {
         let Some(tensor) = optimized[value].initializer().and_then(|stored| stored.dense()) else { continue };
         let shown = if tensor.dtype().is_float() { SHOWN_FLOATS } else { SHOWN_INTEGERS };
         let is_seeded = case.seeded.contains(tensor);
-        let is_written = !is_seeded && stored_tensors(&case.model).any(|written| written == tensor);
+        let is_written = !is_seeded && case.model.stored_tensors().any(|written| written == tensor);
         if is_seeded || (!is_written && tensor.len() > shown) {
             hidden.push(value);
         } else if !is_written && matches!(tensor.dtype(), DType::F32 | DType::F64) {

@@ -11,7 +11,7 @@ impl Harness {
     pub(super) fn judge(&self, case: &Case, outcome: &mut Outcome) -> Result<()> {
         let options = &case.directives.options;
         let converted = case.converted()?;
-        let (optimized, record) = self.optimize(&converted, options)?;
+        let (optimized, record) = optimize(&converted, options)?;
 
         let text = expected::render(case, &optimized)?;
         match expected::compare_or_bless(&outcome.path.with_extension(expected::EXTENSION), &text, self.bless)? {
@@ -23,12 +23,14 @@ impl Harness {
         let converts = case.directives.opset.is_some();
         outcome.failures.extend(check_firing(case, &record).filter(|_| !converts || case.pass().is_some()));
         outcome.failures.extend(check_declines(case, &record));
-        if let Some(again) = self.optimize(&optimized, options)?.1.rewrites.first() {
+        if let Some(again) = optimize(&optimized, options)?.1.rewrites.first() {
             outcome.failures.push(format!("idempotence: `{}` fires again on the result", again.pass));
         }
 
         let for_host = self.check_numbers(case, &optimized, outcome)?;
-        if self.oracles.contains(&Engine::Ort) && !converts {
+        // Nor has ONNX Runtime a counterpart to a custom pass.
+        let is_custom = options.custom.iter().any(|pass| options.selects(pass));
+        if self.oracles.contains(&Engine::Ort) && !converts && !is_custom {
             outcome.failures.extend(check_count(case, &for_host));
         }
         Ok(())
@@ -39,7 +41,7 @@ impl Harness {
     pub(super) fn check_numbers(&self, case: &Case, optimized: &Model, outcome: &mut Outcome) -> Result<Model> {
         let host_options = passes::Options { block_size: None, ..case.options().clone() };
         let converted = case.converted()?;
-        let (for_host, _) = self.optimize(&converted, &host_options)?;
+        let (for_host, _) = optimize(&converted, &host_options)?;
         let excused = &case.directives.excused;
         if excused.contains(&Engine::Ort) && excused.contains(&Engine::Tract) {
             outcome.failures.push("numbers: every oracle is excused, so nothing checks them".into());
@@ -50,9 +52,12 @@ impl Harness {
             let verify = VerifyOptions { engine: Some(oracle), ..case.verify_options() };
             outcome.failures.extend(match (fault(case, result, &verify)?, excused.contains(&oracle)) {
                 (Some(fault), false) => {
-                    // An oracle that cannot run the original leaves nothing to bisect.
-                    let culprit = bisect(&converted, options, &verify, self.optimizer).ok().flatten();
-                    let culprit = culprit.map_or(String::new(), |found| format!("\n{}", found.summary()));
+                    let culprit = match bisect(&converted, options, &verify) {
+                        Ok(Some(found)) => format!("\n{}", found.summary()),
+                        Err(error) if error.ends_the_work() => return Err(error),
+                        // An oracle that cannot run the original leaves nothing to bisect.
+                        Ok(None) | Err(_) => String::new(),
+                    };
                     Some(format!("numbers under {oracle}: {fault}{culprit}"))
                 }
                 (None, true) => Some(format!("numbers under {oracle}: they agree, so remove the exception")),
@@ -61,26 +66,26 @@ impl Harness {
         }
         Ok(for_host)
     }
+}
 
-    pub(super) fn optimize(&self, model: &Model, options: &passes::Options) -> Result<(Model, Record)> {
-        let mut optimized = model.clone();
-        let record = (self.optimizer)(&mut optimized, options)?;
-        optimized.verify().context(|| "the optimized graph")?;
-        Ok((optimized, record))
-    }
+pub(super) fn optimize(model: &Model, options: &passes::Options) -> Result<(Model, Record)> {
+    let mut optimized = model.clone();
+    let record = passes::optimize(&mut optimized, options)?;
+    optimized.verify().context(|| "the optimized graph")?;
+    Ok((optimized, record))
 }
 
 fn concerns(case: &Case, pass: &str) -> bool {
-    case.pass().is_none_or(|own| own.name == pass)
+    case.pass().is_none_or(|own| own.name() == pass)
 }
 
 fn reasons<'a>(case: &Case, record: &'a Record) -> Vec<&'a str> {
-    let own = record.declines.iter().filter(|decline| concerns(case, decline.pass));
+    let own = record.declines.iter().filter(|decline| concerns(case, &decline.pass));
     own.map(|decline| decline.reason.as_str()).collect()
 }
 
 fn check_firing(case: &Case, record: &Record) -> Option<String> {
-    match (record.rewrites.iter().find(|rewrite| concerns(case, rewrite.pass)), case.must_fire()) {
+    match (record.rewrites.iter().find(|rewrite| concerns(case, &rewrite.pass)), case.must_fire()) {
         (None, true) => {
             Some(format!("firing: nothing was rewritten; the recorded reasons are {:?}", reasons(case, record)))
         }

@@ -29,12 +29,7 @@ pub(crate) use expected::compare_or_bless;
 
 use super::Engine;
 use crate::error::{Context, Error, Result};
-use crate::ir::Model;
-use crate::passes;
-use crate::rewrite::Record;
-
-/// The optimizer under test.
-pub type Optimizer = fn(&mut Model, &passes::Options) -> Result<Record>;
+use crate::rewrite::Pass;
 
 /// Checks golden cases.
 #[derive(Clone, Debug)]
@@ -44,8 +39,9 @@ pub struct Harness {
     pub oracles: Vec<Engine>,
     /// Whether to write each expected graph or snapshot instead of comparing with it. Every other check still applies.
     pub bless: bool,
-    /// [`passes::optimize`], unless it is replaced.
-    pub optimizer: Optimizer,
+    /// As [`Options::custom`](crate::passes::Options::custom). A case names them like built-in passes, and a text
+    /// case that names no pass and no level runs just these.
+    pub custom: Vec<Pass>,
     /// Directives by key, such as `skip`, in place of those that snapshots store. Blessing stores them.
     pub overrides: IndexMap<String, String>,
 }
@@ -69,28 +65,39 @@ impl Harness {
             return Err(Error::Usage("golden cases need at least one oracle".into()));
         }
         oracles.iter().try_for_each(|oracle| oracle.require())?;
-        Ok(Harness { oracles: oracles.to_vec(), bless: false, optimizer: passes::optimize, overrides: IndexMap::new() })
+        Ok(Harness { oracles: oracles.to_vec(), bless: false, custom: Vec::new(), overrides: IndexMap::new() })
     }
 
     /// Checks the case in one file. A case that cannot be read or optimized is one that fails.
     pub fn check(&self, path: &Path) -> Outcome {
+        let failed =
+            |error: Error| Outcome { path: path.to_owned(), blessed: false, failures: vec![error.to_string()] };
+        self.try_check(path).unwrap_or_else(failed)
+    }
+
+    /// Checks every case at or below a path.
+    ///
+    /// # Errors
+    /// If there is no case, or a custom rule [fails](Error::Rule).
+    pub fn check_all(&self, root: &Path) -> Result<Vec<Outcome>> {
+        find_cases(root)?.iter().map(|case| self.try_check(case).context(|| case.display())).collect()
+    }
+
+    fn try_check(&self, path: &Path) -> Result<Outcome> {
         let mut outcome = Outcome { path: path.to_owned(), blessed: false, failures: Vec::new() };
         let judged = if has_extension(path, "onnx") {
             self.judge_model(&mut outcome)
         } else if let Some(key) = self.overrides.keys().next() {
             Err(Error::Usage(format!("`{key}` is set for .onnx models only; a text case holds its own directives")))
         } else {
-            Case::read(path).and_then(|case| self.judge(&case, &mut outcome))
+            Case::read_with(path, &self.custom).and_then(|case| self.judge(&case, &mut outcome))
         };
-        if let Err(error) = judged {
-            outcome.failures.push(error.to_string());
+        match judged {
+            Err(error) if error.ends_the_work() => return Err(error),
+            Err(error) => outcome.failures.push(error.to_string()),
+            Ok(()) => {}
         }
-        outcome
-    }
-
-    /// Checks every case at or below a path.
-    pub fn check_all(&self, root: &Path) -> Result<Vec<Outcome>> {
-        Ok(find_cases(root)?.iter().map(|case| self.check(case)).collect())
+        Ok(outcome)
     }
 }
 

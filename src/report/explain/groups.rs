@@ -13,7 +13,7 @@ use crate::rewrite::Decline;
 /// The rewrites in which one pass turned the same operators into the same operators.
 #[derive(Serialize)]
 pub(super) struct Fired {
-    pub pass: &'static str,
+    pub pass: String,
     pub pattern: String,
     /// Over all its rewrites. Constant nodes do not count.
     pub node_change: isize,
@@ -24,7 +24,7 @@ pub(super) struct Fired {
 pub(super) struct RewriteText {
     /// From 1, as `--stop-after` counts.
     pub number: usize,
-    pub pass: &'static str,
+    pub pass: String,
     pub pattern: String,
     /// The name of the node or constant that the rule was asked about.
     pub at: String,
@@ -35,13 +35,13 @@ pub(super) struct RewriteText {
 /// The places where one pass declined for one reason, names and numbers aside.
 #[derive(Serialize)]
 pub(super) struct NearMisses {
-    pub pass: &'static str,
+    pub pass: String,
     pub places: Vec<NearMiss>,
 }
 
 #[derive(Serialize)]
 pub(super) struct NearMiss {
-    pub pass: &'static str,
+    pub pass: String,
     pub node: String,
     pub reason: String,
 }
@@ -62,7 +62,7 @@ impl<'a> Run<'a> {
         let at = rewrite.root.map(|root| self.home_of(root).label(root)).or_else(constant);
         RewriteText {
             number: position + 1,
-            pass: rewrite.pass,
+            pass: rewrite.pass.clone(),
             pattern: pattern_of(self.optimized, rewrite),
             at: at.unwrap_or("an unused constant").to_owned(),
             removed: self.describe(&rewrite.removed),
@@ -71,7 +71,7 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn near_miss(self, Decline { pass, node, reason }: &Decline) -> NearMiss {
-        NearMiss { pass, node: self.optimized.describe(*node), reason: reason.clone() }
+        NearMiss { pass: pass.clone(), node: self.optimized.describe(*node), reason: reason.clone() }
     }
 }
 
@@ -80,9 +80,10 @@ pub(super) fn fired(run: Run, is_asked: &dyn Fn(&str) -> bool) -> Vec<Fired> {
     let count =
         |nodes: &[NodeId]| nodes.iter().filter(|&&node| !run.optimized[node].op().is("Constant")).count() as isize;
     let mut groups = IndexMap::new();
-    for (position, rewrite) in run.record.rewrites.iter().enumerate().filter(|(_, rewrite)| is_asked(rewrite.pass)) {
-        let (pass, text) = (rewrite.pass, run.rewrite(position));
-        let start = || Fired { pass, pattern: text.pattern.clone(), node_change: 0, rewrites: Vec::new() };
+    for (position, rewrite) in run.record.rewrites.iter().enumerate().filter(|(_, rewrite)| is_asked(&rewrite.pass)) {
+        let (pass, text) = (&rewrite.pass, run.rewrite(position));
+        let start =
+            || Fired { pass: pass.clone(), pattern: text.pattern.clone(), node_change: 0, rewrites: Vec::new() };
         let group = groups.entry((pass, text.pattern.clone())).or_insert_with(start);
         group.node_change += count(&rewrite.added) - count(&rewrite.removed);
         group.rewrites.push(text);
@@ -97,13 +98,14 @@ pub(super) fn near_misses(run: Run, is_asked: &dyn Fn(&str) -> bool) -> Vec<Near
     let mut groups = IndexMap::new();
     for decline @ Decline { pass, node, reason } in &run.record.declines {
         if is_asked(pass) && seen.insert((pass, node, reason)) {
-            let group = groups.entry((pass, gist(reason))).or_insert(NearMisses { pass, places: Vec::new() });
+            let group =
+                groups.entry((pass, gist(reason))).or_insert(NearMisses { pass: pass.clone(), places: Vec::new() });
             group.places.push(run.near_miss(decline));
         }
     }
     groups.sort_by_cached_key(|_, group| Reverse(group.places.len()));
     let mut passes = IndexSet::new();
-    let (main, lesser): (Vec<_>, Vec<_>) = groups.into_values().partition(|group| passes.insert(group.pass));
+    let (main, lesser): (Vec<_>, Vec<_>) = groups.into_values().partition(|group| passes.insert(group.pass.clone()));
     main.into_iter().chain(lesser).collect()
 }
 

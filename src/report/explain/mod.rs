@@ -35,7 +35,7 @@ pub(crate) struct Run<'a> {
 
 /// What the user asked about.
 pub(crate) struct Question {
-    pub(crate) pass: Option<&'static Pass>,
+    pub(crate) pass: Option<Pass>,
     pub(crate) node: Option<String>,
     pub(crate) shows_all: bool,
 }
@@ -62,7 +62,7 @@ pub(crate) struct Explanation {
 
 #[derive(Serialize)]
 struct Prospect {
-    pass: &'static str,
+    pass: String,
     level: Level,
     rewrites: usize,
 }
@@ -70,13 +70,13 @@ struct Prospect {
 impl Explanation {
     /// `at_level_all` is the record of the same model at the highest level, if that is another run.
     pub(crate) fn new(run: Run, at_level_all: Option<&Record>, question: Question) -> Result<Explanation> {
-        let is_asked = |name: &str| question.pass.is_none_or(|pass| pass.name == name);
+        let is_asked = |name: &str| question.pass.as_ref().is_none_or(|pass| pass.name() == name);
         let (mut fired, mut declined, mut higher, mut nodes) = Default::default();
         match &question.node {
             Some(name) => nodes = story::tell(run, name, &is_asked)?,
             None => {
                 (fired, declined) = (groups::fired(run, &is_asked), groups::near_misses(run, &is_asked));
-                higher = at_level_all.map_or(Vec::new(), |record| prospects(record, run.options.level, &is_asked));
+                higher = at_level_all.map_or(Vec::new(), |record| prospects(record, run.options, &is_asked));
             }
         }
         Ok(Explanation {
@@ -90,7 +90,7 @@ impl Explanation {
             higher,
             nodes,
             hints: run.record.hints.clone(),
-            off_because: question.pass.and_then(|pass| run.options.why_not(pass)),
+            off_because: question.pass.as_ref().and_then(|pass| run.options.why_not(pass)),
             question,
         })
     }
@@ -102,7 +102,7 @@ impl Explanation {
     /// One row for each pass.
     fn write_passes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut by_pass = IndexMap::<&str, Vec<&Fired>>::new();
-        self.fired.iter().for_each(|group| by_pass.entry(group.pass).or_default().push(group));
+        self.fired.iter().for_each(|group| by_pass.entry(&group.pass).or_default().push(group));
         by_pass.sort_by_cached_key(|_, groups| groups.iter().map(|group| group.rewrites[0].number).min());
         let mut table = Table::new(["pass", "rewrites", "nodes", "for example", "at"]);
         for (pass, groups) in by_pass {
@@ -159,12 +159,12 @@ impl Explanation {
     }
 }
 
-fn prospects(record: &Record, level: Level, is_asked: &dyn Fn(&str) -> bool) -> Vec<Prospect> {
-    let higher = passes::all().filter(|pass| passes::level_of(pass) > level && is_asked(pass.name));
-    let prospect = |pass: &'static Pass| Prospect {
-        pass: pass.name,
+fn prospects(record: &Record, options: &Options, is_asked: &dyn Fn(&str) -> bool) -> Vec<Prospect> {
+    let higher = options.passes().filter(|pass| passes::level_of(pass) > options.level && is_asked(pass.name()));
+    let prospect = |pass: &Pass| Prospect {
+        pass: pass.name().into(),
         level: passes::level_of(pass),
-        rewrites: record.rewrites.iter().filter(|rewrite| rewrite.pass == pass.name).count(),
+        rewrites: record.rewrites.iter().filter(|rewrite| rewrite.pass == pass.name()).count(),
     };
     higher.map(prospect).filter(|prospect| prospect.rewrites > 0).collect()
 }
@@ -177,12 +177,14 @@ impl fmt::Display for Explanation {
         if self.stopped {
             writeln!(f, "The run stopped there, so near misses are not known.")?;
         }
-        if let Some(pass) = self.question.pass {
-            writeln!(f, "{}: {}.", pass.name, pass.summary)?;
+        if let Some(pass) = &self.question.pass {
+            writeln!(f, "{}: {}.", pass.name(), pass.summary())?;
             match &self.off_because {
                 Some(reason) => writeln!(f, "It did not run: {reason}.")?,
                 None if self.fired.len() + self.declined.len() + self.nodes.len() == 0 && !self.stopped => {
-                    writeln!(f, "It found its pattern nowhere; `graphwright passes {}` shows an example.", pass.name)?;
+                    let example = passes::find(pass.name())
+                        .map(|_| format!("; `graphwright passes {}` shows an example", pass.name()));
+                    writeln!(f, "It found its pattern nowhere{}.", example.unwrap_or_default())?;
                 }
                 None => {}
             }

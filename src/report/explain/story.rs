@@ -41,7 +41,7 @@ pub(super) fn tell(run: Run, name: &str, is_asked: &dyn Fn(&str) -> bool) -> Res
         (Err(error), Err(_)) => return Err(error),
         (old, new) => old.into_iter().chain(new).flatten().collect(),
     };
-    let declines: Vec<&Decline> = run.record.declines.iter().filter(|decline| is_asked(decline.pass)).collect();
+    let declines: Vec<&Decline> = run.record.declines.iter().filter(|decline| is_asked(&decline.pass)).collect();
     let story = |node: NodeId| {
         let (heirs, in_result) = (provenance.heirs(node), provenance.removed_by(node).is_none());
         let positions = if in_result { provenance.history(node) } else { provenance.fate(node) };
@@ -53,7 +53,7 @@ pub(super) fn tell(run: Run, name: &str, is_asked: &dyn Fn(&str) -> bool) -> Res
             node: run.home_of(node).describe(node),
             in_original: provenance.made_by(node).is_none(),
             in_result,
-            rewrites: rewrites.filter(|rewrite| is_asked(rewrite.pass)).collect(),
+            rewrites: rewrites.filter(|rewrite| is_asked(&rewrite.pass)).collect(),
             sources: run.describe(&provenance.sources(node)),
             heirs: heirs.iter().map(|&heir| run.optimized.describe(heir)).collect(),
             declined,
@@ -85,7 +85,7 @@ fn downstream(run: Run, node: NodeId, declines: &[&Decline]) -> Vec<NearMiss> {
 
 fn distinct<'a>(run: Run, declines: impl Iterator<Item = &'a Decline>) -> Vec<NearMiss> {
     let mut seen = IndexSet::new();
-    declines.filter(|miss| seen.insert((miss.pass, gist(&miss.reason)))).map(|miss| run.near_miss(miss)).collect()
+    declines.filter(|miss| seen.insert((&miss.pass, gist(&miss.reason)))).map(|miss| run.near_miss(miss)).collect()
 }
 
 impl Story {

@@ -32,7 +32,7 @@ pub(super) struct LevelView {
     pub unchanged: Vec<Group>,
     steps: Vec<Step>,
     /// The pass of each rewrite.
-    pub rewrites: Vec<&'static str>,
+    pub rewrites: Vec<String>,
     stories: BTreeMap<usize, Story>,
     hints: Vec<String>,
     #[serde(skip)]
@@ -102,7 +102,7 @@ impl LevelView {
         let mut camera = Camera::new(Item::all(model).nth(MAX_SHOWN_WHOLE).is_none());
         let mut watcher =
             |model: &Model, facts: &Facts, event: Event| camera.watch(studio, Moment { model, facts }, event);
-        let record = passes::optimize_watched(model, options, &[], Some(&mut watcher))?;
+        let record = passes::optimize_watched(model, options, Some(&mut watcher))?;
 
         let model = &*model;
         let (facts, links) = (Facts::of(model), camera.lineage.links());
@@ -118,8 +118,8 @@ impl LevelView {
             whole: pair.whole(studio),
             changes,
             unchanged,
-            steps: camera.steps(&studio.cards, &record),
-            rewrites: record.rewrites.iter().map(|rewrite| rewrite.pass).collect(),
+            steps: camera.steps(&studio.cards, options, &record),
+            rewrites: record.rewrites.iter().map(|rewrite| rewrite.pass.clone()).collect(),
             stories: stories(original.model, model, &record, &links),
             hints: record.hints.clone(),
             optimized: model.clone(),

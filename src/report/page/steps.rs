@@ -19,8 +19,8 @@ pub(super) const MAX_SHOWN_WHOLE: usize = 16;
 /// What one pass did in one stage of the pipeline.
 #[derive(Serialize)]
 pub(super) struct Step {
-    pass: &'static str,
-    summary: &'static str,
+    pass: String,
+    summary: String,
     rewrites: usize,
     /// The nodes that it added, less those that it removed.
     balance: isize,
@@ -77,16 +77,16 @@ impl Camera {
     }
 
     /// The steps in the order of the record's checkpoints.
-    pub(super) fn steps(self, cards: &Cards, record: &Record) -> Vec<Step> {
+    pub(super) fn steps(self, cards: &Cards, options: &passes::Options, record: &Record) -> Vec<Step> {
         let mut by_step = FxHashMap::<_, Vec<_>>::default();
         for (rewrite, shot) in record.rewrites.iter().zip(self.shots) {
-            by_step.entry((rewrite.stage, rewrite.pass)).or_default().push(shot);
+            by_step.entry((rewrite.stage, rewrite.pass.clone())).or_default().push(shot);
         }
         let steps = record.checkpoints().into_iter().map(|checkpoint| {
-            let shots = by_step.remove(&(checkpoint.stage, checkpoint.pass)).unwrap_or_default();
+            let shots = by_step.remove(&(checkpoint.stage, checkpoint.pass.clone())).unwrap_or_default();
             Step {
+                summary: options.find_pass(&checkpoint.pass).map_or("", |pass| pass.summary()).into(),
                 pass: checkpoint.pass,
-                summary: passes::find(checkpoint.pass).map_or("", |pass| pass.summary),
                 rewrites: checkpoint.rewrites,
                 balance: shots.iter().map(|(balance, _)| balance).sum(),
                 groups: group(cards, shots.into_iter().filter_map(|(_, scene)| scene)),

@@ -21,7 +21,7 @@ pub(super) struct Story {
     kin: Vec<usize>,
     /// Passes, each with its reason.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    declines: Vec<(&'static str, String)>,
+    declines: Vec<(String, String)>,
 }
 
 /// The stories by node index. A node to which nothing happened has none.
@@ -44,7 +44,7 @@ pub(super) fn stories(original: &Model, optimized: &Model, record: &Record, link
     }
     for decline in &record.declines {
         let declines = &mut stories.entry(decline.node.index()).or_default().declines;
-        let remark = (decline.pass, decline.reason.clone());
+        let remark = (decline.pass.clone(), decline.reason.clone());
         if !declines.contains(&remark) {
             declines.push(remark);
         }

@@ -1,8 +1,8 @@
 //! Bisection, on rules that are wrong on purpose.
 
-use graphwright::check::golden::{Harness, Optimizer};
+use graphwright::check::golden::Harness;
 use graphwright::check::{self, Bisection, Engine, VerifyOptions};
-use graphwright::passes::{self, Options};
+use graphwright::passes::Options;
 use graphwright::rewrite::{Pass, Rule, matching};
 use tempfile::TempDir;
 
@@ -32,11 +32,13 @@ const BAD_MODE: Pass = Pass::exact(
     })],
 );
 
-const BROKEN: Optimizer = |model, options| passes::optimize_with(model, options, &[&DROP_ABS, &DROP_TANH, &BAD_MODE]);
+const BROKEN: [Pass; 3] = [DROP_ABS, DROP_TANH, BAD_MODE];
 
 fn bisect(graph: &str) -> Option<Bisection> {
     require(&[Engine::Ort]);
-    check::bisect(&model(graph), &Options::default(), &VerifyOptions::default(), BROKEN).unwrap()
+    let mut options = Options::default();
+    options.custom = BROKEN.into();
+    check::bisect(&model(graph), &options, &VerifyOptions::default()).unwrap()
 }
 
 /// The operators of the offered case, which must fail as a golden case even once it is blessed.
@@ -45,7 +47,7 @@ fn operators_of_case(found: &Bisection) -> Vec<String> {
     let path = folder.path().join("case.onnxtxt");
     std::fs::write(&path, found.case.as_ref().unwrap()).unwrap();
     let mut harness = Harness::new(&[Engine::Ort]).unwrap();
-    (harness.bless, harness.optimizer) = (true, BROKEN);
+    (harness.bless, harness.custom) = (true, BROKEN.into());
     let failures = harness.check(&path).failures.join("\n");
     assert_contains(&failures, "numbers under ONNX Runtime");
     assert_contains(&failures, &format!(": {} replaces", found.pass));
@@ -61,7 +63,7 @@ fn the_wrong_rewrite_is_told_from_right_ones_of_the_same_pass() {
             harmed = Abs(signed)  c = Identity(harmed)  d = Sub(c, b)  later = Abs(d)  y = Add(later, b) }",
     )
     .unwrap();
-    assert_eq!((found.rewrite, found.rewrites, found.pass), (3, 5, "drop-abs"));
+    assert_eq!((found.rewrite, found.rewrites, &*found.pass), (3, 5, "drop-abs"));
     assert_eq!(found.removed, ["Abs `harmed`"]);
     assert_eq!(found.tensor.as_ref().unwrap().name, "harmed");
     assert_eq!(operators_of_case(&found), ["Abs"]);
@@ -88,7 +90,7 @@ fn a_rewrite_in_a_branch_is_shown_on_the_node_around_it() {
 #[test]
 fn a_result_that_no_longer_loads_is_bisected_too() {
     let found = bisect("g (float[4] x) => (float[4] y) { a = Identity(x)  b = Floor(a)  y = Neg(b) }").unwrap();
-    assert_eq!((found.rewrite, found.pass, found.tensor.is_none()), (2, "bad-mode", true));
+    assert_eq!((found.rewrite, &*found.pass, found.tensor.is_none()), (2, "bad-mode", true));
     assert_eq!(operators_of_case(&found), ["Floor"]);
 }
 

@@ -35,8 +35,8 @@ fn passes_says_which_flag_turns_a_pass_off_and_shows_an_example() {
 fn every_example_shows_a_change() {
     let workspace = Workspace::new();
     for pass in graphwright::passes::all() {
-        let example = &workspace.json(&format!("passes {}", pass.name), 0)["passes"][0]["example"];
-        assert_ne!(example["before"], example["after"], "{}", pass.name);
+        let example = &workspace.json(&format!("passes {}", pass.name()), 0)["passes"][0]["example"];
+        assert_ne!(example["before"], example["after"], "{}", pass.name());
     }
 }
 

@@ -49,7 +49,7 @@ fn a_fused_node_leads_back_to_its_sources() {
     assert_eq!(provenance.sources(fused), ["product", "sum", "active"].map(named));
     assert_eq!(provenance.heirs(named("product")), [fused]);
     assert_eq!(provenance.heirs(named("shift")), []);
-    let passes: Vec<_> = provenance.history(fused).iter().map(|&position| record.rewrites[position].pass).collect();
+    let passes: Vec<_> = provenance.history(fused).iter().map(|&position| &*record.rewrites[position].pass).collect();
     assert_eq!(passes, ["matmul-add", "gemm-activation"]);
 }
 

@@ -11,6 +11,7 @@ use std::fmt::Write;
 use indexmap::IndexMap;
 
 use super::directives::{Directives, VERSION};
+use super::judge::optimize;
 use super::{Case, Harness, Outcome, expected};
 use crate::check::{Baseline, VerifyOptions};
 use crate::error::{Context, Error, Result, ensure};
@@ -57,9 +58,9 @@ impl Harness {
         let fresh = format!("# golden: {VERSION}\n# level: basic\n");
         let header = self.with_overrides(stored.as_ref().map_or(&fresh, |stored| &stored.header));
         let directives = Directives::parse(&header).context(|| path.display())?;
-        let case = Case::of_model(crate::load(&outcome.path)?, directives)?;
+        let case = Case::of_model(crate::load(&outcome.path)?, directives, &self.custom)?;
 
-        let (optimized, _) = self.optimize(&case.model, case.options())?;
+        let (optimized, _) = optimize(&case.model, case.options())?;
         let mut oracles = self.oracles.iter().filter(|oracle| !case.directives.excused.contains(oracle));
         let engine = *oracles.next().ok_or_else(|| Error::Usage("every oracle is excused".into()))?;
         let options = VerifyOptions { engine: Some(engine), ..case.verify_options() };

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::check::{Census, stored_tensors};
+use crate::check::Census;
 use crate::ir::{AttrValue, Initializer, Model, ValueId};
 use crate::tensor::Tensor;
 use crate::text::{PrintOptions, print_with};
@@ -18,7 +18,7 @@ pub(super) fn operators(optimized: &Model) -> String {
 
 /// Floats that the optimizer computed show only their shape, since their last bits depend on the CPU.
 pub(super) fn graph(original: &Model, optimized: &Model) -> String {
-    let written: FxHashSet<&Tensor> = stored_tensors(original).filter(|tensor| tensor.len() <= SMALL).collect();
+    let written: FxHashSet<&Tensor> = original.stored_tensors().filter(|tensor| tensor.len() <= SMALL).collect();
     let is_computed = |value: ValueId| {
         let tensor = optimized[value].initializer().and_then(Initializer::dense);
         tensor.is_some_and(|tensor| tensor.dtype().is_float() && (tensor.len() > SMALL || !written.contains(tensor)))
