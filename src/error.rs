@@ -54,7 +54,7 @@ impl Error {
 
     /// Whether the error must reach the caller even from a trial whose failure would otherwise be just a finding.
     pub(crate) fn ends_the_work(&self) -> bool {
-        matches!(self.root(), Error::Rule(_))
+        matches!(self.root(), Error::Rule(_) | Error::Interrupted)
     }
 
     /// Puts a place in front of the message.
