@@ -3,8 +3,11 @@
 //! Nothing here is promised to last: any release may change it.
 
 pub use crate::check::use_python_package;
+pub use crate::cli::main;
+pub use crate::error::Context;
 pub use crate::files::load_content;
 pub use crate::infer::check_arity;
+pub use crate::ops::{NEWEST_OPSET, Symbols};
 
 /// Stopping long work early.
 pub mod interrupt {

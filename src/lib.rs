@@ -14,7 +14,7 @@
 //! ```
 
 pub mod check;
-pub mod cli;
+mod cli;
 pub mod convert;
 pub mod dim;
 mod error;
@@ -29,12 +29,12 @@ pub mod kernels;
 mod min_cut;
 pub mod npz;
 pub mod onnx;
-pub mod ops;
+mod ops;
 pub mod passes;
 mod report;
 pub mod rewrite;
 pub mod tensor;
 pub mod text;
 
-pub use error::{Context, Error, Result};
+pub use error::{Error, Result};
 pub use files::{Loaded, Saved, load, load_with_warnings, save};

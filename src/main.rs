@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    ExitCode::from(graphwright::cli::main(std::env::args_os()))
+    ExitCode::from(graphwright::internal::main(std::env::args_os()))
 }

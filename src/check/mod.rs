@@ -1,7 +1,7 @@
 //! Running models and comparing their answers.
 //!
 //! [`verify`] holds one model against another, [`levels`] does so for each level of one model, and [`golden`] for
-//! a folder of test cases. All three stand on a [`Baseline`]: a model's answers on an [`Engine`].
+//! a folder of test cases. All three stand on a baseline: a model's answers on an [`Engine`].
 
 mod baseline;
 mod batch;
@@ -20,14 +20,16 @@ mod quantization;
 mod tolerance;
 mod verify;
 
-pub use baseline::Baseline;
+pub(crate) use baseline::Baseline;
+#[doc(hidden)]
 pub use batch::verify_batch;
-pub use bench::{BenchOptions, BenchRow, Ratio, StepTime, Summary, bench};
+pub(crate) use bench::{BenchOptions, BenchRow, Ratio, StepTime, bench};
 pub use bisect::{Bisection, ChangedTensor, bisect};
 pub use census::{Census, OpCounts};
 pub use compare::Difference;
-pub use cost::Cost;
+pub(crate) use cost::Cost;
 pub use diff::{Change, Diff, Region, diff};
+#[doc(hidden)]
 pub use engine::use_python_package;
 pub use engine::{
     Bounds, BuildPrecision, Engine, PlacedNode, Placement, Provider, ProviderOptions, Session, SessionOptions,
@@ -38,6 +40,7 @@ pub use inputs::{InputOptions, Sizes, generate_inputs};
 pub(crate) use levels::levels_with;
 pub use levels::{LevelOutcome, LevelsOptions, levels};
 pub use portability::{DomainUse, NonStandard, Portability, portability};
-pub use quantization::{LayerLoss, OutputLoss, QuantizationLoss, SampleFiles, calibrate, quantization_loss};
+pub(crate) use quantization::SampleFiles;
+pub use quantization::{LayerLoss, OutputLoss, QuantizationLoss, calibrate, quantization_loss};
 pub use tolerance::Tolerance;
 pub use verify::{OutputCheck, Trial, Verdict, Verification, VerifyOptions, verify};

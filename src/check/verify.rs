@@ -33,6 +33,7 @@ pub struct VerifyOptions {
 /// The answer of a comparison, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Verdict {
     /// Every difference is within its tolerance.
     Same,

@@ -18,7 +18,10 @@ mod standing;
 mod unblock;
 
 pub use batch::free_batch;
-pub use block_size::{BlockSize, Evidence, block_size, record_block_size};
+#[doc(hidden)]
+pub use block_size::block_size;
+pub(crate) use block_size::record_block_size;
+pub use block_size::{BlockSize, Evidence};
 pub use cut::cut;
 pub(crate) use half::with_interface_of;
 pub use half::{HalfOptions, Halving, Kept, optimize_to_half, to_half};

@@ -30,7 +30,7 @@ use smallvec::{SmallVec, smallvec};
 use bounds::Interval;
 
 /// The largest value of a [`Symbol`]: no axis is longer than a 48-bit address space.
-pub const MAX_SIZE: i64 = 1 << 48;
+pub(crate) const MAX_SIZE: i64 = 1 << 48;
 
 /// The most atoms, nested ones included, that an expression holds. It bounds the cost of every operation.
 const MAX_WEIGHT: usize = 96;
@@ -58,7 +58,7 @@ struct Polynomial {
 
 /// A coefficient times a product of atoms.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Term {
+pub(crate) struct Term {
     factors: SmallVec<[Atom; 2]>,
     coefficient: i64,
 }
@@ -66,7 +66,7 @@ pub struct Term {
 /// A factor that polynomial arithmetic does not look into.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
-pub enum Atom {
+pub(crate) enum Atom {
     /// A size.
     Symbol(Symbol),
     /// A quotient, rounded toward negative infinity.
@@ -83,6 +83,7 @@ pub enum Atom {
 
 /// A size between 0 and [`MAX_SIZE`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[doc(hidden)]
 pub enum Symbol {
     /// A size that the model names.
     Named(Arc<str>),
@@ -102,12 +103,12 @@ impl Dim {
     }
 
     /// The unnamed size numbered `id`.
-    pub fn fresh(id: u32) -> Dim {
+    pub(crate) fn fresh(id: u32) -> Dim {
         Symbol::Fresh(id).into()
     }
 
     /// An integer of which nothing is known, not even its sign. Each call gives a different one.
-    pub fn opaque() -> Dim {
+    pub(crate) fn opaque() -> Dim {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Dim::from_atom(Atom::Opaque(NEXT.fetch_add(1, Ordering::Relaxed)))
     }
@@ -126,7 +127,7 @@ impl Dim {
     }
 
     /// The atom, if the expression is nothing more.
-    pub fn as_atom(&self) -> Option<&Atom> {
+    pub(crate) fn as_atom(&self) -> Option<&Atom> {
         match (self.terms(), self.constant_term()) {
             ([term], 0) if term.coefficient == 1 => term.sole_factor(),
             _ => None,
@@ -134,6 +135,7 @@ impl Dim {
     }
 
     /// The symbol, if the expression is nothing more.
+    #[doc(hidden)]
     pub fn as_symbol(&self) -> Option<&Symbol> {
         match self.as_atom()? {
             Atom::Symbol(symbol) => Some(symbol),
@@ -142,7 +144,7 @@ impl Dim {
     }
 
     /// The terms that hold atoms. The value is their sum plus [`Dim::constant_term`].
-    pub fn terms(&self) -> &[Term] {
+    pub(crate) fn terms(&self) -> &[Term] {
         match &self.0 {
             Repr::Int(_) => &[],
             Repr::Polynomial(polynomial) => &polynomial.terms,
@@ -150,7 +152,7 @@ impl Dim {
     }
 
     /// The part of the sum that holds no atom.
-    pub fn constant_term(&self) -> i64 {
+    pub(crate) fn constant_term(&self) -> i64 {
         match &self.0 {
             Repr::Int(value) => *value,
             Repr::Polynomial(polynomial) => polynomial.constant,
@@ -158,17 +160,18 @@ impl Dim {
     }
 
     /// Whether any atom, at any depth, passes the test.
-    pub fn any_atom(&self, test: &mut impl FnMut(&Atom) -> bool) -> bool {
+    pub(crate) fn any_atom(&self, test: &mut impl FnMut(&Atom) -> bool) -> bool {
         let mut atoms = self.terms().iter().flat_map(Term::factors);
         atoms.any(|atom| test(atom) || atom.operands().any(|operand| operand.any_atom(test)))
     }
 
     /// Whether part of the expression was given up.
-    pub fn is_opaque(&self) -> bool {
+    pub(crate) fn is_opaque(&self) -> bool {
         self.any_atom(&mut |atom| matches!(atom, Atom::Opaque(_)))
     }
 
     /// Replaces each symbol for which `value_of` has an answer, and simplifies.
+    #[doc(hidden)]
     pub fn substitute(&self, value_of: &impl Fn(&Symbol) -> Option<Dim>) -> Dim {
         let substitute_term = |term: &Term| -> Dim {
             term.factors.iter().map(|atom| atom.substitute(value_of)).product::<Dim>() * term.coefficient
@@ -177,6 +180,7 @@ impl Dim {
     }
 
     /// The value for the given sizes. `None` if one is missing, or on overflow, division by zero or a clash.
+    #[doc(hidden)]
     pub fn evaluate(&self, value_of: &impl Fn(&Symbol) -> Option<i64>) -> Option<i64> {
         self.substitute(&|symbol| value_of(symbol).map(Dim::from)).as_int()
     }
@@ -220,12 +224,12 @@ impl Dim {
 
 impl Term {
     /// The constant factor, never 0.
-    pub fn coefficient(&self) -> i64 {
+    pub(crate) fn coefficient(&self) -> i64 {
         self.coefficient
     }
 
     /// The other factors, at least one. A power is a repeated atom.
-    pub fn factors(&self) -> &[Atom] {
+    pub(crate) fn factors(&self) -> &[Atom] {
         &self.factors
     }
 
@@ -244,7 +248,7 @@ impl Term {
 
 impl Atom {
     /// The expressions inside the atom.
-    pub fn operands(&self) -> impl Iterator<Item = &Dim> {
+    pub(crate) fn operands(&self) -> impl Iterator<Item = &Dim> {
         let (pair, list): (_, &[Dim]) = match self {
             Atom::Symbol(_) | Atom::Opaque(_) => (None, &[]),
             Atom::FloorDiv(dividend, divisor) => (Some([dividend, divisor]), &[]),
@@ -254,7 +258,7 @@ impl Atom {
     }
 
     /// The atom as an expression of its own.
-    pub fn to_dim(&self) -> Dim {
+    pub(crate) fn to_dim(&self) -> Dim {
         Dim::from_atom(self.clone())
     }
 

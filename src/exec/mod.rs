@@ -39,7 +39,7 @@ mod tests;
 mod trace;
 mod weights;
 
-pub use interpret::{Budget, evaluate_node};
+pub(crate) use interpret::{Budget, evaluate_node};
 pub use plan::{Options, Plan};
 pub use session::{Session, Timing};
 pub(crate) use signature::check_feed;

@@ -10,12 +10,13 @@ mod lattice;
 mod tests;
 mod walk;
 
+pub use crate::ops::Fact;
 pub use annotate::annotate;
 
 use crate::dim::{Atom, Dim, Symbol};
 use crate::error::{Context, Result};
 use crate::ir::{GraphId, Model, NodeId, Operator, Opsets, ValueId};
-use crate::ops::{Call, Content, Fact, Symbols};
+use crate::ops::{Call, Content, Symbols};
 use walk::Walk;
 
 static UNKNOWN: Fact = Fact { dtype: None, shape: None, content: Content::Unknown };
@@ -43,7 +44,7 @@ impl Facts {
     }
 
     /// Replaces what is known about a value.
-    pub fn set(&mut self, value: ValueId, fact: Fact) {
+    pub(crate) fn set(&mut self, value: ValueId, fact: Fact) {
         self.replace(value, fact);
     }
 
@@ -51,12 +52,12 @@ impl Facts {
     ///
     /// The edit must have kept the meaning of the outputs: where inference now knows less than before, or could only
     /// invent a symbol, the earlier knowledge stays. A second update therefore changes nothing.
-    pub fn update(&mut self, model: &Model, node: NodeId) -> bool {
+    pub(crate) fn update(&mut self, model: &Model, node: NodeId) -> bool {
         Walk::new(model, self).lone_node(node)
     }
 
     /// The node as a call on these facts; `None` if the operator table does not know it.
-    pub fn call<'a>(&'a self, model: &'a Model, node: NodeId) -> Option<Call<'a>> {
+    pub(crate) fn call<'a>(&'a self, model: &'a Model, node: NodeId) -> Option<Call<'a>> {
         let node = &model[node];
         let opset = table_opset(model, opsets_of(model, node.graph()), node.op())?;
         let inputs = node.inputs().iter().map(|input| input.map(|value| self.get(value)));
@@ -64,7 +65,7 @@ impl Facts {
     }
 
     /// A fact for each of the `outputs` of a node that is not in the model. `opset` is the version of its domain.
-    pub fn infer_call(&self, op: &Operator, opset: i64, inputs: &[Option<&Fact>], outputs: usize) -> Vec<Fact> {
+    pub(crate) fn infer_call(&self, op: &Operator, opset: i64, inputs: &[Option<&Fact>], outputs: usize) -> Vec<Fact> {
         let call = Call::new(op, opset, inputs.iter().copied(), outputs, &self.symbols);
         let mut facts = call.and_then(|call| walk::infer_call(&call)).unwrap_or_default();
         facts.resize_with(outputs, Fact::default);
@@ -72,7 +73,7 @@ impl Facts {
     }
 
     /// The source of fresh symbols, for building a [`Call`].
-    pub fn symbols(&self) -> &Symbols {
+    pub(crate) fn symbols(&self) -> &Symbols {
         &self.symbols
     }
 
@@ -99,6 +100,7 @@ impl Facts {
 }
 
 /// Checks that each operator that the table knows has its required operands, and no more than it takes.
+#[doc(hidden)]
 pub fn check_arity(model: &Model) -> Result<()> {
     let facts = Facts::default();
     for node in model.all_nodes() {

@@ -10,6 +10,7 @@ use crate::tensor::Tensor;
 
 /// One attribute of a node.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Attribute {
     /// Its content.
     pub value: AttrValue,
@@ -172,7 +173,7 @@ impl Attributes {
     }
 
     /// Sets an attribute with its notes, and returns the one it replaces.
-    pub fn insert(&mut self, name: String, attribute: Attribute) -> Option<Attribute> {
+    pub(crate) fn insert(&mut self, name: String, attribute: Attribute) -> Option<Attribute> {
         self.0.insert(name, attribute)
     }
 

@@ -128,6 +128,7 @@ impl Node {
 
 /// Where a value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Def {
     /// Nowhere: not defined yet, or removed.
     None,
@@ -141,6 +142,7 @@ pub enum Def {
 
 /// One reader of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Use {
     /// An input slot of a node, in the value's graph or in one nested inside it.
     Node(NodeId, u32),
@@ -230,6 +232,7 @@ pub struct Graph {
     /// Doc string and metadata.
     pub notes: Notes,
     /// The file's `value_info`, by value name. It is a hint for viewers, never the ground for a rewrite.
+    #[doc(hidden)]
     pub value_info: Vec<(String, ValueInfo)>,
     pub(super) inputs: Vec<Port>,
     pub(super) outputs: Vec<Port>,
@@ -252,17 +255,18 @@ impl Graph {
     }
 
     /// The inputs, for changing their declarations.
+    #[doc(hidden)]
     pub fn input_infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
         self.inputs.iter_mut().map(|port| &mut port.info)
     }
 
     /// The outputs, for changing their declarations.
-    pub fn output_infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
+    pub(crate) fn output_infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
         self.outputs.iter_mut().map(|port| &mut port.info)
     }
 
     /// Every declaration: of the inputs, the outputs, then inner values.
-    pub fn infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
+    pub(crate) fn infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
         let ports = self.inputs.iter_mut().chain(&mut self.outputs).map(|port| &mut port.info);
         ports.chain(self.value_info.iter_mut().map(|(_, info)| info))
     }
@@ -275,6 +279,7 @@ impl Graph {
 
 /// A model-local function.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Function {
     /// The operator that calls it. Its attributes are the defaults.
     pub signature: Operator,

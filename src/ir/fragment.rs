@@ -83,7 +83,7 @@ impl Fragment {
 
 impl Model {
     /// Adds a fragment just before a node. New values are named after `stem`.
-    pub fn splice(&mut self, fragment: Fragment, before: NodeId, stem: &str) -> Spliced {
+    pub(crate) fn splice(&mut self, fragment: Fragment, before: NodeId, stem: &str) -> Spliced {
         let graph = self[before].graph;
         let mut spliced = Spliced { values: vec![None; fragment.placeholders], ..Spliced::default() };
         let bind = |spliced: &mut Spliced, placeholder: ValueId, value| {

@@ -28,22 +28,21 @@ pub use arena::{GraphId, NodeId, ValueId};
 pub use attribute::{AttrValue, Attribute, Attributes};
 pub use entities::{Def, Function, Graph, Node, Operator, Port, Use, Value, ValueList};
 pub(crate) use external::{DataFiles, NoDataFiles};
-pub(crate) use fragment::Step;
-pub use fragment::{Fragment, Spliced};
+pub(crate) use fragment::{Fragment, Spliced, Step};
 pub use model::{Header, Model, Opsets};
 pub(crate) use resolve::{Resolver, check_nesting, check_rank, stored_shape};
+pub(crate) use types::Encoding;
 pub use types::{
-    DeclaredDim, DimSize, Encoding, Initializer, Notes, SparseTensor, StoredTensor, TensorType, Type, TypeKind,
-    ValueInfo,
+    DeclaredDim, DimSize, Initializer, Notes, SparseTensor, StoredTensor, TensorType, Type, TypeKind, ValueInfo,
 };
 
 /// The domain of ONNX Runtime's fused operators.
-pub const MICROSOFT: &str = "com.microsoft";
+pub(crate) const MICROSOFT: &str = "com.microsoft";
 
 /// The domain of ONNX Runtime's blocked-layout operators.
-pub const NCHWC: &str = "com.microsoft.nchwc";
+pub(crate) const NCHWC: &str = "com.microsoft.nchwc";
 
 /// Maps the default domain's long name, `ai.onnx`, to its usual empty one.
-pub fn canonical_domain(domain: &str) -> &str {
+pub(crate) fn canonical_domain(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }

@@ -9,6 +9,7 @@ use super::{Function, Graph, GraphId, Node, NodeId, Notes, Operator, Port, Value
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Opsets {
     /// Domain and version. An absent domain means the default one, as an empty one does.
+    #[doc(hidden)]
     pub entries: Vec<(Option<String>, i64)>,
 }
 
@@ -93,6 +94,7 @@ index_arena!(GraphId => graphs: Graph, NodeId => nodes: Node, ValueId => values:
 
 impl Model {
     /// A model with an empty main graph.
+    #[doc(hidden)]
     pub fn new(header: Header) -> Model {
         Model {
             header,
@@ -115,12 +117,12 @@ impl Model {
     }
 
     /// One more than the greatest [`ValueId::index`], for sizing side tables.
-    pub fn value_capacity(&self) -> usize {
+    pub(crate) fn value_capacity(&self) -> usize {
         self.values.len()
     }
 
     /// One more than the greatest [`NodeId::index`], for sizing side tables.
-    pub fn node_capacity(&self) -> usize {
+    pub(crate) fn node_capacity(&self) -> usize {
         self.nodes.len()
     }
 
@@ -158,7 +160,7 @@ impl Model {
     }
 
     /// The graphs that no node holds: the main graph, then the function bodies.
-    pub fn roots(&self) -> impl Iterator<Item = GraphId> {
+    pub(crate) fn roots(&self) -> impl Iterator<Item = GraphId> {
         std::iter::once(self.main()).chain(self.functions.iter().map(|function| function.body))
     }
 
@@ -189,7 +191,7 @@ impl Model {
     }
 
     /// A graph, then each graph that encloses it.
-    pub fn scopes(&self, graph: GraphId) -> impl Iterator<Item = GraphId> {
+    pub(crate) fn scopes(&self, graph: GraphId) -> impl Iterator<Item = GraphId> {
         std::iter::successors(Some(graph), |&graph| Some(self[self[graph].parent?].graph))
     }
 
@@ -207,7 +209,7 @@ impl Model {
     }
 
     /// Everything that a node depends on: its inputs, then its captures.
-    pub fn dependencies(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
+    pub(crate) fn dependencies(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
         self[node].inputs.iter().flatten().copied().chain(self.captures(node))
     }
 

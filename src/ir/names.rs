@@ -65,6 +65,7 @@ impl Model {
     ///
     /// Edits connect ids, but a file connects names, so a clash would rewire the graph. The model's
     /// inputs and outputs keep their names; among the rest, the older one does.
+    #[doc(hidden)]
     pub fn make_names_unique(&mut self) {
         let (main, graphs) = (self.main(), self.nested_graphs(self.main()));
         let interface: FxHashSet<_> = self[main].inputs.iter().chain(&self[main].outputs).map(Port::value).collect();

@@ -10,7 +10,7 @@ const SPACING: u64 = 1 << 30;
 
 impl Model {
     /// The node itself if `graph` lists it, else the node of `graph` whose subgraphs hold it.
-    pub fn enclosing_node(&self, node: NodeId, graph: GraphId) -> Option<NodeId> {
+    pub(crate) fn enclosing_node(&self, node: NodeId, graph: GraphId) -> Option<NodeId> {
         std::iter::successors(Some(node), |&node| self[self[node].graph].parent).find(|&n| self[n].graph == graph)
     }
 
@@ -36,7 +36,7 @@ impl Model {
     }
 
     /// The node after this one in its graph.
-    pub fn next_node(&self, node: NodeId) -> Option<NodeId> {
+    pub(crate) fn next_node(&self, node: NodeId) -> Option<NodeId> {
         self[node].next
     }
 
@@ -88,7 +88,7 @@ impl Model {
     ///
     /// # Errors
     /// Names a node on a cycle, if there is one.
-    pub fn sort(&mut self, graph: GraphId) -> Result<()> {
+    pub(crate) fn sort(&mut self, graph: GraphId) -> Result<()> {
         let producers = |node| {
             let local = self.dependencies(node).filter(|&value| self[value].graph == graph);
             local.filter_map(|value| self[value].producer())

@@ -28,6 +28,7 @@ struct NoteFields {
 
 impl Notes {
     /// Bundles a doc string, `metadata_props`, and protobuf fields that the IR does not interpret.
+    #[doc(hidden)]
     pub fn new(doc: Option<String>, metadata: Vec<(String, String)>, opaque: Bytes) -> Notes {
         let empty = doc.is_none() && metadata.is_empty() && opaque.is_empty();
         Notes { fields: (!empty).then(|| Box::new(NoteFields { doc, metadata, opaque })), unusual: 0 }
@@ -59,13 +60,14 @@ impl Notes {
     }
 
     /// Encoded protobuf fields that are written back verbatim.
-    pub fn opaque(&self) -> &[u8] {
+    pub(crate) fn opaque(&self) -> &[u8] {
         self.fields.as_ref().map_or(&[], |fields| &fields.opaque)
     }
 }
 
 /// The declaration of a graph input, a graph output or an inner value.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct ValueInfo {
     /// Absent where the file gives only a name.
     pub ty: Option<Type>,
@@ -99,6 +101,7 @@ impl ValueInfo {
 
 /// A declared type.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Type {
     /// What kind of value it describes.
     pub kind: TypeKind,
@@ -131,6 +134,7 @@ pub enum TypeKind {
 
 /// A declared element type and shape.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct TensorType {
     /// The element type.
     pub dtype: DType,
@@ -140,6 +144,7 @@ pub struct TensorType {
 
 /// One axis of a declared shape.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct DeclaredDim {
     /// Its size.
     pub size: DimSize,
@@ -149,6 +154,7 @@ pub struct DeclaredDim {
 
 /// The declared size of an axis.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub enum DimSize {
     /// Neither a number nor a name.
     #[default]
@@ -182,13 +188,14 @@ pub enum Encoding {
 
 /// A tensor, with what it takes to write it back as it was read.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct StoredTensor {
     /// The data.
     pub tensor: Tensor,
     /// The name of a tensor inside an attribute. An initializer is written under its value's name.
     pub name: Option<String>,
     /// How the elements are stored.
-    pub encoding: Encoding,
+    pub(crate) encoding: Encoding,
     /// Doc string and metadata.
     pub notes: Notes,
 }
@@ -201,6 +208,7 @@ impl From<Tensor> for StoredTensor {
 
 /// A tensor given by its non-default elements.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct SparseTensor {
     /// The elements, as a vector.
     pub values: StoredTensor,
@@ -214,6 +222,7 @@ pub struct SparseTensor {
 
 /// The stored content of a value.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Initializer {
     /// An ordinary weight.
     Dense(StoredTensor),

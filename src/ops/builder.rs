@@ -12,7 +12,7 @@ pub struct Builder {
 
 impl Builder {
     /// Starts an empty fragment for this version of the default domain.
-    pub fn new(opset: i64) -> Builder {
+    pub(crate) fn new(opset: i64) -> Builder {
         Builder { fragment: Fragment::default(), opset }
     }
 
@@ -22,7 +22,7 @@ impl Builder {
     }
 
     /// What has been described.
-    pub fn finish(self) -> Fragment {
+    pub(crate) fn finish(self) -> Fragment {
         self.fragment
     }
 
@@ -46,7 +46,7 @@ impl Builder {
     }
 
     /// A node that omits the outputs marked `false`.
-    pub fn node_with_slots<V: Into<Option<ValueId>>>(
+    pub(crate) fn node_with_slots<V: Into<Option<ValueId>>>(
         &mut self,
         op: impl Into<Operator>,
         inputs: impl IntoIterator<Item = V>,

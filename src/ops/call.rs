@@ -16,7 +16,7 @@ pub struct Symbols(AtomicU32);
 
 impl Symbols {
     /// A size that is not known to equal any other.
-    pub fn fresh(&self) -> Dim {
+    pub(crate) fn fresh(&self) -> Dim {
         Dim::fresh(self.0.fetch_add(1, Ordering::Relaxed))
     }
 
@@ -37,13 +37,13 @@ impl Clone for Symbols {
 #[non_exhaustive]
 pub struct Call<'a> {
     /// The table's entry.
-    pub op: &'static Op,
+    pub(crate) op: &'static Op,
     /// The imported version of the operator's domain.
     pub opset: i64,
     /// The attributes as the node gives them; the getters on `Call` add the defaults.
     pub attributes: &'a Attributes,
     /// The input slots.
-    pub inputs: SmallVec<[Option<&'a Fact>; 4]>,
+    pub(crate) inputs: SmallVec<[Option<&'a Fact>; 4]>,
     /// The number of output slots.
     pub outputs: usize,
     symbols: &'a Symbols,
@@ -51,6 +51,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     /// `None` if the table does not know the operator at this opset.
+    #[doc(hidden)]
     pub fn new(
         operator: &'a Operator,
         opset: i64,
@@ -70,7 +71,7 @@ impl<'a> Call<'a> {
     }
 
     /// The same operator applied to other inputs.
-    pub fn with_inputs<'b>(&self, inputs: impl IntoIterator<Item = Option<&'b Fact>>) -> Call<'b>
+    pub(crate) fn with_inputs<'b>(&self, inputs: impl IntoIterator<Item = Option<&'b Fact>>) -> Call<'b>
     where
         'a: 'b,
     {
@@ -79,7 +80,7 @@ impl<'a> Call<'a> {
     }
 
     /// Checks that the required inputs are present, and no more than the operator takes.
-    pub fn check_arity(&self) -> Result<()> {
+    pub(crate) fn check_arity(&self) -> Result<()> {
         let Op { min_inputs, max_inputs, .. } = *self.op;
         if let Some(missing) = (0..min_inputs).find(|&slot| self.optional(slot).is_none()) {
             return Err(invalid!("it needs {min_inputs} inputs, and input {missing} is missing"));
@@ -90,6 +91,7 @@ impl<'a> Call<'a> {
     }
 
     /// A fact for each output slot. An error means that no run of this call can succeed.
+    #[doc(hidden)]
     pub fn infer(&self) -> Result<Vec<Fact>> {
         self.check_arity()?;
         let mut facts = self.op.infer.map_or(Ok(Vec::new()), |infer| infer(self))?;
@@ -98,25 +100,26 @@ impl<'a> Call<'a> {
     }
 
     /// Computes the outputs from constant inputs.
+    #[doc(hidden)]
     pub fn evaluate(&self) -> Result<Vec<Tensor>> {
         self.check_arity()?;
         self.op.evaluate.ok_or_else(|| unsupported!("the evaluator does not implement {}", self.op.name))?(self)
     }
 
     /// Writes the call in standard operators, reading the given operands.
-    pub fn expand(&self, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
+    pub(crate) fn expand(&self, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
         self.check_arity()?;
         let expand = self.op.expand.ok_or_else(|| unsupported!("{} has no standard expansion", self.op.name))?;
         expand(self, operands, builder)
     }
 
     /// Whether two runs on the same inputs may differ.
-    pub fn is_random(&self) -> bool {
+    pub(crate) fn is_random(&self) -> bool {
         self.op.random.is_some_and(|when| when(self))
     }
 
     /// A symbol for a size that only a run can tell.
-    pub fn fresh(&self) -> Dim {
+    pub(crate) fn fresh(&self) -> Dim {
         self.symbols.fresh()
     }
 
@@ -141,7 +144,7 @@ impl<'a> Call<'a> {
     }
 
     /// The type and static shape that inference gives an output, so that evaluation need not repeat it.
-    pub fn output_layout(&self, slot: usize) -> Result<(DType, Shape)> {
+    pub(crate) fn output_layout(&self, slot: usize) -> Result<(DType, Shape)> {
         let fact = self.infer()?.into_iter().nth(slot).unwrap_or_default();
         fact.dtype.zip(fact.static_shape()).ok_or_else(|| invalid!("the shape of output {slot} cannot be determined"))
     }

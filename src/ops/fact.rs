@@ -24,7 +24,7 @@ pub struct Fact {
     /// The shape, if the rank is known.
     pub shape: Option<Dims>,
     /// The elements.
-    pub content: Content,
+    pub(crate) content: Content,
 }
 
 /// What is known about a tensor's elements.
@@ -55,12 +55,14 @@ impl From<Tensor> for Fact {
 
 impl Fact {
     /// A tensor of unknown content.
+    #[doc(hidden)]
     pub fn new(dtype: Option<DType>, shape: Option<Dims>) -> Fact {
         Fact { dtype, shape, content: Content::Unknown }
     }
 
     /// The same type and shape, with unknown content.
     #[must_use]
+    #[doc(hidden)]
     pub fn without_content(&self) -> Fact {
         Fact::new(self.dtype, self.shape.clone())
     }
@@ -68,7 +70,7 @@ impl Fact {
     /// Adds symbolic elements, which become a constant if all are numbers. They are dropped if they
     /// are too many, do not fit the shape, or could wrap around in the element type.
     #[must_use]
-    pub fn with_elements(mut self, elements: impl IntoIterator<Item = Option<Dim>>) -> Fact {
+    pub(crate) fn with_elements(mut self, elements: impl IntoIterator<Item = Option<Dim>>) -> Fact {
         let (Some(dtype), Some(shape)) = (self.dtype, self.static_shape()) else { return self };
         let range = if dtype == DType::Bool { Some((0, 1)) } else { dtype.integer_range() };
         let count = crate::tensor::element_count(&shape).ok().filter(|&count| count <= MAX_SYMBOLIC_ELEMENTS);
@@ -97,7 +99,7 @@ impl Fact {
     }
 
     /// The shape, if every size is a number.
-    pub fn static_shape(&self) -> Option<Shape> {
+    pub(crate) fn static_shape(&self) -> Option<Shape> {
         self.shape.as_ref()?.iter().map(Dim::as_usize).collect()
     }
 
@@ -132,7 +134,7 @@ impl Fact {
     }
 
     /// As [`Fact::elements`], if all are known.
-    pub fn known_elements(&self) -> Option<Dims> {
+    pub(crate) fn known_elements(&self) -> Option<Dims> {
         self.elements()?.into_iter().collect()
     }
 }

@@ -15,7 +15,7 @@ impl Fact {
     ///
     /// ONNX gives both alternatives one element type. The result equals `self` if that already covers `other`.
     #[must_use]
-    pub fn join(&self, other: &Fact) -> Fact {
+    pub(crate) fn join(&self, other: &Fact) -> Fact {
         let shapes = self.shape.as_ref().zip(other.shape.as_ref()).filter(|(a, b)| a.len() == b.len());
         let size = |(a, b): (&Dim, &Dim)| if a == b || a.is_opaque() { a.clone() } else { Dim::opaque() };
         let bare = Fact::new(self.dtype.or(other.dtype), shapes.map(|(a, b)| a.iter().zip(b).map(size).collect()));
@@ -39,7 +39,7 @@ impl Fact {
     }
 
     /// What holds for every item, if the value is a sequence that may have one.
-    pub fn item(&self) -> Option<Fact> {
+    pub(crate) fn item(&self) -> Option<Fact> {
         self.items().iter().cloned().reduce(|a, b| a.join(&b))
     }
 

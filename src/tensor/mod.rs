@@ -19,7 +19,7 @@ pub(crate) use element::with_element;
 use crate::error::{Result, ensure, invalid, unsupported};
 
 /// The sizes of a tensor's axes.
-pub type Shape = SmallVec<[usize; 4]>;
+pub(crate) type Shape = SmallVec<[usize; 4]>;
 
 /// A dense row-major tensor. Cloning shares the data, which may live in a mapped file.
 ///
@@ -50,7 +50,7 @@ impl<T: Element> AsRef<[u8]> for Owned<T> {
 }
 
 /// The number of elements in a shape, or an error if its sizes multiply past `isize::MAX`.
-pub fn element_count(shape: &[usize]) -> Result<usize> {
+pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
     // Zeros are set aside so that strides cannot overflow either.
     let nonzero = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
     let count =

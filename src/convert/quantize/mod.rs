@@ -85,7 +85,7 @@ pub(crate) struct Twin {
 
 impl Quantizer {
     /// The first opset with a scale for each channel. [`to_opset`](super::to_opset) raises an older model to it.
-    pub const LEAST_OPSET: i64 = 13;
+    pub(crate) const LEAST_OPSET: i64 = 13;
 
     /// Optimizes a model, to level `basic` at most, so that its weights are final before they are rounded.
     pub fn new(mut model: Model, passes: &passes::Options) -> Result<Quantizer> {

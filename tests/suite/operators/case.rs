@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use graphwright::Result;
 use graphwright::check::Tensors;
+use graphwright::infer::Fact;
+use graphwright::internal::Symbols;
 use graphwright::ir::Model;
-use graphwright::ops::{Call, Fact, Symbols};
+use graphwright::rewrite::Call;
 use graphwright::tensor::{DType, Tensor};
 use rand::Rng;
 use rand::seq::IndexedRandom;

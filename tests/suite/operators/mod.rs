@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use graphwright::check::{Engine, SessionOptions};
 use graphwright::dim::{Dim, Symbol};
-use graphwright::ops::Fact;
+use graphwright::infer::Fact;
 use graphwright::tensor::{DType, Tensor};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};

@@ -72,7 +72,7 @@ pub(super) type Settings = Vec<(&'static str, String)>;
 
 impl Provider {
     /// ONNX Runtime's name for it.
-    pub fn ort_name(self) -> &'static str {
+    pub(crate) fn ort_name(self) -> &'static str {
         match self {
             Provider::Cpu => "CPUExecutionProvider",
             Provider::Cuda => "CUDAExecutionProvider",
@@ -81,6 +81,7 @@ impl Provider {
     }
 
     /// The options with which to optimize a model for it. The operators that levels above `basic` add are the CPU's.
+    #[doc(hidden)]
     pub fn suit(self, mut options: passes::Options, model: &Model) -> passes::Options {
         if self == Provider::TensorRt {
             // Folding a weight's pair, or merging two pairs, would undo the form that TensorRT accepts.
@@ -96,7 +97,7 @@ impl Provider {
 impl ProviderOptions {
     /// Checks that the settings suit the provider, and that the profile, the model and each set of inputs agree.
     /// It needs neither ONNX Runtime nor a GPU.
-    pub fn check(&self, model: &Model, feeds: &[Tensors]) -> Result<()> {
+    pub(crate) fn check(&self, model: &Model, feeds: &[Tensors]) -> Result<()> {
         let is_quantized = || model.all_nodes().into_iter().any(|node| model[node].op().is("DequantizeLinear"));
         let mistake = match &self.precision {
             _ if self.provider == Provider::Cpu && self.device != 0 => "only a GPU has a device number",
