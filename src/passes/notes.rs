@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn every_pass_has_one_row() {
-        let missing: Vec<_> = crate::passes::all().filter(|pass| notes_on(pass).is_none()).map(|p| p.name).collect();
+        let missing: Vec<_> = crate::passes::all().filter(|pass| notes_on(pass).is_none()).map(|p| p.name()).collect();
         assert!(missing.is_empty(), "add a row to src/passes/notes.rs for {missing:?}");
         assert_eq!(NOTES.len(), crate::passes::all().count());
     }
