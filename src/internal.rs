@@ -2,6 +2,7 @@
 //!
 //! Nothing here is promised to last: any release may change it.
 
+pub use crate::check::quantization::Samples;
 pub use crate::check::use_python_package;
 pub use crate::cli::main;
 pub use crate::error::Context;
@@ -11,5 +12,13 @@ pub use crate::ops::{NEWEST_OPSET, Symbols};
 
 /// Stopping long work early.
 pub mod interrupt {
-    pub use crate::interrupt::{scope, stop};
+    pub use crate::interrupt::{scope, stop, wait_for_abandoned};
+}
+
+/// What the commands do.
+pub mod jobs {
+    pub use crate::jobs::{
+        Comparing, Explain, Host, Interface, Optimize, Origin, Outcome, Prepared, Quantize, Repair, Report, Study,
+        levels,
+    };
 }

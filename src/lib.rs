@@ -25,6 +25,7 @@ pub mod infer;
 pub mod internal;
 mod interrupt;
 pub mod ir;
+mod jobs;
 pub mod kernels;
 mod min_cut;
 pub mod npz;

@@ -1,6 +1,13 @@
-"""An ONNX graph optimizer whose four levels mirror ONNX Runtime's."""
+"""An ONNX graph optimizer whose four levels mirror ONNX Runtime's.
 
-from . import _runtime
+`optimize`, `quantize` and `portable` take a path, bytes or an `onnx.ModelProto`, and give back the same kind.
+`verify`, `levels` and `explain` look at a model, a `Session` runs one, and `simplify` stands in for onnxsim's.
+
+    smaller = graphwright.optimize(model, verify=True)
+    outputs = graphwright.Session(smaller).run({"x": x})
+"""
+
+from . import _runtime, results
 from ._errors import (
     EngineError,
     Error,
@@ -11,10 +18,17 @@ from ._errors import (
     MissingFileError,
     UnsupportedError,
     UsageError,
+    VerificationError,
 )
 from ._native import __version__
+from ._options import CheckOptions, PassOptions
+from ._rewriting import optimize, portable, quantize
+from ._session import Port, Session
+from ._simplify import simplify
+from ._studying import explain, levels, verify
 
 __all__ = [
+    "CheckOptions",
     "EngineError",
     "Error",
     "FileError",
@@ -22,9 +36,21 @@ __all__ = [
     "InvalidModelError",
     "LimitError",
     "MissingFileError",
+    "PassOptions",
+    "Port",
+    "Session",
     "UnsupportedError",
     "UsageError",
+    "VerificationError",
     "__version__",
+    "explain",
+    "levels",
+    "optimize",
+    "portable",
+    "quantize",
+    "results",
+    "simplify",
+    "verify",
 ]
 
 _runtime.prepare()

@@ -92,6 +92,11 @@ def unpack(name: str, shape: Sequence[int], data: bytearray | list[bytes]) -> ND
     return array
 
 
+def numpy_name(onnx_name: str) -> str:
+    """NumPy's name for one of ONNX's element types."""
+    return _ADDED[onnx_name][0] if onnx_name in _ADDED else _ORDINARY.get(onnx_name, "object")
+
+
 def _encoded(item: object) -> bytes:
     if isinstance(item, str):
         return item.encode(errors="surrogateescape")

@@ -8,6 +8,10 @@ import sys
 import warnings
 from collections.abc import Iterable
 from types import FrameType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .results import Optimization, Repair
 
 
 class Error(Exception):
@@ -42,15 +46,34 @@ class MissingFileError(FileError, FileNotFoundError):
     """A file or folder does not exist."""
 
 
+class VerificationError(Error):
+    """A result's answers were not found to be the original's. `report` tells how, and names the rewrite at fault."""
+
+    def __init__(self, report: Optimization | Repair) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return f"the result was not accepted: {self.report.verification}\n\n{self.report}"
+
+
 class GraphwrightWarning(UserWarning):
     """Something that the command would print as a warning."""
 
 
 # The flags that the core's messages may advise, and that have another name here than their own with underscores.
-_RENAMED = {"dim": "dims", "shape": "shapes", "range": "ranges", "from": "inputs_at", "to": "outputs_at"}
+_RENAMED = {
+    "dim": "dims",
+    "shape": "shapes",
+    "range": "ranges",
+    "from": "inputs_at",
+    "to": "outputs_at",
+    "pass": "pass_name",
+}
 _FLAG = re.compile(
-    r"(?<![\w`/-])--(binary-masks|block-size|dim|dynamic-batch|engine|exact|exclude|fp16|freeze-initializers|from"
-    r"|growth-budget|inputs|keep-fp32|keep|level|opset|passes|range|shape|skip|stop-after|to|tolerance)(?![\w-])"
+    r"(?<![\w`/-])--(all|binary-masks|block-size|dim|dynamic-batch|engine|evaluate|exact|exclude|fp16|freeze-initializers"
+    r"|from|growth-budget|inputs|keep-fp32|keep|level|node|opset|pass|passes|range|shape|skip|stop-after|to|tolerance)"
+    r"(?![\w-])"
 )
 
 
@@ -63,6 +86,12 @@ def from_native(kind: str, message: str) -> Error:
     """The exception for an error of the core."""
     error: Error = globals()[kind](in_keywords(message))
     return error
+
+
+def add_hints(error: BaseException, hints: Iterable[str]) -> None:
+    """Adds the hints of a failed job to its error, if that is the core's."""
+    if isinstance(error, Error) and len(error.args) == 1 and isinstance(error.args[0], str):
+        error.args = (error.args[0] + "".join(f"\nhint: {in_keywords(hint)}" for hint in hints),)
 
 
 def warn(messages: Iterable[str]) -> None:

@@ -1,9 +1,11 @@
 //! The native part of the Python package. It is private to it: `python/graphwright` holds the public API.
 
 mod errors;
+mod jobs;
 mod long_call;
 mod model;
 mod options;
+mod session;
 mod tensors;
 
 use std::ffi::OsString;
@@ -14,7 +16,7 @@ use pyo3::prelude::*;
 /// Runs the `graphwright` command, and returns its exit status.
 #[pyfunction]
 fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| graphwright::cli::main(arguments))
+    py.detach(|| graphwright::internal::main(arguments))
 }
 
 /// Names the folder of this interpreter's `onnxruntime` package.
@@ -23,11 +25,27 @@ fn use_onnxruntime(folder: PathBuf) {
     graphwright::internal::use_python_package(folder);
 }
 
+/// Waits for what interrupted calls have left running in ONNX Runtime.
+#[pyfunction]
+fn wait_for_abandoned(py: Python<'_>) {
+    py.detach(graphwright::internal::interrupt::wait_for_abandoned);
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(use_onnxruntime, module)?)?;
+    module.add_function(wrap_pyfunction!(wait_for_abandoned, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::explain, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::levels, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::optimize, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::portability, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::quantize, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::repair, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::verify, module)?)?;
+    module.add_class::<jobs::Reply>()?;
     module.add_class::<model::Model>()?;
+    module.add_class::<session::Session>()?;
     Ok(())
 }

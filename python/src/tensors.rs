@@ -1,9 +1,10 @@
 //! Tensors as `(type name, shape, data)`, which `graphwright._arrays` makes of NumPy arrays and back.
 
 use bytes::Bytes;
+use graphwright::Error;
 use graphwright::check::Tensors;
+use graphwright::internal::Context;
 use graphwright::tensor::{DType, Tensor};
-use graphwright::{Context, Error};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyBytes, PyDict, PyList};

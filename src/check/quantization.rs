@@ -12,24 +12,45 @@ use crate::exec::check_feed;
 use crate::ir::Model;
 use crate::tensor::{DType, Tensor};
 
-/// Files of inputs, one run each. They are read one at a time, so there may be more than memory holds.
-#[derive(Clone, Debug)]
-pub struct SampleFiles(Vec<PathBuf>);
+/// Sets of inputs, one run each. Files are read one at a time, so there may be more of them than memory holds.
+#[derive(Clone, Debug, Default)]
+pub struct Samples(Vec<Sample>);
 
-impl SampleFiles {
-    /// Takes files as they are, and from a folder its `.npz` files in the order of their names.
-    pub fn find(paths: &[PathBuf]) -> Result<SampleFiles> {
-        let mut files = Vec::new();
-        for path in paths {
-            match path.metadata().context(|| path.display())?.is_dir() {
-                true => files.extend(archives_in(path).context(|| path.display())?),
-                false => files.push(path.clone()),
-            }
-        }
-        Ok(SampleFiles(files))
+#[derive(Clone, Debug)]
+enum Sample {
+    File(PathBuf),
+    Given(Tensors),
+}
+
+impl Samples {
+    /// The samples in these files and folders.
+    pub fn find(paths: &[PathBuf]) -> Result<Samples> {
+        let mut samples = Samples::default();
+        paths.iter().try_for_each(|path| samples.add_files(path))?;
+        Ok(samples)
     }
 
-    /// Hands each file's inputs to `run`, and tells `progress` how many are done, and of how many.
+    /// Adds a file as it is, or a folder's `.npz` files in the order of their names.
+    pub fn add_files(&mut self, path: &Path) -> Result<()> {
+        let files = match path.metadata().context(|| path.display())?.is_dir() {
+            true => archives_in(path).context(|| path.display())?,
+            false => vec![path.to_owned()],
+        };
+        self.0.extend(files.into_iter().map(Sample::File));
+        Ok(())
+    }
+
+    /// Adds inputs that are in memory.
+    pub fn add(&mut self, inputs: Tensors) {
+        self.0.push(Sample::Given(inputs));
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Hands each set of inputs to `run`, and tells `progress` how many are done, and of how many.
     fn for_each(
         &self,
         model: &Model,
@@ -37,9 +58,13 @@ impl SampleFiles {
         mut run: impl FnMut(&Tensors) -> Result<()>,
     ) -> Result<()> {
         progress(0, self.0.len());
-        for (done, path) in self.0.iter().enumerate() {
-            let inputs = crate::npz::read(path)?;
-            check_sample(model, &inputs).and_then(|()| run(&inputs)).context(|| path.display())?;
+        for (done, sample) in self.0.iter().enumerate() {
+            crate::interrupt::check()?;
+            let (inputs, place) = match sample {
+                Sample::File(path) => (crate::npz::read(path)?, path.display().to_string()),
+                Sample::Given(inputs) => (inputs.clone(), format!("sample {done}")),
+            };
+            check_sample(model, &inputs).and_then(|()| run(&inputs)).context(|| place)?;
             progress(done + 1, self.0.len());
         }
         Ok(())
@@ -65,7 +90,7 @@ fn check_sample(model: &Model, inputs: &Tensors) -> Result<()> {
 pub fn calibrate(
     quantizer: &Quantizer,
     calibration: &mut Calibration,
-    samples: &SampleFiles,
+    samples: &Samples,
     engine: Engine,
     options: &SessionOptions,
     progress: impl FnMut(usize, usize),
@@ -118,7 +143,7 @@ pub struct LayerLoss {
 pub fn quantization_loss(
     quantizer: &Quantizer,
     quantized: &Quantized,
-    samples: &SampleFiles,
+    samples: &Samples,
     engine: Engine,
     options: &SessionOptions,
     progress: impl FnMut(usize, usize),

@@ -5,21 +5,20 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressFinish};
-use serde::Serialize;
 
-use crate::convert::{BlockSize, Evidence};
+use super::Status;
 use crate::error::{Context, Result};
 use crate::ir::Model;
-use crate::report;
+use crate::jobs::{Host, Outcome, Report};
 
 pub(super) struct Console {
     pub(super) json: bool,
 }
 
 impl Console {
-    pub(super) fn report(&self, report: &(impl Display + Serialize)) -> Result<()> {
+    pub(super) fn report(&self, report: &dyn Report) -> Result<()> {
         let mut stdout = std::io::stdout().lock();
-        match stdout.write_all(report::render(report, self.json)?.as_bytes()).and_then(|()| stdout.flush()) {
+        match stdout.write_all(report.render(self.json)?.as_bytes()).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
             written => written.context(|| "standard output"),
         }
@@ -40,11 +39,10 @@ impl Console {
         }
     }
 
-    /// Warns if nothing but this CPU tells a model's block size.
-    pub(super) fn warn_if_assumed(&self, size: BlockSize) {
-        if size.evidence == Evidence::ThisCpu {
-            self.tell("warning", format!("the model is read in {size}"));
-        }
+    /// Prints a job's report, and gives the exit status of its verdict.
+    pub(super) fn conclude(&self, outcome: Outcome) -> Result<Status> {
+        self.report(&*outcome.report)?;
+        Ok(outcome.verdict.map_or(Status::Yes, Status::from))
     }
 
     /// Loads and checks a model, and passes its warnings on.
@@ -53,5 +51,15 @@ impl Console {
         loaded.warnings.iter().for_each(|warning| self.tell("warning", warning));
         crate::infer::check_arity(&loaded.model).context(|| path.display())?;
         Ok(loaded.model)
+    }
+}
+
+impl Host for Console {
+    fn tell(&self, kind: &str, message: &dyn Display) {
+        Console::tell(self, kind, message);
+    }
+
+    fn progress(&self) -> Box<dyn FnMut(usize, usize)> {
+        Box::new(Console::progress(self))
     }
 }

@@ -3,10 +3,8 @@
 use clap::Args;
 
 use super::args::{named, parse_dim, parse_shape};
-use crate::check::{self, VerifyOptions};
-use crate::convert::{self, HalfOptions};
-use crate::error::{Context, Result};
-use crate::ir::Model;
+use crate::convert::HalfOptions;
+use crate::jobs::Interface;
 
 /// Changes to the inputs, outputs and labels.
 #[derive(Args)]
@@ -41,33 +39,19 @@ pub(super) struct InterfaceArgs {
     denote: Vec<(String, String)>,
 }
 
-impl InterfaceArgs {
-    /// Makes the changes. `checking` says how to compare answers, should the batch be freed.
-    pub(super) fn apply(
-        &self,
-        model: &mut Model,
-        checking: impl FnOnce(&Model) -> Result<VerifyOptions>,
-    ) -> Result<Vec<usize>> {
-        if !(self.from.is_empty() && self.to.is_empty()) {
-            convert::cut(model, &self.from, &self.to)?;
+impl From<InterfaceArgs> for Interface {
+    fn from(flags: InterfaceArgs) -> Interface {
+        let removed = flags.remove_metadata.into_iter().map(|key| (key, None));
+        Interface {
+            dims: flags.dim,
+            shapes: flags.shape,
+            dynamic_batch: flags.dynamic_batch,
+            from: flags.from,
+            to: flags.to,
+            strip: flags.strip,
+            metadata: removed.chain(flags.metadata.into_iter().map(|(key, value)| (key, Some(value)))).collect(),
+            denotations: flags.denote,
         }
-        if self.strip {
-            convert::strip(model);
-        }
-        self.remove_metadata.iter().try_for_each(|key| convert::set_metadata(model, key, None))?;
-        self.metadata.iter().try_for_each(|(key, value)| convert::set_metadata(model, key, Some(value)))?;
-        for (place, text) in &self.denote {
-            let on_axis = place.rsplit_once('@').and_then(|(port, axis)| Some((port, Some(axis.parse().ok()?))));
-            let (port, axis) = on_axis.unwrap_or((place, None));
-            convert::set_denotation(model, port, axis, Some(text.as_str()).filter(|text| !text.is_empty()))?;
-        }
-        self.dim.iter().try_for_each(|(name, size)| convert::fix_dim(model, name, *size))?;
-        self.shape.iter().try_for_each(|(input, shape)| convert::fix_shape(model, input, shape))?;
-
-        let Some(name) = &self.dynamic_batch else { return Ok(Vec::new()) };
-        let fixed = model.clone();
-        convert::free_batch(model, name)?;
-        check::verify_batch(&fixed, model, name, &checking(&fixed)?).context(|| "the batch cannot be freed")
     }
 }
 

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::args::PassArgs;
-use super::optimize::to_opset;
 use super::{Console, Status};
-use crate::error::{Context, Result};
-use crate::passes::{self, Level, Options};
-use crate::report::{Explanation, Question, Run};
+use crate::error::Result;
+use crate::jobs::{self, Origin};
+use crate::passes::Level;
 
 #[derive(Args)]
 pub(super) struct Explain {
@@ -36,26 +35,9 @@ pub(super) struct Explain {
 
 impl Explain {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
-        let pass = self.pass.as_deref().map(passes::find).transpose()?.cloned();
-        let (mut original, options) = (console.load(&self.model)?, self.passes.options(self.level));
-        if let Some(opset) = self.opset {
-            to_opset(&mut original, opset, &options, console).context(|| self.model.display())?;
-        }
-        let optimize = |options: &Options| -> Result<_> {
-            let mut model = original.clone();
-            let record = passes::optimize(&mut model, options).context(|| self.model.display())?;
-            Ok((model, record))
-        };
-        let (optimized, record) = optimize(&options)?;
-        record.hints.iter().for_each(|hint| console.tell("hint", hint));
-
-        let could_do_more = self.level < Level::All && options.only.is_empty() && options.stop_after.is_none();
-        let highest = Options { level: Level::All, ..options.clone() };
-        let at_level_all = (could_do_more && self.node.is_none()).then(|| optimize(&highest)).transpose()?;
-
-        let run = Run { original: &original, optimized: &optimized, options: &options, record: &record };
-        let question = Question { pass, node: self.node, shows_all: self.all };
-        console.report(&Explanation::new(run, at_level_all.as_ref().map(|(_, record)| record), question)?)?;
+        let passes = self.passes.options(self.level);
+        let job = jobs::Explain { opset: self.opset, passes, node: self.node, pass: self.pass, shows_all: self.all };
+        console.report(&job.run(console.load(&self.model)?, Origin(Some(&self.model)), console)?)?;
         Ok(Status::Yes)
     }
 }

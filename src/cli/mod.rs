@@ -16,7 +16,6 @@ mod provider;
 mod quantize;
 mod report;
 mod run;
-mod study;
 mod verify;
 
 use std::ffi::OsString;

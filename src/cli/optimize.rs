@@ -6,14 +6,10 @@ use clap::{ArgGroup, Args};
 
 use super::args::{CheckArgs, PassArgs};
 use super::convert_args::{HalfArgs, InterfaceArgs};
-use super::study::StudyArgs;
 use super::{Console, Status};
-use crate::check::{self, Census};
-use crate::convert::{self, OpsetChange};
-use crate::error::{Context, Result};
-use crate::ir::Model;
-use crate::passes::{self, Level};
-use crate::report::OptimizationReport;
+use crate::error::Result;
+use crate::jobs::{self, Origin, Study};
+use crate::passes::Level;
 
 #[derive(Args)]
 #[command(mut_group("CheckArgs", |group| group.requires("comparing")))]
@@ -45,72 +41,29 @@ pub(super) struct Optimize {
     study: StudyArgs,
 }
 
-impl Optimize {
-    pub(super) fn execute(self, console: &Console) -> Result<Status> {
-        let mut model = console.load(&self.model)?;
-        let (before, place) = (Census::of(&model), || self.model.display());
-        let batches = self.interface.apply(&mut model, |fixed| self.check.clone().options(fixed)).context(place)?;
-        let half = self.half.options();
-        let compares = self.verify || half.is_some();
-        let reference = if compares { Some((model.clone(), self.check.options(&model)?)) } else { None };
-
-        let options = self.passes.options(self.level);
-        let converted = self.opset.map(|opset| to_opset(&mut model, opset, &options, console));
-        let converted = converted.transpose().context(place)?;
-        // Bisection replays the passes alone.
-        let start = (self.verify && converted.is_some()).then(|| model.clone());
-        self.study.dump(console, &model, &options)?;
-        let (record, halving) = match half {
-            Some(half) => {
-                let (record, halving) = convert::optimize_to_half(&mut model, &options, &half).context(place)?;
-                (record, Some(halving))
-            }
-            None => (passes::optimize(&mut model, &options).context(place)?, None),
-        };
-        record.hints.iter().for_each(|hint| console.tell("hint", hint));
-
-        let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
-        (report.batches_checked, report.opset, report.fp16) = (batches, converted, halving);
-        if let Some((original, comparing)) = reference {
-            let comparable = convert::with_interface_of(&original, &model)?;
-            let verified = check::verify(&original, &comparable, &comparing).context(place);
-            if self.verify {
-                let start = start.as_ref().unwrap_or(&original);
-                report.bisection = self.study.bisect(console, &verified, start, &options, &comparing)?;
-            }
-            match verified {
-                Err(error) if !self.verify => console.tell("warning", format!("the error was not measured: {error}")),
-                found => report.verification = Some(found?),
-            }
-        }
-        let verdict = report.verification.as_ref().filter(|_| self.verify).map(|found| found.verdict);
-        let status = verdict.map_or(Status::Yes, Status::from);
-        if status == Status::Yes {
-            let saved = crate::save(&model, &self.output)?;
-            saved.warnings.iter().for_each(|warning| console.tell("warning", warning));
-            if let Some(needs) = report.portability.needs() {
-                let advice = "`graphwright portable` says why";
-                console
-                    .tell("warning", format!("{} is not portable: it needs {needs}; {advice}", self.output.display()));
-            }
-            report.wrote(self.output, saved);
-        }
-        console.report(&report)?;
-        Ok(status)
-    }
+#[derive(Args)]
+#[command(next_help_heading = "Looking into the run")]
+struct StudyArgs {
+    /// Write the graph as text after each pass, into this folder
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+    /// If verification fails, write the smallest golden case that shows the fault
+    #[arg(long, value_name = "FILE", requires = "verify")]
+    save_case: Option<PathBuf>,
 }
 
-pub(super) fn to_opset(
-    model: &mut Model,
-    opset: i64,
-    options: &passes::Options,
-    console: &Console,
-) -> Result<OpsetChange> {
-    // An older opset may need as a constant what is so far an input with a default.
-    if options.freeze_initializers {
-        model.freeze_defaults();
+impl Optimize {
+    pub(super) fn execute(self, console: &Console) -> Result<Status> {
+        let job = jobs::Optimize {
+            interface: self.interface.into(),
+            opset: self.opset,
+            passes: self.passes.options(self.level),
+            half: self.half.options(),
+            verify: self.verify,
+            comparing: &|model| self.check.clone().options(model),
+            study: Study { dump: self.study.dump, save_case: self.study.save_case },
+            output: Some(self.output),
+        };
+        console.conclude(job.run(console.load(&self.model)?, Origin(Some(&self.model)), console)?)
     }
-    let change = convert::to_opset(model, opset)?;
-    change.warnings.iter().for_each(|warning| console.tell("warning", warning));
-    Ok(change)
 }

@@ -6,15 +6,12 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::args::PassArgs;
-use super::optimize::to_opset;
 use super::{Console, Status};
-use crate::check::{self, Census, Engine, SampleFiles, SessionOptions};
-use crate::convert::{QuantizeOptions, QuantizedForm, Quantizer, RangeMethod};
-use crate::error::{Context, Error, Result};
+use crate::check::{Engine, Samples};
+use crate::convert::{QuantizeOptions, QuantizedForm, RangeMethod};
+use crate::error::{Error, Result};
+use crate::jobs::{self, Origin};
 use crate::passes::Level;
-use crate::report::QuantizationReport;
-
-const DEFAULT_PERCENTILE: f64 = 99.999;
 
 #[derive(Args)]
 pub(super) struct Quantize {
@@ -84,63 +81,26 @@ enum Form {
 
 impl Quantize {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
-        let options = self.options()?;
-        let samples = SampleFiles::find(&self.calibration)?;
-        let trials = if self.evaluate.is_empty() { samples.clone() } else { SampleFiles::find(&self.evaluate)? };
-        let engine = self.engine.unwrap_or_else(|| Engine::Ort.require().map_or(Engine::Native, |()| Engine::Ort));
-        engine.require()?;
-        let session = SessionOptions { threads: self.threads.map(NonZeroUsize::get), ..SessionOptions::default() };
-
-        let place = || self.model.display();
-        let mut model = console.load(&self.model)?;
-        let weight_bytes_before = Census::of(&model).weight_bytes;
-        let passes = self.passes.options(Level::Basic);
-        if model.opset() < Quantizer::LEAST_OPSET {
-            let change = to_opset(&mut model, Quantizer::LEAST_OPSET, &passes, console).context(place)?;
-            console.tell("hint", format!("opset {} became {}, for scales per channel", change.from, change.to));
-        }
-        let quantizer = Quantizer::new(model, &passes).context(place)?;
-        quantizer.check(&options)?;
-        let mut calibration = match &self.cache {
-            Some(path) => quantizer.load_calibration(path)?,
-            None => quantizer.new_calibration(),
+        let job = jobs::Quantize {
+            options: self.options()?,
+            passes: self.passes.options(Level::Basic),
+            calibration: Samples::find(&self.calibration)?,
+            evaluation: Samples::find(&self.evaluate)?,
+            cache: self.cache,
+            save_cache: self.save_cache,
+            tensorrt_table: self.tensorrt_table.map(|path| (path, self.tensorrt_version)),
+            engine: self.engine,
+            threads: self.threads.map(NonZeroUsize::get),
+            output: Some(self.output),
         };
-        let cached_runs = calibration.runs();
-        if !self.calibration.is_empty() {
-            check::calibrate(&quantizer, &mut calibration, &samples, engine, &session, console.progress())?;
-        }
-        self.save_cache.iter().try_for_each(|path| calibration.save(path))?;
-
-        let quantized = quantizer.quantize(&calibration, &options).context(place)?;
-        let has_inputs = !(self.calibration.is_empty() && self.evaluate.is_empty());
-        let measure =
-            || check::quantization_loss(&quantizer, &quantized, &trials, engine, &session, console.progress());
-        let loss = has_inputs.then(measure).transpose()?;
-        if let Some(path) = &self.tensorrt_table {
-            calibration.save_tensorrt_table(path, options.method, self.tensorrt_version)?;
-        }
-        let saved = crate::save(&quantized.model, &self.output)?;
-        saved.warnings.iter().for_each(|warning| console.tell("warning", warning));
-        console.report(&QuantizationReport {
-            output: self.output,
-            form: options.form,
-            method: options.method,
-            engine: has_inputs.then_some(engine),
-            calibration_runs: calibration.runs(),
-            cached_runs,
-            quantized_layers: quantized.layer_count(),
-            weight_bytes_before,
-            weight_bytes_after: Census::of(&quantized.model).weight_bytes,
-            skipped_layers: quantized.skipped,
-            measured_on_calibration: has_inputs && self.evaluate.is_empty(),
-            loss,
-        })?;
-        Ok(Status::Yes)
+        console.conclude(job.run(console.load(&self.model)?, Origin(Some(&self.model)), console)?)
     }
 
     fn options(&self) -> Result<QuantizeOptions> {
         let method = match (self.method, self.percentile) {
-            (Method::Percentile, percent) => RangeMethod::Percentile(percent.unwrap_or(DEFAULT_PERCENTILE)),
+            (Method::Percentile, percent) => {
+                RangeMethod::Percentile(percent.unwrap_or(jobs::Quantize::DEFAULT_PERCENTILE))
+            }
             (_, Some(_)) => return Err(Error::Usage("--percentile needs --method percentile".into())),
             (Method::MinMax, None) => RangeMethod::MinMax,
             (Method::Entropy, None) => RangeMethod::Entropy,

@@ -10,9 +10,9 @@ use super::args::{PassArgs, SizeArgs, read_inputs};
 use super::provider::ProviderArgs;
 use super::{Console, Status};
 use crate::check::{self, Engine, InputOptions, SessionOptions};
-use crate::convert::{self, StandardOptions};
 use crate::error::{Context, Result};
-use crate::passes::{self, Level};
+use crate::jobs;
+use crate::passes::Level;
 use crate::report::RunReport;
 
 #[derive(Args)]
@@ -71,14 +71,7 @@ impl Run {
         let level = self.level.unwrap_or(if self.engine == Engine::Tract { Level::Basic } else { Level::All });
         let passes = self.engine.suit(self.passes.options(level));
         let passes = provider.as_ref().map(|options| options.provider).unwrap_or_default().suit(passes, &model);
-        if let Some(size) = convert::block_size(&model, passes.block_size).context(place)? {
-            console.warn_if_assumed(size);
-            convert::record_block_size(&mut model, size)?;
-            if self.engine != Engine::Ort {
-                convert::to_standard(&mut model, &StandardOptions::default()).context(place)?;
-            }
-        }
-        passes::optimize(&mut model, &passes).context(place)?;
+        jobs::suit_engine(&mut model, self.engine, &passes, console).context(place)?;
         let options =
             SessionOptions { threads: self.threads.map(NonZeroUsize::get), provider, ..SessionOptions::default() };
         let mut session = self.engine.load(&model, &options).context(place)?;

@@ -29,6 +29,9 @@ pub(crate) struct OptimizationReport {
     pub(crate) verification: Option<Verification>,
     /// The rewrite at fault, if the verification failed.
     pub(crate) bisection: Option<Bisection>,
+    /// Whether the verification was asked for, and failed.
+    #[serde(skip)]
+    pub(crate) is_rejected: bool,
     /// Empty if the verification failed.
     written: Vec<WrittenFile>,
 }
@@ -61,6 +64,7 @@ impl OptimizationReport {
             fp16: None,
             verification: None,
             bisection: None,
+            is_rejected: false,
             written: Vec::new(),
         }
     }
@@ -119,7 +123,7 @@ impl fmt::Display for OptimizationReport {
         if let Some(bisection) = &self.bisection {
             writeln!(f, "{bisection}")?;
         }
-        if self.written.is_empty() {
+        if self.is_rejected {
             writeln!(f, "Nothing was written.")?;
         }
         self.written.iter().try_for_each(|file| writeln!(f, "Wrote {} ({})", file.path, byte_size(file.bytes)))

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::table::{Table, write_list};
 use super::{byte_size, operator_list};
-use crate::check::{Portability, Verification};
+use crate::check::{Portability, Verdict, Verification};
 use crate::convert::Repair;
 
 const CHECKER: &str =
@@ -75,6 +75,7 @@ impl fmt::Display for RepairReport {
         }
         match &self.written {
             Some(path) => writeln!(f, "Wrote {path} ({}), which is standard ONNX", byte_size(self.bytes)),
+            None if self.verification.as_ref().is_none_or(|found| found.verdict == Verdict::Same) => Ok(()),
             None => writeln!(f, "Nothing was written."),
         }
     }

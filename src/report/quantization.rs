@@ -16,7 +16,7 @@ const WORST: usize = 10;
 
 #[derive(Serialize)]
 pub(crate) struct QuantizationReport {
-    pub output: PathBuf,
+    pub output: Option<PathBuf>,
     pub form: QuantizedForm,
     pub method: RangeMethod,
     /// Absent if nothing had to be run.
@@ -57,7 +57,10 @@ impl fmt::Display for QuantizationReport {
             None => writeln!(f, "The error was not measured; give inputs with --evaluate")?,
         }
         let [before, after] = [self.weight_bytes_before, self.weight_bytes_after].map(|bytes| byte_size(bytes as u64));
-        writeln!(f, "\nWrote {}; the weights went from {before} to {after}", self.output.display())
+        match &self.output {
+            Some(path) => writeln!(f, "\nWrote {}; the weights went from {before} to {after}", path.display()),
+            None => writeln!(f, "\nThe weights went from {before} to {after}"),
+        }
     }
 }
 

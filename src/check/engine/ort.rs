@@ -28,6 +28,11 @@ pub(super) fn refused(cause: impl std::fmt::Display) -> Error {
 
 impl OrtSession {
     pub(super) fn new(model: &Model, options: &SessionOptions) -> Result<OrtSession> {
+        let (model, options) = (model.clone(), options.clone());
+        crate::interrupt::abandonable(move || OrtSession::open(&model, &options))
+    }
+
+    fn open(model: &Model, options: &SessionOptions) -> Result<OrtSession> {
         let Some(provider) = &options.provider else { return OrtSession::commit(builder(options)?, model) };
         let (builder, watch) = Watch::attach(builder(options)?, model, provider)?;
         Ok(OrtSession { watch: Some(watch), ..OrtSession::commit(builder, model)? })
@@ -72,6 +77,11 @@ impl Session for OrtSession {
 
 /// The model as ONNX Runtime's own optimizer leaves it at a level, on this CPU.
 pub fn ort_dump(model: &Model, level: Level) -> Result<Model> {
+    let model = model.clone();
+    crate::interrupt::abandonable(move || dump(&model, level))
+}
+
+fn dump(model: &Model, level: Level) -> Result<Model> {
     let folder = scratch_folder()?;
     let path = folder.path().join("dump.onnx");
     let builder = builder(&SessionOptions { threads: Some(1), engine_level: level, provider: None })?;

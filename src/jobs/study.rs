@@ -1,10 +1,8 @@
-//! The flags of `optimize` that look into a run: dumps, and the bisection of a failed verification.
+//! Looking into a run of `optimize`: dumps, and the bisection of a failed verification.
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
-
-use super::Console;
+use super::Host;
 use crate::check::{self, Bisection, Verdict, Verification, VerifyOptions};
 use crate::error::{Context, Result};
 use crate::files::Pending;
@@ -12,28 +10,26 @@ use crate::ir::Model;
 use crate::passes::{self, Options};
 use crate::text::print_readable;
 
-#[derive(Args)]
-#[command(next_help_heading = "Looking into the run")]
-pub(super) struct StudyArgs {
-    /// Write the graph as text after each pass, into this folder
-    #[arg(long, value_name = "DIR")]
-    dump: Option<PathBuf>,
-    /// If verification fails, write the smallest golden case that shows the fault
-    #[arg(long, value_name = "FILE", requires = "verify")]
-    save_case: Option<PathBuf>,
+/// What to write about a run.
+#[derive(Default)]
+pub struct Study {
+    /// The folder for the graph's text after each pass.
+    pub dump: Option<PathBuf>,
+    /// The file for the smallest golden case that shows a fault.
+    pub save_case: Option<PathBuf>,
 }
 
-impl StudyArgs {
+impl Study {
     /// Replays a run up to each of its checkpoints. A file is named by the number of rewrites before it, so the files
     /// sort in order, and `--stop-after` gives the same graph with its weights.
-    pub(super) fn dump(&self, console: &Console, model: &Model, options: &Options) -> Result<()> {
+    pub(super) fn dump(&self, host: &dyn Host, model: &Model, options: &Options) -> Result<()> {
         let Some(folder) = &self.dump else { return Ok(()) };
         let record = passes::optimize(&mut model.clone(), options)?;
         std::fs::create_dir_all(folder).context(|| folder.display())?;
         let digits = record.rewrites.len().to_string().len();
         let mut stops = vec![(0, "start".to_owned())];
         stops.extend(record.checkpoints().into_iter().map(|checkpoint| (checkpoint.after, checkpoint.pass)));
-        let mut progress = console.progress();
+        let mut progress = host.progress();
         for (done, &(after, ref name)) in stops.iter().enumerate() {
             progress(done, stops.len());
             let mut state = model.clone();
@@ -41,14 +37,14 @@ impl StudyArgs {
             write_text(&folder.join(format!("{after:0digits$}-{name}.txt")), &print_readable(&state))?;
         }
         drop(progress);
-        console.tell("note", format_args!("wrote {} dumps to {}", stops.len(), folder.display()));
+        host.tell("note", &format!("wrote {} dumps to {}", stops.len(), folder.display()));
         Ok(())
     }
 
     /// Finds the rewrite at fault if verification failed, and saves its case if that was asked for.
     pub(super) fn bisect(
         &self,
-        console: &Console,
+        host: &dyn Host,
         verified: &Result<Verification>,
         model: &Model,
         options: &Options,
@@ -59,11 +55,11 @@ impl StudyArgs {
             Ok(verified) if verified.verdict == Verdict::Different => bisect()?,
             Ok(_) => None,
             // An engine that refuses the result gives no verdict and no report, but one rewrite may be the cause.
-            Err(_) => bisect().ok().flatten().inspect(|found| console.tell("hint", found.summary())),
+            Err(_) => bisect().ok().flatten().inspect(|found| host.tell("hint", &found.summary())),
         };
         if let Some((path, case)) = self.save_case.as_ref().zip(found.as_ref().and_then(|found| found.case.as_ref())) {
             write_text(path, case)?;
-            console.tell("note", format_args!("wrote the golden case to {}", path.display()));
+            host.tell("note", &format!("wrote the golden case to {}", path.display()));
         }
         Ok(found)
     }

@@ -1,0 +1,271 @@
+"""The functions that give back a model: `optimize`, `quantize` and `portable`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeVar, overload
+
+from . import _native
+from ._errors import UsageError, VerificationError
+from ._models import FilePath, ModelLike, is_path, is_proto, read, to_bytes, to_proto
+from ._options import CheckOptions, Keywords, OptimizeOptions, QuantizeOptions, RepairOptions, Samples
+from .results import Optimization, Portability, Quantization, Repair, Result
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+    from typing_extensions import Unpack
+
+InMemory = TypeVar("InMemory", bytes, "ModelProto")
+
+
+@overload
+def optimize(
+    model: InMemory, output: None = None, *, report: Literal[False] = False, **options: Unpack[OptimizeOptions]
+) -> InMemory: ...
+@overload
+def optimize(
+    model: InMemory, output: None = None, *, report: Literal[True], **options: Unpack[OptimizeOptions]
+) -> tuple[InMemory, Optimization]: ...
+@overload
+def optimize(
+    model: ModelLike, output: FilePath, *, report: Literal[False] = False, **options: Unpack[OptimizeOptions]
+) -> Path: ...
+@overload
+def optimize(
+    model: ModelLike, output: FilePath, *, report: Literal[True], **options: Unpack[OptimizeOptions]
+) -> tuple[Path, Optimization]: ...
+def optimize(
+    model: ModelLike, output: FilePath | None = None, *, report: bool = False, **options: Unpack[OptimizeOptions]
+) -> object:
+    """Rewrites a model, as `graphwright optimize` does, and leaves the argument as it is.
+
+    Args:
+        model: A path, bytes or an `onnx.ModelProto`.
+        output: Where to write the result. A model that is given by its path needs this; it may be the same path.
+        report: Return `(model, Optimization)` in place of the model.
+        level: "disable", "basic" (the default), "extended" or "all". Beyond "basic" the result needs ONNX Runtime.
+        opset: Convert to this opset first.
+        verify: Compare the answers with the original's.
+        dims: Sizes to fix, by the name or denotation of their axes, as in `{"batch": 1}`.
+        shapes: Shapes to fix, by input.
+        dynamic_batch: Free a fixed batch under this name, and check the result at other sizes.
+        inputs_at: Make these values inputs, and drop what led to them.
+        outputs_at: Make these values the only outputs.
+        strip: Remove doc strings and exporters' stack traces.
+        metadata: Entries of the model's metadata to set; None removes one.
+        denote: Denotations to set, by "port" or "port@axis"; None removes one.
+        fp16: Convert to float16, and measure the error. Inputs and outputs stay float32.
+        fp16_interface: Make the inputs and outputs float16 too.
+        keep_fp32: Leave these nodes in float32.
+        dump: Write the graph as text after each pass, into this folder.
+        save_case: If verification fails, write the smallest golden case that shows the fault.
+        **options: Also the `PassOptions` (`passes`, `skip`, `rules`, `exact`, `freeze_initializers`, ...) and the
+            `CheckOptions` (`engine`, `inputs`, `ranges`, `tolerance`, ...).
+
+    Returns:
+        The path, if `output` is given. Otherwise bytes for bytes, and a new ModelProto for a ModelProto.
+
+    Raises:
+        VerificationError: The answers were not found to be the same. Nothing is written.
+    """
+    destination = _destination(model, output)
+    reply = optimize_loaded(read(model), destination, options)
+    return _answer(reply, Optimization._of(reply), model, output, report)
+
+
+def optimize_loaded(model: _native.Model, output: str | None, options: OptimizeOptions) -> _native.Reply:
+    """Checks the keywords of `optimize`, and does its job."""
+    given = Keywords("optimize", options, OptimizeOptions.__annotations__)
+    verify, fp16, dynamic_batch = given.flag("verify"), given.flag("fp16"), given.text("dynamic_batch")
+    given.need(CheckOptions.__annotations__, verify or fp16 or dynamic_batch is not None, "`verify=True`")
+    given.need(("fp16_interface", "keep_fp32"), fp16, "`fp16=True`")
+    given.need(("save_case",), verify, "`verify=True`")
+    job = {
+        "output": output,
+        "opset": given.count("opset"),
+        "dynamic_batch": dynamic_batch,
+        "metadata": given.texts("metadata"),
+        "denote": [(place, text or "") for place, text in given.texts("denote")],
+        **given.sizes(),
+        **{name: given.flag(name) for name in ("verify", "strip", "fp16", "fp16_interface")},
+        **{name: given.names(name) for name in ("inputs_at", "outputs_at", "keep_fp32")},
+        **{name: given.path(name) for name in ("dump", "save_case")},
+    }
+    return _native.optimize(model, job, given.passes("basic"), given.comparing())
+
+
+@overload
+def quantize(
+    model: InMemory,
+    output: None = None,
+    *,
+    calibration: Samples | None = None,
+    report: Literal[False] = False,
+    **options: Unpack[QuantizeOptions],
+) -> InMemory: ...
+@overload
+def quantize(
+    model: InMemory,
+    output: None = None,
+    *,
+    calibration: Samples | None = None,
+    report: Literal[True],
+    **options: Unpack[QuantizeOptions],
+) -> tuple[InMemory, Quantization]: ...
+@overload
+def quantize(
+    model: ModelLike,
+    output: FilePath,
+    *,
+    calibration: Samples | None = None,
+    report: Literal[False] = False,
+    **options: Unpack[QuantizeOptions],
+) -> Path: ...
+@overload
+def quantize(
+    model: ModelLike,
+    output: FilePath,
+    *,
+    calibration: Samples | None = None,
+    report: Literal[True],
+    **options: Unpack[QuantizeOptions],
+) -> tuple[Path, Quantization]: ...
+def quantize(
+    model: ModelLike,
+    output: FilePath | None = None,
+    *,
+    calibration: Samples | None = None,
+    report: bool = False,
+    **options: Unpack[QuantizeOptions],
+) -> object:
+    """Converts a float32 model to int8, as `graphwright quantize` does, and leaves the argument as it is.
+
+    Args:
+        model: A path, bytes or an `onnx.ModelProto`.
+        output: Where to write the result. A model that is given by its path needs this.
+        calibration: Typical inputs: any iterable of dictionaries of arrays, of .npz files and of folders of those,
+            or a single one. Arrays are all held in memory; files are read one at a time.
+        report: Return `(model, Quantization)` in place of the model.
+        method: How ranges are chosen: "min-max" (the default), "percentile" or "entropy".
+        percentile: The percentage of values that the "percentile" method keeps in range; 99.999 by default.
+        form: "compact" (the default) stores weights as int8; "tensorrt" is the form that TensorRT accepts.
+        exclude: Layers to leave in float32, by name or operator.
+        evaluate: Inputs to measure the error on, in place of the calibration's.
+        cache: Start from this saved calibration.
+        save_cache: Save the calibration here.
+        tensorrt_table: Write the ranges here, as a TensorRT calibration table.
+        tensorrt_version: The version in that table; 8600 by default.
+        engine: "ort" or "native". By default it is ONNX Runtime, if that is found.
+        threads: Threads for each run.
+        **options: Also the `PassOptions`.
+
+    Returns:
+        The path, if `output` is given. Otherwise bytes for bytes, and a new ModelProto for a ModelProto.
+    """
+    known = [*QuantizeOptions.__annotations__, "calibration"]
+    given = Keywords("quantize", {**options, "calibration": calibration}, known)
+    method = given.choice("method", "min-max", "percentile", "entropy")
+    given.need(("percentile",), method == "percentile", '`method="percentile"`')
+    given.need(("tensorrt_version",), given.path("tensorrt_table") is not None, "`tensorrt_table=`")
+    if calibration is None and given.path("cache") is None:
+        raise UsageError("quantize needs typical inputs as `calibration=`, or a saved `cache=`")
+    job = {
+        "output": _destination(model, output),
+        "method": method,
+        "percentile": given.number("percentile"),
+        "tensorrt": given.choice("form", "compact", "tensorrt") == "tensorrt",
+        "tensorrt_version": given.count("tensorrt_version", least=1) or 8600,
+        "exclude": given.names("exclude"),
+        **given.engine(),
+        **{name: given.path(name) for name in ("cache", "save_cache", "tensorrt_table")},
+    }
+    passes, loaded = given.passes("basic"), read(model)
+    # The samples come last: a generator is used up only if all else is in order.
+    reply = _native.quantize(loaded, job | {name: given.samples(name) for name in ("calibration", "evaluate")}, passes)
+    return _answer(reply, Quantization._of(reply), model, output, report)
+
+
+@overload
+def portable(model: ModelLike, *, fix: Literal[False] = False) -> Portability: ...
+@overload
+def portable(
+    model: InMemory,
+    output: None = None,
+    *,
+    fix: Literal[True],
+    report: Literal[False] = False,
+    **options: Unpack[RepairOptions],
+) -> InMemory: ...
+@overload
+def portable(
+    model: InMemory, output: None = None, *, fix: Literal[True], report: Literal[True], **options: Unpack[RepairOptions]
+) -> tuple[InMemory, Repair]: ...
+@overload
+def portable(
+    model: ModelLike,
+    output: FilePath,
+    *,
+    fix: Literal[True],
+    report: Literal[False] = False,
+    **options: Unpack[RepairOptions],
+) -> Path: ...
+@overload
+def portable(
+    model: ModelLike, output: FilePath, *, fix: Literal[True], report: Literal[True], **options: Unpack[RepairOptions]
+) -> tuple[Path, Repair]: ...
+def portable(
+    model: ModelLike,
+    output: FilePath | None = None,
+    *,
+    fix: bool = False,
+    report: bool = False,
+    **options: Unpack[RepairOptions],
+) -> object:
+    """Checks whether a standard runtime can open a model, or makes it so.
+
+    Args:
+        model: A path, bytes or an `onnx.ModelProto`.
+        output: Where to write the standard model. A model that is given by its path needs this to be fixed.
+        fix: Expand ONNX Runtime's operators and undo its layout.
+        report: Return `(model, Repair)` in place of the fixed model.
+        block_size: The channels per block on the CPU that wrote a blocked model: 8 for AVX2, 16 for AVX-512.
+        verify: Compare the fixed model's answers with the model's.
+        **options: Also the `CheckOptions`.
+
+    Returns:
+        Without `fix`, a `Portability`, which is true if the model is portable. With it, the standard model, in the
+        same way as `optimize` returns one.
+
+    Raises:
+        VerificationError: The answers were not found to be the same. Nothing is written.
+    """
+    known = [*RepairOptions.__annotations__, "output", "report"]
+    given = Keywords("portable", {**options, "output": output, "report": report}, known)
+    given.need(known, fix, "`fix=True`")
+    if not fix:
+        return Portability._of(_native.portability(read(model)))
+    verify = given.flag("verify")
+    given.need(CheckOptions.__annotations__, verify, "`verify=True`")
+    job = {"output": _destination(model, output), "block_size": given.count("block_size")}
+    reply = _native.repair(read(model), job, given.comparing() if verify else None)
+    return _answer(reply, Repair._of(reply), model, output, report)
+
+
+def _destination(model: ModelLike, output: FilePath | None) -> str | None:
+    if output is None and is_path(model):
+        raise UsageError("a model that is given by its path needs `output=`, which may be the same path")
+    if output is not None and not is_path(output):
+        raise TypeError(f"`output=` must be a path, not {type(output).__name__}")
+    return None if output is None else os.fspath(output)
+
+
+def _answer(reply: _native.Reply, result: Result, given: ModelLike, output: FilePath | None, report: bool) -> object:
+    """The model in the caller's kind, with its report if that is wanted."""
+    if reply.rejected:
+        assert isinstance(result, Optimization | Repair)
+        raise VerificationError(result)
+    assert reply.model is not None
+    convert = to_proto if is_proto(given) else to_bytes
+    model = convert(reply.model) if output is None else Path(output)
+    return (model, result) if report else model

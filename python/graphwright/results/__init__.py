@@ -1,0 +1,28 @@
+"""What the functions of the package answer with."""
+
+from ._base import Result
+from ._checks import NonStandard, OutputCheck, Portability, Repair, Trial, Verification
+from ._explanation import Explanation, NearMiss, Rewrite
+from ._optimization import Activity, Bisection, Census, LevelOutcome, Levels, Optimization
+from ._quantization import OutputLoss, Quantization
+
+__all__ = [
+    "Activity",
+    "Bisection",
+    "Census",
+    "Explanation",
+    "LevelOutcome",
+    "Levels",
+    "NearMiss",
+    "NonStandard",
+    "Optimization",
+    "OutputCheck",
+    "OutputLoss",
+    "Portability",
+    "Quantization",
+    "Repair",
+    "Result",
+    "Rewrite",
+    "Trial",
+    "Verification",
+]

@@ -1,0 +1,200 @@
+//! The core's jobs. Each takes its options as dictionaries, and returns a [`Reply`].
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use graphwright::check::{self, Engine, LevelsOptions, Verdict};
+use graphwright::convert::{HalfOptions, QuantizeOptions, QuantizedForm, RangeMethod};
+use graphwright::internal::Samples;
+use graphwright::internal::jobs::{self, Host, Interface, Origin, Outcome, Report, Study};
+use graphwright::{Result, ir};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::long_call::long_call;
+use crate::model::Model;
+use crate::options::{self, get};
+use crate::tensors;
+
+type Options<'py> = Bound<'py, PyAny>;
+
+/// Errors name no file here: the traceback shows which model was meant.
+const ORIGIN: Origin = Origin(None);
+
+/// What a job has to show.
+#[pyclass(frozen, get_all, module = "graphwright._native")]
+pub struct Reply {
+    model: Option<Py<Model>>,
+    /// Whether a verification that was asked for did not pass.
+    rejected: bool,
+    text: String,
+    json: String,
+}
+
+/// Keeps a job's warnings and hints for when it is over.
+#[derive(Default)]
+pub struct Listener(RefCell<Vec<(String, String)>>);
+
+impl Host for Listener {
+    fn tell(&self, kind: &str, message: &dyn Display) {
+        self.0.borrow_mut().push((kind.to_owned(), message.to_string()));
+    }
+}
+
+/// A [`long_call`] whose warnings become Python's. If it fails, its hints go into the exception's message.
+pub fn hosted<T: Send>(py: Python<'_>, work: impl FnOnce(&Listener) -> Result<T> + Send) -> PyResult<T> {
+    let mut told = Vec::new();
+    let result = long_call(py, || {
+        let listener = Listener::default();
+        let result = work(&listener);
+        told = listener.0.into_inner();
+        result
+    });
+    let errors = py.import("graphwright._errors")?;
+    let of_kind =
+        |wanted: &str| told.iter().filter(|(kind, _)| kind == wanted).map(|(_, text)| text).collect::<Vec<_>>();
+    match &result {
+        Ok(_) => errors.call_method1("warn", (of_kind("warning"),))?,
+        Err(error) => errors.call_method1("add_hints", (error.value(py), of_kind("hint")))?,
+    };
+    result
+}
+
+/// A job's result, in a form that can leave the call.
+struct Rendered {
+    model: Option<ir::Model>,
+    rejected: bool,
+    text: String,
+    json: String,
+}
+
+fn of_report(report: &dyn Report) -> Result<Rendered> {
+    Ok(Rendered { model: None, rejected: false, text: report.render(false)?, json: report.render(true)? })
+}
+
+fn of_outcome(outcome: Outcome) -> Result<Rendered> {
+    let rejected = outcome.verdict.is_some_and(|verdict| verdict != Verdict::Same);
+    Ok(Rendered { model: Some(outcome.model), rejected, ..of_report(&*outcome.report)? })
+}
+
+fn reply(py: Python<'_>, work: impl FnOnce(&Listener) -> Result<Rendered> + Send) -> PyResult<Reply> {
+    let Rendered { model, rejected, text, json } = hosted(py, work)?;
+    Ok(Reply { model: model.map(|model| Py::new(py, Model(model))).transpose()?, rejected, text, json })
+}
+
+#[pyfunction]
+pub fn optimize(model: &Model, job: &Options, passes: &Options, comparing: &Options) -> PyResult<Reply> {
+    let interface = Interface {
+        dims: get(job, "dims")?,
+        shapes: get(job, "shapes")?,
+        dynamic_batch: get(job, "dynamic_batch")?,
+        from: get(job, "inputs_at")?,
+        to: get(job, "outputs_at")?,
+        strip: get(job, "strip")?,
+        metadata: get(job, "metadata")?,
+        denotations: get(job, "denote")?,
+    };
+    let mut half = HalfOptions::default();
+    (half.interface, half.keep) = (get(job, "fp16_interface")?, get(job, "keep_fp32")?);
+    let half = get::<bool>(job, "fp16")?.then_some(half);
+    let study = Study { dump: get(job, "dump")?, save_case: get(job, "save_case")? };
+    let (opset, verify, output) = (get(job, "opset")?, get(job, "verify")?, get(job, "output")?);
+    let (passes, comparing) = (options::passes(passes)?, options::comparing(comparing)?);
+    reply(job.py(), |host| {
+        let comparing = &|_: &ir::Model| Ok(comparing.clone());
+        let job = jobs::Optimize { interface, opset, passes, half, verify, comparing, study, output };
+        of_outcome(job.run(model.0.clone(), ORIGIN, host)?)
+    })
+}
+
+#[pyfunction]
+pub fn levels(model: &Model, ort: bool, passes: &Options, comparing: Option<&Options>) -> PyResult<Reply> {
+    let mut options = LevelsOptions::default();
+    (options.passes, options.ort) = (options::passes(passes)?, ort);
+    options.verify = comparing.map(options::comparing).transpose()?;
+    reply(passes.py(), |_| {
+        if ort {
+            Engine::Ort.require()?;
+        }
+        of_report(&jobs::levels(&model.0, &options)?)
+    })
+}
+
+#[pyfunction]
+pub fn verify(reference: &Model, candidate: &Model, comparing: &Options) -> PyResult<Reply> {
+    let options = options::comparing(comparing)?;
+    reply(comparing.py(), |_| of_report(&check::verify(&reference.0, &candidate.0, &options)?))
+}
+
+#[pyfunction]
+pub fn portability(py: Python<'_>, model: &Model) -> PyResult<Reply> {
+    reply(py, |_| of_report(&check::portability(&model.0)))
+}
+
+#[pyfunction]
+pub fn repair(model: &Model, job: &Options, comparing: Option<&Options>) -> PyResult<Reply> {
+    let (block_size, output) = (get(job, "block_size")?, get(job, "output")?);
+    let options = comparing.map(options::comparing).transpose()?;
+    reply(job.py(), |host| {
+        let comparing = options.map(|options| move |_: &ir::Model| Ok(options.clone()));
+        let verify = comparing.as_ref().map(|comparing| comparing as jobs::Comparing);
+        of_outcome(jobs::Repair { block_size, verify, output }.run(model.0.clone(), ORIGIN, host)?)
+    })
+}
+
+#[pyfunction]
+pub fn explain(model: &Model, job: &Options, passes: &Options) -> PyResult<Reply> {
+    let explain = jobs::Explain {
+        opset: get(job, "opset")?,
+        passes: options::passes(passes)?,
+        node: get(job, "node")?,
+        pass: get(job, "pass_name")?,
+        shows_all: get(job, "all")?,
+    };
+    reply(job.py(), |host| of_report(&explain.run(model.0.clone(), ORIGIN, host)?))
+}
+
+#[pyfunction]
+pub fn quantize(model: &Model, job: &Options, passes: &Options) -> PyResult<Reply> {
+    let mut options = QuantizeOptions::default();
+    options.exclude = get(job, "exclude")?;
+    options.method = match get::<String>(job, "method")?.as_str() {
+        "percentile" => {
+            let percent: Option<f64> = get(job, "percentile")?;
+            RangeMethod::Percentile(percent.unwrap_or(jobs::Quantize::DEFAULT_PERCENTILE))
+        }
+        "entropy" => RangeMethod::Entropy,
+        _ => RangeMethod::MinMax,
+    };
+    options.form = if get(job, "tensorrt")? { QuantizedForm::TensorRt } else { QuantizedForm::Compact };
+    let quantize = jobs::Quantize {
+        options,
+        passes: options::passes(passes)?,
+        calibration: samples(&job.get_item("calibration")?)?,
+        evaluation: samples(&job.get_item("evaluate")?)?,
+        cache: get(job, "cache")?,
+        save_cache: get(job, "save_cache")?,
+        tensorrt_table: get::<Option<PathBuf>>(job, "tensorrt_table")?.zip(get(job, "tensorrt_version")?),
+        engine: options::engine(job)?,
+        threads: get(job, "threads")?,
+        output: get(job, "output")?,
+    };
+    reply(job.py(), |host| of_outcome(quantize.run(model.0.clone(), ORIGIN, host)?))
+}
+
+/// Takes dictionaries of packed arrays, and paths of files and folders.
+fn samples(given: &Bound<'_, PyAny>) -> PyResult<Samples> {
+    let mut samples = Samples::default();
+    for item in given.try_iter()? {
+        let item = item?;
+        match item.cast::<PyDict>() {
+            Ok(arrays) => samples.add(tensors::from_feed(arrays)?),
+            Err(_) => {
+                let path: PathBuf = item.extract()?;
+                long_call(given.py(), || samples.add_files(&path))?;
+            }
+        }
+    }
+    Ok(samples)
+}

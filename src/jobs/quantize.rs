@@ -1,0 +1,92 @@
+//! Quantizing from start to finish: calibration, conversion, measuring the loss, and writing.
+
+use std::path::PathBuf;
+
+use super::{Host, Origin, Outcome, save, to_opset};
+use crate::check::{self, Census, Engine, Samples, SessionOptions};
+use crate::convert::{QuantizeOptions, Quantizer};
+use crate::error::Result;
+use crate::ir::Model;
+use crate::passes;
+use crate::report::QuantizationReport;
+
+/// The job of `quantize`.
+pub struct Quantize {
+    /// What to quantize, and how.
+    pub options: QuantizeOptions,
+    /// The passes that run first.
+    pub passes: passes::Options,
+    /// Typical inputs.
+    pub calibration: Samples,
+    /// The inputs to measure the loss on. Without any, the calibration's are used.
+    pub evaluation: Samples,
+    /// A saved calibration to start from.
+    pub cache: Option<PathBuf>,
+    /// Where to save the calibration.
+    pub save_cache: Option<PathBuf>,
+    /// Where to write a TensorRT calibration table, and for which version.
+    pub tensorrt_table: Option<(PathBuf, u32)>,
+    /// The engine. By default it is ONNX Runtime if that is found, else the native one.
+    pub engine: Option<Engine>,
+    /// Threads for each run.
+    pub threads: Option<usize>,
+    /// Where to write the result.
+    pub output: Option<PathBuf>,
+}
+
+impl Quantize {
+    /// The percentage of values that the percentile method keeps in range, unless the user gives another.
+    pub const DEFAULT_PERCENTILE: f64 = 99.999;
+
+    /// Does the job.
+    pub fn run(self, mut model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
+        let Quantize { options, passes, .. } = &self;
+        let engine = self.engine.unwrap_or_else(|| Engine::Ort.require().map_or(Engine::Native, |()| Engine::Ort));
+        engine.require()?;
+        let session = SessionOptions { threads: self.threads, ..SessionOptions::default() };
+
+        let weight_bytes_before = Census::of(&model).weight_bytes;
+        if model.opset() < Quantizer::LEAST_OPSET {
+            let change = origin.blame(to_opset(&mut model, Quantizer::LEAST_OPSET, passes, host))?;
+            host.tell("hint", &format!("opset {} became {}, for scales per channel", change.from, change.to));
+        }
+        let quantizer = origin.blame(Quantizer::new(model, passes))?;
+        quantizer.check(options)?;
+        let mut calibration = match &self.cache {
+            Some(path) => quantizer.load_calibration(path)?,
+            None => quantizer.new_calibration(),
+        };
+        let cached_runs = calibration.runs();
+        if !self.calibration.is_empty() {
+            check::calibrate(&quantizer, &mut calibration, &self.calibration, engine, &session, host.progress())?;
+        }
+        self.save_cache.iter().try_for_each(|path| calibration.save(path))?;
+
+        let quantized = origin.blame(quantizer.quantize(&calibration, options))?;
+        let trials = if self.evaluation.is_empty() { &self.calibration } else { &self.evaluation };
+        let has_inputs = !trials.is_empty();
+        let measure = || check::quantization_loss(&quantizer, &quantized, trials, engine, &session, host.progress());
+        let loss = has_inputs.then(measure).transpose()?;
+        if let Some((path, version)) = &self.tensorrt_table {
+            calibration.save_tensorrt_table(path, options.method, *version)?;
+        }
+        if let Some(output) = &self.output {
+            save(&quantized.model, output, host)?;
+        }
+        let report = QuantizationReport {
+            output: self.output.clone(),
+            form: options.form,
+            method: options.method,
+            engine: has_inputs.then_some(engine),
+            calibration_runs: calibration.runs(),
+            cached_runs,
+            quantized_layers: quantized.layer_count(),
+            weight_bytes_before,
+            weight_bytes_after: Census::of(&quantized.model).weight_bytes,
+            skipped_layers: quantized.skipped,
+            measured_on_calibration: has_inputs && self.evaluation.is_empty(),
+            loss,
+        };
+        Ok(Outcome { model: quantized.model, verdict: None, report: Box::new(report) })
+    }
+}

@@ -1,0 +1,44 @@
+//! Turning a model back into standard ONNX.
+
+use std::path::PathBuf;
+
+use super::{Comparing, Host, Origin, Outcome, has_passed, save, settle_block_size};
+use crate::check::{self, Census};
+use crate::convert::{self, StandardOptions};
+use crate::error::Result;
+use crate::ir::Model;
+use crate::report::RepairReport;
+
+/// The job of `portable --fix`.
+pub struct Repair<'a> {
+    /// The channels per block on the CPU that wrote a blocked model.
+    pub block_size: Option<usize>,
+    /// How to compare the result's answers with the model's, if they must be the same.
+    pub verify: Option<Comparing<'a>>,
+    /// Where to write the result.
+    pub output: Option<PathBuf>,
+}
+
+impl Repair<'_> {
+    /// Does the job.
+    pub fn run(self, mut original: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
+        let mut model = original.clone();
+        let options = StandardOptions { block_size: self.block_size, ..StandardOptions::default() };
+        let repair = origin.blame(convert::to_standard(&mut model, &options))?;
+        if let Some(size) = repair.block_size {
+            settle_block_size(&mut original, size, host)?;
+        }
+        let verification = match self.verify {
+            Some(comparing) => Some(origin.blame(check::verify(&original, &model, &comparing(&original)?))?),
+            None => None,
+        };
+        let verdict = verification.as_ref().map(|found| found.verdict);
+        let [nodes_before, nodes_after] = [&original, &model].map(|model| Census::of(model).nodes);
+        let mut report = RepairReport { repair, nodes_before, nodes_after, verification, written: None, bytes: 0 };
+        if let Some(output) = self.output.filter(|_| has_passed(verdict)) {
+            let saved = save(&model, &output, host)?;
+            (report.written, report.bytes) = (Some(output.display().to_string()), saved.bytes + saved.data_bytes);
+        }
+        Ok(Outcome { model, verdict, report: Box::new(report) })
+    }
+}
