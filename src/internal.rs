@@ -2,7 +2,6 @@
 //!
 //! Nothing here is promised to last: any release may change it.
 
-pub use crate::check::quantization::Samples;
 pub use crate::check::use_python_package;
 pub use crate::cli::main;
 pub use crate::error::Context;

@@ -75,4 +75,5 @@ def to_proto(model: _native.Model) -> ModelProto:
     """A new `onnx.ModelProto`."""
     from onnx import ModelProto
 
-    return ModelProto.FromString(to_bytes(model))
+    proto: ModelProto = ModelProto.FromString(to_bytes(model))
+    return proto

@@ -88,7 +88,9 @@ def simplify(
     trials = whole("check_n", check_n)
     if input_shapes is not None:
         overwrite_input_shapes = test_input_shapes = input_shapes
-    skip = [name for optimizer in skipped_optimizers or () for name in _passes_for(optimizer)]
+    lists = {"skipped_optimizers": skipped_optimizers, "unused_output": unused_output}
+    skipped, unused = map(Keywords("simplify", lists, lists).names, lists)
+    skip = [name for optimizer in skipped for name in _passes_for(optimizer)]
     skip += OPTIMIZERS["fuse_bn_into_conv"] if skip_fuse_bn else ()
     skip += FOLDING if skip_constant_folding else ()
     skip += () if inline_functions else ("inline-functions",)
@@ -105,7 +107,7 @@ def simplify(
     original = read(model)
     if include_subgraph is False and original.has_subgraphs():
         raise UsageError("`include_subgraph=False` cannot be honoured: subgraphs are always simplified")
-    reference = _without_outputs(_with_shapes(original, overwrite_input_shapes), list(unused_output or ()))
+    reference = _without_outputs(_with_shapes(original, overwrite_input_shapes), unused)
     test_shapes = _by_name(reference, test_input_shapes) if input_data is None else None
     comparing = {"inputs": input_data, "tolerance": check_rtol, "shapes": test_shapes}
     simplified = _rewritten(reference, options)
@@ -168,9 +170,9 @@ def _with_shapes(model: _native.Model, given: Shapes | None) -> _native.Model:
     if partial or replaces:
         proto = to_proto(model)
         for port in proto.graph.input:
-            dims = port.type.tensor_type.shape.dim if port.name in shapes else []
+            dims = port.type.tensor_type.shape.dim
             for axis, size in enumerate(shapes.get(port.name, ())):
-                dim = dims[axis] if axis < len(dims) else dims.add()  # type: ignore[attr-defined,unused-ignore]
+                dim = dims[axis] if axis < len(dims) else dims.add()
                 if size > 0:
                     dim.dim_value = size
         if replaces:

@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use graphwright::check::{self, Engine, LevelsOptions, Verdict};
+use graphwright::check::{self, Engine, LevelsOptions, Samples, Verdict};
 use graphwright::convert::{HalfOptions, QuantizeOptions, QuantizedForm, RangeMethod};
-use graphwright::internal::Samples;
 use graphwright::internal::jobs::{self, Host, Interface, Origin, Outcome, Report, Study};
 use graphwright::{Result, ir};
 use pyo3::prelude::*;

@@ -16,7 +16,7 @@ pub mod golden;
 mod inputs;
 mod levels;
 mod portability;
-pub(crate) mod quantization;
+mod quantization;
 mod tolerance;
 mod verify;
 
@@ -40,7 +40,6 @@ pub use inputs::{InputOptions, Sizes, generate_inputs};
 pub(crate) use levels::levels_with;
 pub use levels::{LevelOutcome, LevelsOptions, levels};
 pub use portability::{DomainUse, NonStandard, Portability, portability};
-pub(crate) use quantization::Samples;
-pub use quantization::{LayerLoss, OutputLoss, QuantizationLoss, calibrate, quantization_loss};
+pub use quantization::{LayerLoss, OutputLoss, QuantizationLoss, Samples, calibrate, quantization_loss};
 pub use tolerance::Tolerance;
 pub use verify::{OutputCheck, Trial, Verdict, Verification, VerifyOptions, verify};
