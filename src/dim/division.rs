@@ -1,5 +1,6 @@
 //! Exact and rounded division.
 
+use num_integer::gcd;
 use smallvec::SmallVec;
 
 use super::{Atom, Dim, MAX_WEIGHT, Term};
@@ -96,8 +97,4 @@ impl Term {
         }
         Some(if self.factors.is_empty() { self.coefficient.into() } else { Dim::from_terms(vec![self], 0) })
     }
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -4,19 +4,15 @@ use std::borrow::Cow;
 
 use super::{Facts, lattice, opsets_of, table_opset};
 use crate::dim::Dim;
-use crate::ir::{AttrValue, Attributes, DimSize, GraphId, Model, NodeId, Operator, Opsets, ValueId, ValueInfo};
+use crate::ir::{
+    AttrValue, Attributes, DimSize, GraphId, MAX_NESTING, MAX_RANK, Model, NodeId, Operator, Opsets, ValueId, ValueInfo,
+};
 use crate::ir::{Type, TypeKind};
 use crate::ops::{Call, Content, Fact, MAX_SYMBOLIC_ELEMENTS};
 
 /// Nested loops and calls revisit their bodies. This many visits per node, plus a base, keep the total linear.
 const VISITS_PER_NODE: usize = 16;
 const BASE_VISITS: usize = 1 << 20;
-
-/// The deepest nesting of subgraphs and calls that is followed.
-const MAX_DEPTH: usize = 64;
-
-/// Shapes with more axes are forgotten, or a chain of Unsqueezes would take quadratic memory.
-const MAX_RANK: usize = 64;
 
 /// Inference evaluates operators whose constant inputs have no more elements than this.
 const MAX_EVALUATED_INPUT: usize = 1024;
@@ -81,7 +77,7 @@ impl<'a> Walk<'a> {
 
     /// Walks a subgraph or function body, and returns the facts of its outputs. `None` if that is beyond the limits.
     pub fn body(&mut self, body: GraphId, inputs: &[Fact], scope: Scope) -> Option<Vec<Fact>> {
-        if self.visits_left == 0 || self.open_bodies.len() >= MAX_DEPTH || self.open_bodies.contains(&body) {
+        if self.visits_left == 0 || self.open_bodies.len() >= MAX_NESTING || self.open_bodies.contains(&body) {
             return None;
         }
         let (graph, first_invented) = (&self.model[body], self.facts.symbols.issued());
@@ -168,6 +164,7 @@ pub(super) fn infer_call(call: &Call) -> Option<Vec<Fact>> {
     if sizes.any(|size| size.as_int().is_some_and(i64::is_negative)) {
         return None;
     }
+    // Longer shapes are forgotten, or a chain of Unsqueezes would take quadratic memory.
     for fact in facts.iter_mut().filter(|fact| fact.rank() > Some(MAX_RANK)) {
         *fact = Fact::new(fact.dtype, None);
     }

@@ -177,6 +177,11 @@ impl Attributes {
         self.0.insert(name, attribute)
     }
 
+    /// Sets each of the other attributes, with its notes.
+    pub(crate) fn extend(&mut self, other: &Attributes) {
+        self.0.extend(other.0.clone());
+    }
+
     /// Removes an attribute, keeping the order of the rest.
     pub fn remove(&mut self, name: &str) -> Option<Attribute> {
         self.0.shift_remove(name)

@@ -30,7 +30,7 @@ pub use entities::{Def, Function, Graph, Node, Operator, Port, Use, Value, Value
 pub(crate) use external::{DataFiles, NoDataFiles};
 pub(crate) use fragment::{Fragment, Spliced, Step};
 pub use model::{Header, Model, Opsets};
-pub(crate) use resolve::{Resolver, check_nesting, check_rank, stored_shape};
+pub(crate) use resolve::{MAX_NESTING, MAX_RANK, Resolver, check_nesting, check_rank, stored_shape};
 pub(crate) use types::Encoding;
 pub use types::{
     DeclaredDim, DimSize, Initializer, Notes, SparseTensor, StoredTensor, TensorType, Type, TypeKind, ValueInfo,

@@ -9,10 +9,10 @@ use crate::error::{Context, Error, Result, ensure, invalid};
 use crate::tensor::Shape;
 
 /// How deep subgraphs, types and function calls may nest. Protobuf's own libraries stop at about 32 subgraphs.
-pub(super) const MAX_NESTING: usize = 64;
+pub(crate) const MAX_NESTING: usize = 64;
 
 /// The most axes that a stored or declared tensor may have, as in NumPy.
-const MAX_RANK: usize = 64;
+pub(crate) const MAX_RANK: usize = 64;
 
 /// Refuses to go deeper than the limit, which bounds every recursion over a model.
 pub(crate) fn check_nesting(depth: usize, what: &str) -> Result<()> {

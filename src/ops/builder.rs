@@ -1,5 +1,6 @@
 //! Writing nodes without knowing which opset turned which attribute into an input.
 
+use super::lookup;
 use crate::ir::{Fragment, Operator, ValueId, ValueList};
 use crate::tensor::{DType, Tensor};
 
@@ -90,25 +91,24 @@ impl Builder {
 
     /// Squeeze of the given axes.
     pub fn squeeze(&mut self, data: ValueId, axes: impl Into<Vec<i64>>) -> ValueId {
-        self.with_list("Squeeze".into(), data, ("axes", axes.into()), 13, 1)[0]
+        self.with_list("Squeeze".into(), data, ("axes", axes.into()), 1)[0]
     }
 
     /// Unsqueeze at the given axes of the result.
     pub fn unsqueeze(&mut self, data: ValueId, axes: impl Into<Vec<i64>>) -> ValueId {
-        self.with_list("Unsqueeze".into(), data, ("axes", axes.into()), 13, 1)[0]
+        self.with_list("Unsqueeze".into(), data, ("axes", axes.into()), 1)[0]
     }
 
     /// Split into parts of the given sizes.
     pub fn split(&mut self, data: ValueId, axis: i64, sizes: impl Into<Vec<i64>>) -> Vec<ValueId> {
         let sizes = sizes.into();
         let count = sizes.len();
-        self.with_list(Operator::new("Split").with("axis", axis), data, ("split", sizes), 13, count)
+        self.with_list(Operator::new("Split").with("axis", axis), data, ("split", sizes), count)
     }
 
     /// A reduction, such as `ReduceMean`, over the given axes.
     pub fn reduce(&mut self, op: &str, data: ValueId, axes: impl Into<Vec<i64>>, keep_dims: bool) -> ValueId {
-        let input_since = if op == "ReduceSum" { 13 } else { 18 };
-        self.with_list(Operator::new(op).with("keepdims", keep_dims), data, ("axes", axes.into()), input_since, 1)[0]
+        self.with_list(Operator::new(op).with("keepdims", keep_dims), data, ("axes", axes.into()), 1)[0]
     }
 
     /// Slice with unit steps, given `[axis, start, end]` for each sliced axis.
@@ -122,16 +122,15 @@ impl Builder {
         self.node("Slice", inputs)
     }
 
-    /// A node with a list of integers that is an attribute before opset `input_since`, and then input 1.
+    /// A node with a list of integers, which is an attribute until the operator gains an input for it.
     fn with_list(
         &mut self,
         op: Operator,
         data: ValueId,
         (name, list): (&str, Vec<i64>),
-        input_since: i64,
         outputs: usize,
     ) -> Vec<ValueId> {
-        if self.opset < input_since {
+        if lookup(&op, self.opset).is_some_and(|entry| entry.max_inputs == 1) {
             return self.node_with_outputs(op.with(name, list), [data], outputs);
         }
         let list = self.ints(list);

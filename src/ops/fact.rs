@@ -170,3 +170,9 @@ pub fn broadcast_shapes(a: &[Dim], b: &[Dim]) -> Result<Dims> {
     }
     Ok(shape)
 }
+
+/// Whether `shape` is sure to broadcast to `target`, and so to leave it as it is.
+pub(crate) fn broadcasts_to(shape: &[Dim], target: &[Dim]) -> bool {
+    let fits = |(size, full): (&Dim, &Dim)| size == full || *size == 1;
+    shape.len() <= target.len() && shape.iter().rev().zip(target.iter().rev()).all(fits)
+}

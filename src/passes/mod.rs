@@ -9,6 +9,7 @@ mod catalogue;
 mod cleanup;
 mod control;
 mod fused;
+mod guards;
 mod layout;
 mod level;
 mod linear;
@@ -16,6 +17,7 @@ mod movement;
 mod notes;
 mod pipeline;
 mod recognize;
+mod scaling;
 mod shapes;
 mod transposes;
 

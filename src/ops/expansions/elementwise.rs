@@ -5,9 +5,8 @@ use smallvec::smallvec;
 use super::{gelu, swish};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
-use crate::ops::microsoft::formula::Formula;
-use crate::ops::{Builder, Call};
-use crate::tensor::Tensor;
+use crate::ops::formula::Formula;
+use crate::ops::{Builder, Call, ConstantOfShape};
 
 type Operands<'a> = &'a [Option<ValueId>];
 
@@ -66,7 +65,7 @@ pub(in crate::ops) fn cast_like(call: &Call, operands: Operands, builder: &mut B
 
 /// `ConstantOfShape`.
 pub(in crate::ops) fn filled(call: &Call, operands: Operands, builder: &mut Builder) -> Result<ValueList> {
-    let value = call.attributes.tensor("value")?.map_or(Ok(Tensor::scalar(0f32)), |value| value.reshape(&[]))?;
+    let value = ConstantOfShape::of(call)?.value;
     let inputs = [builder.constant(value), operands[0].ok_or_else(|| invalid!("the shape is missing"))?];
     Ok(smallvec![Some(builder.node("Expand", inputs))])
 }

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use crate::error::{Result, ensure};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::compute::support::positive_attribute;
-use crate::ops::microsoft::formula::{Formula, rank_of, static_size};
+use crate::ops::formula::{Formula, rank_of, static_size};
 use crate::ops::{Builder, Call, RotaryEmbedding};
 use crate::tensor::{DType, Tensor};
 

@@ -4,10 +4,10 @@ use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use smallvec::smallvec;
 
-use super::formula::{self, Formula};
 use crate::error::Result;
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::compute::support::like_input;
+use crate::ops::formula::{self, Formula};
 use crate::ops::{Builder, Call, Class, Fallback, Op};
 
 const fn activation(name: &'static str) -> Op {

@@ -5,12 +5,12 @@
 
 use smallvec::smallvec;
 
-use super::formula::{self, Formula, rank_of, static_size};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::support::{dims_of, positive_attribute, shaped};
+use crate::ops::formula::{self, Formula, rank_of, static_size};
 use crate::ops::{Builder, Call, Fact, Op};
 use crate::tensor::{DType, Tensor};
 

@@ -3,10 +3,10 @@
 use smallvec::smallvec;
 
 use super::epilogue::expand_activation;
-use super::formula::{Formula, defined};
 use crate::error::{Result, invalid, unsupported};
 use crate::ir::{ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::formula::{Formula, defined};
 use crate::ops::{Builder, Call, Op, fused_activation};
 use crate::tensor::Tensor;
 

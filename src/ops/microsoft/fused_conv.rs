@@ -1,12 +1,12 @@
 //! `FusedConv`: a Conv that adds a residual and then applies an activation.
 
 use super::epilogue::{expand_activation, without_activation};
-use super::formula;
-use crate::error::{Result, ensure};
-use crate::ir::{ValueId, ValueList};
+use crate::error::{Result, ensure, unsupported};
+use crate::ir::{Attributes, ValueId, ValueList};
 use crate::kernels::Activation;
 use crate::ops::compute::spatial::conv::{CONV_DEFAULTS, conv_shape};
 use crate::ops::{Builder, Call, Conv, Fact, Op, fused_activation};
+use crate::ops::{activation_of, formula};
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("com.microsoft.FusedConv", 1)
     .inputs(2, 4)
@@ -30,6 +30,31 @@ impl FusedConv {
     /// Reads a FusedConv, or a plain Conv as one. Fails if the kernel's shape is unknown.
     pub fn of(call: &Call) -> Result<FusedConv> {
         Ok(FusedConv { conv: Conv::of(call)?, activation: activation(call)? })
+    }
+
+    /// The activations that ONNX Runtime's Conv kernels can apply, the blocked ones included.
+    pub(crate) const ACTIVATIONS: &[&str] =
+        &["Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Clip"];
+
+    /// The attributes that make a fused Conv apply this activation. They must hold its parameters as numbers.
+    pub(crate) fn attributes_for(activation: &Call) -> Result<Attributes> {
+        let name = activation.op.name;
+        if !FusedConv::ACTIVATIONS.contains(&name) {
+            return Err(unsupported!("a fused Conv cannot apply {name}"));
+        }
+        let parameters = match activation_of(activation).ok_or_else(|| unsupported!("a bound is not a constant"))? {
+            Activation::LeakyRelu { alpha } => vec![alpha],
+            Activation::HardSigmoid { alpha, beta } => vec![alpha, beta],
+            Activation::Clip { min, max } => vec![min, max],
+            _ => Vec::new(),
+        };
+        ensure!(parameters.iter().all(|parameter| !parameter.is_nan()), "a parameter is NaN");
+        let mut attributes = Attributes::default();
+        attributes.set("activation", name);
+        if !parameters.is_empty() {
+            attributes.set("activation_params", parameters);
+        }
+        Ok(attributes)
     }
 }
 

@@ -1,11 +1,11 @@
 //! `FusedMatMul`: a MatMul that scales, and reads transposed operands in place.
 
 use super::epilogue::number;
-use super::formula;
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::linear::product::matmul_shape;
+use crate::ops::formula;
 use crate::ops::{Builder, Call, Fact, Op};
 
 const NAME: &str = "com.microsoft.FusedMatMul";

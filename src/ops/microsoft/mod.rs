@@ -4,7 +4,6 @@ pub(super) mod activation;
 pub(super) mod attention;
 pub(super) mod epilogue;
 pub(super) mod experimental;
-pub(super) mod formula;
 pub(super) mod fused_conv;
 pub(super) mod fused_matmul;
 pub(super) mod normalization;

@@ -2,12 +2,12 @@
 
 use smallvec::smallvec;
 
-use super::formula::{self, Formula, rank_of};
 use crate::dim::Dim;
 use crate::error::Result;
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::support::{dims_of, shaped};
+use crate::ops::formula::{self, Formula, rank_of};
 use crate::ops::{Builder, Call, Fact, LayerNormalization, Op};
 use crate::tensor::{DType, Tensor};
 

@@ -2,12 +2,12 @@
 
 use smallvec::smallvec;
 
-use super::formula::{Formula, defined};
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{ValueId, ValueList};
 use crate::ops::compute::linear::product::matmul_shape;
 use crate::ops::compute::support::positive_attribute;
 use crate::ops::compute::support::shaped;
+use crate::ops::formula::{Formula, defined};
 use crate::ops::{Builder, Call, Fact, Fallback, Op};
 use crate::tensor::{DType, Tensor, element_count};
 

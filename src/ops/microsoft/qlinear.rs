@@ -3,10 +3,10 @@
 
 use smallvec::smallvec;
 
-use super::formula::{self, Formula, rank_of};
 use crate::error::{Result, ensure, invalid};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::formula::{self, Formula, rank_of};
 use crate::ops::nchwc::plain_pool;
 use crate::ops::{Builder, Call, Op, normalize_axis};
 use crate::tensor::{DType, Tensor};

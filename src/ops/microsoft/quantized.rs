@@ -2,10 +2,10 @@
 
 use smallvec::smallvec;
 
-use super::formula::{self, Formula};
 use crate::error::Result;
 use crate::ir::{ValueId, ValueList};
 use crate::ops::compute::linear::product::matmul_shape;
+use crate::ops::formula::{self, Formula};
 use crate::ops::{Builder, Call, Fact, Op};
 
 const INTEGER: Op = Op::new("com.microsoft.MatMulIntegerToFloat", 1)

@@ -2,11 +2,11 @@
 
 use smallvec::smallvec;
 
-use super::formula::{self, Formula, rank_of, static_size};
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::Int;
 use crate::ops::compute::support::{like_input, positive_attribute};
+use crate::ops::formula::{self, Formula, rank_of, static_size};
 use crate::ops::{Builder, Call, Op};
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("com.microsoft.RotaryEmbedding", 1)

@@ -59,20 +59,33 @@ fn infer_concat(call: &Call) -> Result<Vec<Fact>> {
 }
 
 fn evaluate_concat(call: &Call) -> Result<Vec<Tensor>> {
-    let ((dtype, shape), Concat { axis }) = (call.output_layout(0)?, Concat::of(call)?);
     let parts: Vec<&Tensor> = (0..call.inputs.len()).map(|slot| call.tensor(slot)).collect::<Result<_>>()?;
-    parts.iter().try_for_each(|part| same_type(parts[0], part))?;
-    let fill = |out: &mut Filler| {
+    Ok(vec![concatenate(&parts, Concat::of(call)?.axis)?])
+}
+
+/// Joins tensors of one type, whose shapes differ along `axis` only.
+pub(crate) fn concatenate(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
+    let first = parts.first().filter(|first| axis < first.rank());
+    let first = first.ok_or_else(|| invalid!("there is no axis {axis} to join along"))?;
+    let mut shape = Shape::from(first.shape());
+    shape[axis] = 0;
+    for part in parts {
+        same_type(first, part)?;
+        let agrees = |other: usize| other == axis || part.shape()[other] == shape[other];
+        let fits = part.rank() == shape.len() && (0..shape.len()).all(agrees);
+        ensure!(fits, "shapes {:?} and {:?} cannot be joined along axis {axis}", first.shape(), part.shape());
+        shape[axis] = shape[axis].checked_add(part.shape()[axis]).ok_or_else(|| invalid!("the result is too large"))?;
+    }
+    Filler::build(first.dtype(), &shape, |out| {
         let (outer, _, inner) = around(&shape, axis);
         for block in 0..outer {
-            for part in &parts {
+            for part in parts {
                 let length = part.shape()[axis] * inner;
                 out.copy(part, block * length, length);
             }
         }
         Ok(())
-    };
-    Ok(vec![Filler::build(dtype, &shape, fill)?])
+    })
 }
 
 /// A Split of an input of known rank.

@@ -4,6 +4,7 @@ use super::copy::{Filler, around};
 use super::gather::{element_offsets, slice_offsets};
 use super::{axis_of, same_type, with_moved_elements};
 use crate::error::{Result, ensure, invalid, unsupported};
+use crate::ops::compute::support::{from_integers, integers};
 use crate::ops::{Call, Fact, Fallback, Op};
 use crate::tensor::{DType, Element, Tensor, with_element};
 
@@ -152,8 +153,8 @@ fn reduce_floats(
 }
 
 fn reduce_integers(data: &Tensor, updates: &Tensor, targets: &[usize], reduction: Reduction) -> Result<Tensor> {
-    let mut values = super::select::wide_integers(data)?;
-    for (&target, update) in targets.iter().zip(super::select::wide_integers(updates)?) {
+    let mut values = integers(data)?;
+    for (&target, update) in targets.iter().zip(integers(updates)?) {
         let held = values[target];
         values[target] = match reduction {
             Reduction::Add | Reduction::Mean => held + update,
@@ -166,11 +167,5 @@ fn reduce_integers(data: &Tensor, updates: &Tensor, targets: &[usize], reduction
         let counts = contributions(data.len(), targets);
         values.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.div_euclid(count.into()));
     }
-    if data.dtype() == DType::Bool {
-        return Tensor::new(data.shape(), values.iter().map(|&value| value != 0).collect());
-    }
-    // Keeping the low bytes wraps around, as arithmetic in the element type does.
-    let width = data.dtype().size().unwrap_or(8);
-    let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect();
-    Tensor::from_bytes(data.dtype(), data.shape(), bytes.into())
+    from_integers(data.dtype(), data.shape(), values)
 }

@@ -6,6 +6,7 @@ use super::copy::{Filler, around, strides, take};
 use super::{axis_of, if_known, rearranged, requested_size, shape_of, single};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, unsupported};
+use crate::ops::compute::support::integers;
 use crate::ops::{Call, Dims, Fact, Fallback, MAX_SYMBOLIC_ELEMENTS, Op};
 use crate::tensor::{DType, Tensor};
 
@@ -22,14 +23,6 @@ pub(in crate::ops) const OPS: &[Op] = &[
     TOP.since(11).inputs(2, 2).defaults(&[LAST_AXIS, SORTED, ("largest", Fallback::Int(1))]),
 ];
 
-/// The elements of an integer or boolean tensor, `uint64` included.
-pub(super) fn wide_integers(tensor: &Tensor) -> Result<Vec<i128>> {
-    match tensor.dtype() {
-        DType::U64 => Ok(tensor.values::<u64>()?.iter().map(|&value| value.into()).collect()),
-        _ => Ok(tensor.to_i64s()?.into_iter().map(i128::from).collect()),
-    }
-}
-
 /// Stands for an element, and orders as it does.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
@@ -42,7 +35,7 @@ fn keys(tensor: &Tensor) -> Result<Vec<Key>> {
         return Ok(strings.iter().cloned().map(Key::Text).collect());
     }
     if tensor.dtype().is_integer() {
-        return Ok(wide_integers(tensor)?.into_iter().map(Key::Number).collect());
+        return Ok(integers(tensor)?.into_iter().map(Key::Number).collect());
     }
     let key = |value: f64| match value.is_nan() {
         true => Err(unsupported!("ONNX does not define where NaN sorts")),

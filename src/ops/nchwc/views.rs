@@ -45,6 +45,22 @@ pub(crate) enum ConvKind {
     Grouped,
 }
 
+impl ConvKind {
+    /// The kind for weights of `[outputs, inputs, height, width]`, before any padding. `None` if the groups do not
+    /// read and write whole blocks.
+    pub fn of(outputs: usize, inputs: usize, group: usize, block: Block) -> Option<ConvKind> {
+        match group {
+            1 if inputs < block.size() => Some(ConvKind::PlainInput),
+            1 => Some(ConvKind::Dense),
+            _ if inputs == 1 && outputs == group => Some(ConvKind::Depthwise),
+            _ => {
+                let is_whole = block.divides(inputs) && outputs.is_multiple_of(group) && block.divides(outputs / group);
+                is_whole.then_some(ConvKind::Grouped)
+            }
+        }
+    }
+}
+
 /// The blocked `Conv`: a `FusedConv` whose weights, residual and result are blocked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BlockedConv {
@@ -63,15 +79,11 @@ impl BlockedConv {
         let sizes = shape.and_then(|shape| Dim::as_usize(&shape[0]).zip(shape[1].as_usize()));
         let (outputs, inputs) = sizes.ok_or_else(|| unsupported!("the weights have no fixed shape of 4 axes"))?;
         block.count(outputs)?;
-        let kind = match group {
-            1 if inputs < block.size() => ConvKind::PlainInput,
-            1 => block.count(inputs).map(|_| ConvKind::Dense)?,
-            _ if inputs == 1 && outputs == group => ConvKind::Depthwise,
-            _ => {
-                ensure!(outputs.is_multiple_of(group), "{outputs} channels do not fall into {group} groups");
-                block.count(inputs).and(block.count(outputs / group)).map(|_| ConvKind::Grouped)?
-            }
-        };
+        let kind = ConvKind::of(outputs, inputs, group, block);
+        let kind = kind.ok_or_else(|| invalid!("its {group} groups do not fill blocks of {}", block.size()))?;
+        if kind == ConvKind::Dense {
+            block.count(inputs)?;
+        }
         Ok(BlockedConv { kind })
     }
 

@@ -7,7 +7,6 @@
 //! A Cast that keeps every value of its input changes nothing that a second Cast could see. One that rounds,
 //! truncates or wraps must stay: float to float16 and back is no identity.
 
-use crate::ir::Operator;
 use crate::rewrite::{Answer, Node, Pass, Rule, matching, require};
 use crate::tensor::DType;
 
@@ -55,13 +54,11 @@ fn whole_numbers(dtype: DType) -> Option<(i128, i128)> {
     Some((-(1 << significand_bits), 1 << significand_bits))
 }
 
-fn name_type(node: Node) -> Answer {
-    let [data, like] = node.operands()?;
-    let mut cast = Operator::new("Cast");
-    cast.attributes = node.op().attributes.clone();
-    let mut patch = node.patch();
-    let result = patch.node(cast.with("to", i64::from(like.dtype()?.code())), [data]);
-    patch.finish(result)
+fn name_type(cast_like: Node) -> Answer {
+    let mut patch = cast_like.patch();
+    let results = cast_like.call()?.expand(cast_like.input_slots(), &mut patch)?;
+    patch.replace_outputs(cast_like, results);
+    Ok(patch)
 }
 
 fn measure_original(shape: Node) -> Answer {

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{AttrValue, Operator};
-use crate::rewrite::{Answer, Match, Node, Pass, Rule, decline, require};
+use crate::rewrite::{Answer, Match, Node, Pass, Rule, require};
 
 pub const PASS: Pass = Pass::exact(
     "label-encoders",
@@ -61,14 +61,12 @@ fn labels(node: Node, role: &str) -> Match<Vec<Label>> {
 }
 
 fn default_label(node: Node, values: &[Label]) -> Match<Label> {
-    let attributes = &node.op().attributes;
-    match (attributes.get("default_tensor"), &values[0]) {
-        (Some(_), _) => Err(decline!("the default of {node} is a tensor")),
-        (None, Label::Int(_)) => Ok(Label::Int(attributes.int("default_int64")?.unwrap_or(-1))),
-        (None, Label::String(_)) => {
-            Ok(Label::String(Bytes::from(attributes.string("default_string")?.unwrap_or("_Unused").to_owned())))
-        }
-    }
+    let call = node.call()?;
+    require!(call.attributes.get("default_tensor").is_none(), "the default of {node} is a tensor");
+    Ok(match values[0] {
+        Label::Int(_) => Label::Int(call.int("default_int64")?),
+        Label::String(_) => Label::String(Bytes::from(call.string("default_string")?.to_owned())),
+    })
 }
 
 fn set_labels(op: &mut Operator, role: &str, labels: Vec<Label>) {

@@ -10,7 +10,7 @@ pub mod repeated_operators;
 pub mod requantization;
 pub mod selections;
 
-use crate::rewrite::{Match, Value, require};
+use crate::rewrite::Value;
 use crate::tensor::{Element, with_element};
 
 /// Whether a value is a constant whose elements are all `number`, down to the sign of a zero.
@@ -21,15 +21,4 @@ fn is_filled_with(value: Value, number: f64) -> bool {
         let wanted = T::from_f64(number);
         tensor.bytes().chunks_exact(size_of::<T>()).all(|element| element == bytemuck::bytes_of(&wanted))
     }, _ => false)
-}
-
-/// Declines unless `operand` is sure to leave the shape of `data` as it is.
-fn check_no_broadcast(data: Value, operand: Value) -> Match<()> {
-    let sizes = operand.shape()?;
-    let fits = |full: &[crate::dim::Dim]| {
-        sizes.len() <= full.len()
-            && sizes.iter().rev().zip(full.iter().rev()).all(|(size, full)| *size == 1 || size == full)
-    };
-    require!(sizes.is_empty() || fits(data.shape()?), "{operand} may broadcast {data} to a larger shape");
-    Ok(())
 }

@@ -8,7 +8,8 @@
 //! `x * 0` and `x - x` are not constants, since `x` may be NaN or infinite. Adding a float +0 is not quite
 //! neutral, and is left to `add-zero`.
 
-use super::{check_no_broadcast, is_filled_with};
+use super::is_filled_with;
+use crate::passes::guards::check_no_broadcast;
 use crate::rewrite::{Answer, Node, Pass, Rule, matching};
 
 pub const PASS: Pass = Pass::exact(

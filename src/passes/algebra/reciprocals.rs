@@ -4,7 +4,8 @@
 //!
 //! This rounds once where there were two roundings. It is for floats only: in integers, `1 / a` is mostly 0.
 
-use super::{check_no_broadcast, is_filled_with};
+use super::is_filled_with;
+use crate::passes::guards::check_no_broadcast;
 use crate::rewrite::{Answer, Node, Pass, Rule, matching, require};
 
 pub const PASS: Pass =

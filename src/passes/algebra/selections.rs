@@ -6,7 +6,8 @@
 //!
 //! Where broadcasts all three operands, so one branch stands for it only if the others cannot enlarge its shape.
 
-use super::{check_no_broadcast, is_filled_with};
+use super::is_filled_with;
+use crate::passes::guards::check_no_broadcast;
 use crate::rewrite::{Answer, Miss, Node, Pass, Rule};
 
 pub const PASS: Pass = Pass::exact(

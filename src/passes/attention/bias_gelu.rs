@@ -10,7 +10,7 @@
 use super::biased;
 use crate::kernels::Activation;
 use crate::ops::activation_of;
-use crate::passes::recognize::check_float_kernel;
+use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Node, OrMiss, Pass, Rule};
 
 pub const PASS: Pass = Pass::rounding(

@@ -13,6 +13,7 @@ use super::skip_norm::check_plain;
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{Class, Gather, Slice};
+use crate::passes::guards::check_float_only;
 use crate::rewrite::{Answer, Match, Node, Pass, Patch, Rule, Value, matching, require};
 use crate::tensor::{DType, Tensor};
 
@@ -40,11 +41,7 @@ fn fuse(norm: Node) -> Answer {
     matching!(matches!(addends.len(), 2 | 3));
     let mut lookups: Vec<Lookup> = addends.into_iter().map(Lookup::of).collect::<Match<_>>()?;
     let (epsilon, shape) = (check_plain(norm)?, sum.shape()?);
-    require!(
-        sum.dtype()? == DType::F32,
-        "EmbedLayerNormalization has a kernel for float, but not for {}",
-        sum.dtype()?
-    );
+    check_float_only("EmbedLayerNormalization", sum)?;
     matching!(lookups.iter().all(|lookup| lookup.table.shape().is_ok_and(|table| table[1] == shape[2])));
 
     let counting = lookups.iter().position(|lookup| counts_up(lookup.ids, &shape[1]) == Some(true));

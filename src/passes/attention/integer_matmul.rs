@@ -12,6 +12,7 @@
 //! `b` must be a matrix. `a` takes one scale and zero point, and `b` one or one for each column.
 
 use super::biased;
+use crate::passes::guards::check_float_only;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
 use crate::tensor::{DType, Tensor};
 
@@ -54,7 +55,7 @@ fn take_scales(mul: Node) -> Answer {
         let cast = sums.made_by("Cast")?;
         let product = cast.input(0)?.made_by("MatMulInteger")?;
         let ([a, b], zeros) = ([product.input(0)?, product.input(1)?], [product.optional(2), product.optional(3)]);
-        require!(sums.dtype()? == DType::F32, "MatMulIntegerToFloat has no kernel for {}", sums.dtype()?);
+        check_float_only("MatMulIntegerToFloat", sums)?;
         check_operands([a, b], zeros)?;
         require!(fits_columns(scale, b), "{scale}, a {}, is not one scale for each column", scale.fact());
 
@@ -79,7 +80,7 @@ fn take_dequantization(matmul: Node) -> Answer {
     require!(a.dtype()? == DType::U8, "ONNX Runtime is faster if it first makes {a} unsigned itself");
     let is_float = |value: Value| value.fact().dtype == Some(DType::F32);
     require!(is_float(result) && scales.into_iter().all(is_float), "the fused kernels scale in float only");
-    let by_column = fits_columns(scales[1], b) && matches!(right.op().attributes.int("axis")?, None | Some(1 | -1));
+    let by_column = fits_columns(scales[1], b) && matches!(right.call()?.int("axis")?, 1 | -1);
     require!(is_single(scales[0]) && (is_single(scales[1]) || by_column), "the scales are not one for each column");
 
     let reader = result.sole_reader();

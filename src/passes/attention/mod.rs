@@ -19,10 +19,7 @@ pub mod skip_norm;
 pub mod standard;
 pub mod standard_rotary;
 
-use bytes::BytesMut;
-
 use crate::rewrite::{Match, Node, OrMiss, Value, matching};
-use crate::tensor::Tensor;
 
 /// Reads `sum` as `x + bias`, with one bias for each element of the last axis. Gives the Add, `x` and the bias.
 fn biased(sum: Value) -> Match<(Node, Value, Value)> {
@@ -32,22 +29,4 @@ fn biased(sum: Value) -> Match<(Node, Value, Value)> {
         matching!(own.len() == 1 && shape.ends_with(own));
         Ok((add, x, bias))
     })
-}
-
-/// Joins vectors, or matrices of one height, along their last axis.
-fn side_by_side(parts: &[Tensor]) -> Match<Tensor> {
-    let first = parts.first().or_miss()?;
-    let (_, leading) = first.shape().split_last().or_miss()?;
-    let fits = |part: &Tensor| part.shape().split_last().is_some_and(|(_, own)| own == leading);
-    matching!(parts.iter().all(|part| part.dtype() == first.dtype() && !part.is_empty() && fits(part)));
-    let rows: usize = leading.iter().product();
-    let mut joined = BytesMut::with_capacity(parts.iter().map(Tensor::byte_len).sum());
-    for row in 0..rows {
-        for part in parts {
-            let width = part.byte_len() / rows;
-            joined.extend_from_slice(&part.bytes()[row * width..][..width]);
-        }
-    }
-    let shape = [leading, &[parts.iter().map(|part| part.len() / rows).sum()]].concat();
-    Ok(Tensor::from_bytes(first.dtype(), &shape, joined.freeze())?)
 }

@@ -23,7 +23,7 @@ use super::scores::{Scores, unchanged_from};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{Builder, Concat, Dims, Softmax};
-use crate::passes::recognize::check_float_kernel;
+use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Rule, Value, decline, matching, require};
 
 pub const PASS: Pass = Pass::rounding(

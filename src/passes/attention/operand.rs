@@ -4,7 +4,8 @@ use super::layout::{Layout, moves_data};
 use crate::dim::Dim;
 use crate::ir::ValueId;
 use crate::ops::Builder;
-use crate::rewrite::{Node, Value};
+use crate::passes::scaling::scaling;
+use crate::rewrite::Value;
 
 /// How many nodes a trace looks through.
 const MAX_STEPS: usize = 12;
@@ -86,17 +87,6 @@ pub struct Source<'a> {
 /// An operand, and the values that it is moved or scaled from, the nearest first.
 pub struct Trace<'a> {
     pub values: Vec<Value<'a>>,
-}
-
-/// The other operand and the factor of a node that multiplies or divides by a number.
-pub fn scaling(node: Node) -> Option<(Value, f64)> {
-    let [a, b] = node.operands().ok().filter(|_| node.is("Mul") || node.is("Div"))?;
-    let (x, factor) = match (a.scalar(), b.scalar()) {
-        (_, Some(number)) => (a, if node.is("Mul") { number } else { number.recip() }),
-        (Some(number), None) if node.is("Mul") => (b, number),
-        _ => return None,
-    };
-    x.has_shape_of(node.output_at(0)?).then_some((x, factor))
 }
 
 impl<'a> Trace<'a> {

@@ -9,9 +9,9 @@
 //! `Attention` needs constant weights and one `x`, and keeps its cache in another form. It also stores all scores at
 //! once, so long sequences without a mask stay with `MultiHeadAttention`, which goes through them in blocks.
 
-use super::{biased, side_by_side};
+use super::biased;
 use crate::ir::{Operator, ValueId};
-use crate::ops::{MultiHeadAttention, Split};
+use crate::ops::{MultiHeadAttention, Split, concatenate};
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, matching, require};
 use crate::tensor::Tensor;
 
@@ -71,7 +71,7 @@ fn joined_bias(patch: &mut Patch, projections: &[Projection]) -> Match<ValueId> 
             None => Tensor::from_f64s(product.dtype()?, &[*width], &vec![0.0; *width])?,
         });
     }
-    Ok(patch.constant(side_by_side(&parts)?))
+    Ok(patch.constant(concatenate(&parts.iter().collect::<Vec<_>>(), 0)?))
 }
 
 fn take_weights(attention: Node) -> Answer {
@@ -84,7 +84,7 @@ fn take_weights(attention: Node) -> Answer {
         let [input, weight] = product.operands()?;
         matching!(input == x && weight.is_stored() && weight.fact().rank() == Some(2));
         require!(projection.product.sole_reader().is_some(), "{product} is also used elsewhere");
-        weights.push(weight.constant()?.clone());
+        weights.push(weight.constant()?);
     }
     let (key_mask, bias_mask, length) = (attention.optional(4), attention.optional(5), &x.shape()?[1]);
     let is_long = length.as_int().is_some_and(|length| length >= LONG_SEQUENCE);
@@ -97,7 +97,7 @@ fn take_weights(attention: Node) -> Answer {
         op.attributes.set("qkv_hidden_sizes", &widths[..]);
     }
     let mut patch = attention.patch();
-    let weights = if split.is_some() { products[0].input(1)?.id } else { patch.constant(side_by_side(&weights)?) };
+    let weights = if split.is_some() { products[0].input(1)?.id } else { patch.constant(concatenate(&weights, 1)?) };
     let bias = joined_bias(patch.absorb(products).absorb(split), &projections)?;
     let [key_mask, bias_mask] = [key_mask, bias_mask].map(|mask| mask.map(|mask| mask.id));
     let result = patch.node(op, [Some(x.id), Some(weights), Some(bias), key_mask, None, bias_mask]);

@@ -11,11 +11,12 @@
 //! heads must share them.
 
 use super::layout::Layout;
-use super::operand::{Form, Heads, SWAP_HEADS, Source, Trace, scaling};
+use super::operand::{Form, Heads, SWAP_HEADS, Source, Trace};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{Builder, Class, Concat, Gather, Slice, Transpose};
-use crate::passes::recognize::check_float_kernel;
+use crate::passes::guards::check_float_kernel;
+use crate::passes::scaling::scaling;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, decline, matching, require};
 use crate::tensor::Tensor;
 

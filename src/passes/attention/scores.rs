@@ -1,7 +1,7 @@
 //! Reading attention's scores: a product of queries and keys, then a scale, then masks.
 
-use super::operand::scaling;
-use crate::ops::Class;
+use crate::ops::{Class, FusedMatMul, MatMulLayout};
+use crate::passes::scaling::scaling;
 use crate::rewrite::{Match, Node, OrMiss, Value, matching, require};
 use crate::tensor::DType;
 
@@ -80,10 +80,10 @@ impl<'a> Scores<'a> {
 
     fn product(node: Node<'a>) -> Match<Scores<'a>> {
         matching!(node.is("MatMul") || node.is("com.microsoft.FusedMatMul"));
-        let ([query, key], attributes) = (node.operands()?, &node.op().attributes);
-        let is_set = |name| attributes.int(name).map(|value| value.unwrap_or(0) != 0);
-        matching!(!is_set("transA")? && !is_set("transBatchA")? && !is_set("transBatchB")?);
-        let (key_is_transposed, scale) = (!is_set("transB")?, attributes.float("alpha")?.unwrap_or(1.0).into());
+        let ([query, key], FusedMatMul { alpha, layouts: [left, right] }) =
+            (node.operands()?, FusedMatMul::of(&node.call()?)?);
+        matching!(left == MatMulLayout::default() && !right.rows_first);
+        let (key_is_transposed, scale) = (!right.transposed, alpha.into());
         Ok(Scores { query, key, key_is_transposed, scale, masks: Vec::new(), nodes: Vec::new() })
     }
 }

@@ -12,7 +12,7 @@
 use super::biased;
 use crate::ir::Operator;
 use crate::ops::LayerNormalization;
-use crate::passes::recognize::check_float_kernel;
+use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Match, Node, Pass, Rule, Value, matching, require};
 
 pub const PASS: Pass = Pass::rounding(

@@ -93,8 +93,8 @@ fn inference_dropout(node: Node) -> Answer {
 }
 
 fn unit_window(node: Node) -> Answer {
-    let all_are =
-        |name, value| node.op().attributes.ints(name).is_ok_and(|list| list.unwrap_or(&[]).iter().all(|&v| v == value));
-    matching!(all_are("kernel_shape", 1) && all_are("strides", 1) && all_are("pads", 0));
+    let window = ops::Window::of_pool(&node.call()?).ok().or_miss()?;
+    matching!(window.kernel.iter().chain(&window.strides).all(|&size| size == 1));
+    matching!(window.pads.iter().all(|&amount| amount == 0));
     bypass(node)
 }

@@ -9,7 +9,7 @@
 //! only if the loop is known to start, or the node is known not to fail.
 
 use super::trivial_loop;
-use crate::ops::Class;
+use crate::ops::{Class, broadcasts_to};
 use crate::rewrite::{Answer, Node, OrMiss, Pass, Roots, Rule, Value, matching, require};
 use crate::tensor::DType;
 
@@ -43,6 +43,7 @@ fn hoist(node: Node) -> Answer {
     Ok(patch)
 }
 
+/// Whether the node accepts every operand that fits what inference knows.
 fn cannot_fail(node: Node) -> bool {
     let shapes: Option<Vec<_>> = node.inputs().chain(node.outputs()).map(|value| value.shape().ok()).collect();
     let dtype = node.optional(0).and_then(|input| input.fact().dtype);
@@ -51,9 +52,7 @@ fn cannot_fail(node: Node) -> bool {
         ("Div" | "Mod", ..) if !dtype.is_float() => false,
         ("Shape" | "Size" | "Transpose" | "Unsqueeze" | "Flatten", ..) | (_, Class::Unary, _) => true,
         ("MatMul", _, [[.., columns], [rows, _], _]) => columns == rows,
-        (_, Class::Broadcasting, [operands @ .., result]) => operands
-            .iter()
-            .all(|shape| shape.iter().rev().zip(result.iter().rev()).all(|(size, full)| size == full || *size == 1)),
+        (_, Class::Broadcasting, [operands @ .., result]) => operands.iter().all(|shape| broadcasts_to(shape, result)),
         _ => false,
     }
 }

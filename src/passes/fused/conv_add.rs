@@ -11,8 +11,8 @@
 
 use super::check_not_quantized;
 use crate::ir::Operator;
+use crate::passes::guards::check_float_only;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
-use crate::tensor::DType;
 
 pub const PASS: Pass =
     Pass::rounding("conv-add", "Fuses Conv and a residual Add into FusedConv", &[Rule::on(&["Add", "Sum"], fuse)])
@@ -21,7 +21,7 @@ pub const PASS: Pass =
 fn fuse(add: Node) -> Answer {
     add.either(|y, residual| {
         let conv = y.made_by("Conv")?;
-        require!(y.dtype()? == DType::F32, "FusedConv has a kernel for float, but not for {}", y.dtype()?);
+        check_float_only("FusedConv", y)?;
         require!(residual.has_shape_of(y), "{residual}, a {}, may not have the shape {}", residual.fact(), y.fact());
         check_not_quantized(conv)?;
         y.private_to(add)?;

@@ -11,7 +11,7 @@
 
 use super::check_not_quantized;
 use crate::ops::{FusedMatMul, MatMulLayout};
-use crate::passes::linear::scaled_operand;
+use crate::passes::scaling::scaled_operand;
 use crate::passes::transposes::transposed;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
 use crate::tensor::DType;

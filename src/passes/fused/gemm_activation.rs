@@ -10,8 +10,8 @@
 
 use super::check_not_quantized;
 use crate::ir::Operator;
+use crate::passes::guards::check_float_only;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
-use crate::tensor::DType;
 
 pub const PASS: Pass = Pass::rounding(
     "gemm-activation",
@@ -26,7 +26,7 @@ const ACTIVATIONS: &[&str] =
 fn fuse(activation: Node) -> Answer {
     let product = activation.input(0)?;
     let gemm = product.made_by("Gemm")?;
-    require!(product.dtype()? == DType::F32, "FusedGemm has a kernel for float, but not for {}", product.dtype()?);
+    check_float_only("FusedGemm", product)?;
     require!(product.rank()? == 2, "FusedGemm takes matrices, and {product} has rank {}", product.rank()?);
     check_not_quantized(gemm)?;
 

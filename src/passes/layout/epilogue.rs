@@ -1,11 +1,9 @@
 //! Fusing a residual Add and an activation into a blocked Conv, which adds first and activates last.
 
-use crate::kernels::Activation;
-use crate::ops::{activation_of, nchwc};
-use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Value, matching};
+use crate::ops::{FusedConv, nchwc};
+use crate::rewrite::{Answer, Match, Node, OrMiss, Value, matching};
 
 pub(super) const SUMS: &[&str] = &["Add", "Sum"];
-pub(super) const ACTIVATIONS: &[&str] = &["Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Clip"];
 
 pub(super) fn has_activation(conv: Node) -> bool {
     conv.op().attributes.get("activation").is_some()
@@ -18,6 +16,7 @@ fn open_conv(value: Value) -> Match<Node> {
     Ok(conv)
 }
 
+/// `Add(nchwc.Conv(x, w, b), z)   =>   nchwc.Conv(x, w, b, z)`
 pub(super) fn add_residual(sum: Node) -> Answer {
     let [a, b] = sum.operands()?;
     matching!(a.has_shape_of(b));
@@ -31,24 +30,16 @@ pub(super) fn add_residual(sum: Node) -> Answer {
     fuse(a, b).or_else(|_| fuse(b, a))
 }
 
-/// The `activation_params` of an activation that the kernel can apply.
-pub(super) fn parameters(activation: Node) -> Match<Vec<f32>> {
-    matching!(ACTIVATIONS.iter().any(|name| activation.is(name)));
-    let parameters = match activation_of(&activation.call()?).or_miss()? {
-        Activation::LeakyRelu { alpha } => vec![alpha],
-        Activation::HardSigmoid { alpha, beta } => vec![alpha, beta],
-        Activation::Clip { min, max } => vec![min, max],
-        _ => Vec::new(),
-    };
-    if parameters.iter().any(|parameter| parameter.is_nan()) { Err(Miss::NoMatch) } else { Ok(parameters) }
+/// Whether the kernel can apply this node as its activation.
+pub(super) fn can_apply(activation: Node) -> bool {
+    activation.call().is_ok_and(|call| FusedConv::attributes_for(&call).is_ok())
 }
 
+/// `Relu(nchwc.Conv(x, w, b))   =>   nchwc.Conv<activation = "Relu">(x, w, b)`
 pub(super) fn activate(activation: Node) -> Answer {
-    let (conv, parameters) = (open_conv(activation.input(0)?)?, parameters(activation)?);
-    let mut fused = conv.op().clone().with("activation", activation.op().op_type.as_str());
-    if !parameters.is_empty() {
-        fused.attributes.set("activation_params", parameters);
-    }
+    let conv = open_conv(activation.input(0)?)?;
+    let mut fused = conv.op().clone();
+    fused.attributes.extend(&FusedConv::attributes_for(&activation.call()?).ok().or_miss()?);
     let mut patch = activation.patch();
     let result = patch.absorb([conv]).node(fused, conv.input_slots().iter().copied());
     patch.finish(result)

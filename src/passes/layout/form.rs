@@ -8,6 +8,8 @@ use crate::dim::Dim;
 use crate::ir::Operator;
 use crate::ops::nchwc::{Block, ConvKind, Upsample};
 use crate::ops::{self, Class};
+use crate::passes::guards::check_float_only;
+use crate::passes::scaling::batch_norm_terms;
 use crate::rewrite::{Match, Miss, Node, OrMiss, Value, decline, matching, require};
 use crate::tensor::{DType, Tensor};
 
@@ -127,7 +129,7 @@ pub(super) fn channels(value: Value) -> Match<usize> {
 fn conv(node: Node, block: Block) -> Match<Conv> {
     let (x, w) = (node.input(0)?, node.input(1)?);
     matching!(w.fact().rank() == Some(4));
-    require!(w.dtype()? == DType::F32, "the blocked Conv has a kernel for float, but not for {}", w.dtype()?);
+    check_float_only("the blocked Conv", w)?;
     let (weights, bias) = (w.constant()?, node.optional(2).map(Value::constant).transpose()?);
     let is_local = node.model()[w.id].graph() == node.model()[node.id].graph();
     require!(is_local, "{w} belongs to an outer graph, and its blocked copy would belong to this one");
@@ -138,16 +140,9 @@ fn conv(node: Node, block: Block) -> Match<Conv> {
     let read = inputs.saturating_mul(group);
     require!(channels(x).ok().is_none_or(|has| has == read), "{x} does not have the {read} channels that {w} reads");
 
-    let (kind, padded_inputs) = match group {
-        1 if inputs < size => (ConvKind::PlainInput, inputs),
-        1 => (ConvKind::Dense, block.round_up(inputs)),
-        _ if inputs == 1 && outputs == group => (ConvKind::Depthwise, 1),
-        _ => {
-            let is_whole = block.divides(inputs) && outputs.is_multiple_of(group) && block.divides(outputs / group);
-            require!(is_whole, "its groups do not read and write whole blocks of {size} channels");
-            (ConvKind::Grouped, inputs)
-        }
-    };
+    let kind = ConvKind::of(outputs, inputs, group, block);
+    let kind = kind.ok_or_else(|| decline!("its groups do not read and write whole blocks of {size} channels"))?;
+    let padded_inputs = if kind == ConvKind::Dense { block.round_up(inputs) } else { inputs };
     let padded = weights.byte_len() / (outputs * inputs) * block.round_up(outputs) * padded_inputs;
     let is_modest = padded <= MAX_PADDING_FACTOR * weights.byte_len() || padded as u64 <= node.settings().growth_budget;
     require!(is_modest, "in blocks of {size} channels, {w} would be mostly padding");
@@ -185,26 +180,15 @@ fn upsample(node: Node) -> Match<Form> {
     let [Some(1), Some(1), Some(down), Some(across)] = [0, 1, 2, 3].map(scale) else {
         return Err(decline!("it does not scale just the height and the width by whole numbers"));
     };
-    let is_legacy = call.opset < 11;
     // A scale of 2.1 can double a small size, and still sample elsewhere than 2 does.
-    let given = match node.optional(if is_legacy { 1 } else { 2 }) {
-        Some(scales) => scales.constant()?.values::<f32>()?.into_owned(),
-        None => call.attributes.floats("scales")?.unwrap_or_default().to_vec(),
-    };
+    let given = ops::Resize::scales(&call)?.ok_or_else(|| decline!("the scales are not constant"))?;
     require!(given.iter().all(|scale| scale.fract() == 0.0), "a scale is not a whole number");
-    let is_simple = is_legacy
-        || (call.string("keep_aspect_ratio_policy")? == "stretch"
-            && !call.flag("antialias")?
-            && !call.flag("exclude_outside")?);
-    require!(is_simple, "the blocked Upsample has no antialiasing, exclusion or policy for the aspect ratio");
+    let resize = ops::Resize::of(&call)?;
+    require!(resize.is_plain, "the blocked Upsample has no antialiasing, exclusion or policy for the aspect ratio");
 
-    let transformation = match is_legacy {
-        true => "asymmetric",
-        // PyTorch's variant differs only for a result of size 1, which whole scales give only where they are 1.
-        false => call.string("coordinate_transformation_mode")?.trim_start_matches("pytorch_"),
-    };
-    let rounding = if is_legacy { "floor" } else { call.string("nearest_mode")? };
-    let linear = match (call.string("mode")?, transformation, rounding) {
+    // PyTorch's variant differs only for a result of size 1, which whole scales give only where they are 1.
+    let transformation = resize.transformation.trim_start_matches("pytorch_");
+    let linear = match (resize.mode, transformation, resize.rounding) {
         ("nearest", "asymmetric", "floor") | ("nearest", "half_pixel", "round_prefer_floor" | "round_prefer_ceil") => {
             None
         }
@@ -216,18 +200,9 @@ fn upsample(node: Node) -> Match<Form> {
 
 fn batch_norm(node: Node) -> Match<Form> {
     let x = node.input(0)?;
-    let (count, norm) = (channels(x)?, ops::BatchNormalization::of(&node.call()?)?);
-    require!(!norm.training && norm.spatial, "it does not apply fixed statistics to each channel");
-    let parameter = |slot: usize| -> Match<Vec<f64>> {
-        let tensor = node.input(slot)?.constant()?;
-        require!(tensor.shape() == [count], "input {slot} does not fit {count} channels");
-        Ok(tensor.to_f64s()?)
-    };
-    let (scale, shift, mean, variance) = (parameter(1)?, parameter(2)?, parameter(3)?, parameter(4)?);
-    let factor = |channel: usize| scale[channel] / (variance[channel] + f64::from(norm.epsilon)).sqrt();
-    let factors: Vec<f32> = (0..count).map(|channel| factor(channel) as f32).collect();
-    let addends: Vec<f32> =
-        (0..count).map(|channel| (shift[channel] - mean[channel] * factor(channel)) as f32).collect();
+    channels(x)?;
+    let (factors, addends): (Vec<f32>, Vec<f32>) =
+        batch_norm_terms(node)?.iter().map(|term| (term.scale as f32, term.shift as f32)).unzip();
     require!(factors.iter().chain(&addends).all(|number| number.is_finite()), "its statistics are not finite");
     Ok(Form::PerChannel { x, factors, addends })
 }

@@ -19,8 +19,8 @@ use super::form::{Conv, Form, channels};
 use super::reorders::{self, recording};
 use super::{epilogue, regions};
 use crate::ir::{NCHWC, NodeId, ValueId};
-use crate::ops::Class;
 use crate::ops::nchwc::{Block, CONV, ConvKind, Upsample, fit_axis};
+use crate::ops::{Class, FusedConv};
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Roots, Rule, Value, decline, matching, require};
 use crate::tensor::Tensor;
 
@@ -30,7 +30,7 @@ pub const PASS: Pass = Pass::rounding(
     &[
         Rule::remembering(Roots::Any, start),
         Rule::on(epilogue::SUMS, epilogue::add_residual),
-        Rule::on(epilogue::ACTIVATIONS, epilogue::activate),
+        Rule::on(FusedConv::ACTIVATIONS, epilogue::activate),
         Rule::on(&["Transpose"], reorders::leave_channels_last),
         Rule::new(Roots::Class(Class::Reshaping), reorders::skip_for_one_pixel),
     ],
@@ -155,9 +155,7 @@ impl Writer<'_> {
         let kind = if conv.kind == ConvKind::PlainInput && stays_blocked { ConvKind::Dense } else { conv.kind };
 
         let mut op = recording(CONV, block);
-        for (name, attribute) in self.node.op().attributes.iter() {
-            op.attributes.insert(name.to_owned(), attribute.clone());
-        }
+        op.attributes.extend(&self.node.op().attributes);
         let mut weights = fit_axis(conv.weights, 0, outputs)?;
         match kind {
             ConvKind::Dense => weights = fit_axis(&weights, 1, block.round_up(inputs))?,

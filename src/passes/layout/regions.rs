@@ -123,7 +123,7 @@ impl Choice {
             Form::Spatial { .. } => return,
             Form::Same(operands) => {
                 let is_sum = SUMS.iter().any(|name| node.is(name)) && operands.len() == 2 && node.optional(2).is_none();
-                if !is_sum && epilogue::parameters(node).is_err() {
+                if !is_sum && !epilogue::can_apply(node) {
                     return;
                 }
                 let is_open = |x: &Value| self.open.get(&x.id).is_some_and(|open| !(is_sum && open.has_residual));

@@ -8,9 +8,9 @@
 //!
 //! In training mode the statistics come from the batch, and nothing can be folded.
 
-use super::affine::{Affine, Term, fold};
-use crate::ops::BatchNormalization;
-use crate::rewrite::{Answer, Match, Node, Pass, Rule, require};
+use super::affine::{Affine, fold};
+use crate::passes::scaling::batch_norm_terms;
+use crate::rewrite::{Answer, Match, Node, Pass, Rule};
 
 pub const PASS: Pass = Pass::rounding(
     "fold-batch-norm",
@@ -23,20 +23,6 @@ fn fold_batch_norm(norm: Node) -> Answer {
 }
 
 fn as_affine(norm: Node) -> Match<Affine> {
-    let view = BatchNormalization::of(&norm.call()?)?;
-    require!(!view.training, "it is in training mode");
-    require!(view.spatial, "it has statistics for each position");
-    let shape = norm.input(0)?.shape()?;
-    let channels = shape.get(1).and_then(|size| size.as_usize()).unwrap_or(0);
-    let numbers = |slot| -> Match<Vec<f64>> {
-        let numbers = norm.input(slot)?.constant()?.to_f64s()?;
-        require!(numbers.len() == channels && channels > 0, "it does not have one number for each known channel");
-        Ok(numbers)
-    };
-    let (gain, offset, mean, variance) = (numbers(1)?, numbers(2)?, numbers(3)?, numbers(4)?);
-    let term = |channel: usize| {
-        let scale = gain[channel] / (variance[channel] + f64::from(view.epsilon)).sqrt();
-        Term { scale, shift: offset[channel] - mean[channel] * scale }
-    };
-    Ok(Affine::ahead_of(&shape[2..], &(0..channels).map(term).collect::<Vec<_>>()))
+    let terms = batch_norm_terms(norm)?;
+    Ok(Affine::ahead_of(&norm.input(0)?.shape()?[2..], &terms))
 }

@@ -11,7 +11,9 @@
 //! value on the way must have no other reader. Nothing folds forward into later weights: that would take
 //! the last step off a spelled-out LayerNorm or GELU, which a runtime could then no longer recognize.
 
-use super::affine::{Affine, Term, fold};
+use super::affine::{Affine, fold};
+use crate::passes::guards::check_no_broadcast;
+use crate::passes::scaling::Term;
 use crate::rewrite::{Answer, Match, Miss, Node, Pass, Rule, Value, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
@@ -43,15 +45,16 @@ fn as_affine(x: Value, constant: Value, term: fn(f64) -> Term) -> Match<Affine> 
     if let Some(number) = constant.scalar().filter(|_| tensor.rank() == 0) {
         return Ok(Affine::uniform(term(number)));
     }
-    let (sizes, shape) = (tensor.shape(), x.shape()?);
-    let aligned = &shape[shape.len().saturating_sub(sizes.len())..];
-    let matches = |axis: usize| aligned[axis].as_usize() == Some(sizes[axis]);
-    let fits = sizes.len() == aligned.len() && (0..sizes.len()).all(|axis| sizes[axis] == 1 || matches(axis));
-    require!(fits && !tensor.is_empty(), "{constant} may broadcast {x} to another shape");
+    check_no_broadcast(x, constant)?;
+    require!(!tensor.is_empty(), "{constant} is empty");
 
+    // The channels are the axes from the first to the last along which the constant varies.
+    let (sizes, shape) = (tensor.shape(), x.shape()?);
+    let aligned = &shape[shape.len() - sizes.len()..];
+    let is_full = |axis: usize| aligned[axis].as_usize() == Some(sizes[axis]);
     let first = sizes.iter().position(|&size| size > 1).unwrap_or(0);
     let end = sizes.iter().rposition(|&size| size > 1).map_or(0, |last| last + 1);
-    require!((first..end).all(matches) && tensor.len() <= MAX_TERMS, "{constant} does not have one number per channel");
+    require!((first..end).all(is_full) && tensor.len() <= MAX_TERMS, "{constant} does not have one number per channel");
     let terms: Vec<Term> = tensor.to_f64s()?.into_iter().map(term).collect();
     Ok(Affine::ahead_of(&aligned[end..], &terms))
 }

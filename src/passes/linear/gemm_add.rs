@@ -7,8 +7,9 @@
 //!
 //! The addend must broadcast to the product, never the other way.
 
-use super::{check_gemm_bias, own_weights};
+use super::own_weights;
 use crate::ops::Gemm;
+use crate::passes::guards::check_no_broadcast;
 use crate::rewrite::{Answer, Match, Node, Pass, Rule, Value, matching, require};
 use crate::tensor::Tensor;
 
@@ -22,7 +23,7 @@ fn fuse(add: Node) -> Answer {
     add.either(|product, addend| {
         let gemm = product.made_by("Gemm")?;
         matching!(gemm.optional(2).is_none_or(|bias| bias.is_stored() && addend.is_stored()));
-        check_gemm_bias(addend, product)?;
+        check_no_broadcast(product, addend)?;
         product.private_to(add)?;
 
         let mut patch = add.patch();

@@ -11,8 +11,9 @@
 
 use super::{check_gemm_type, own_weights};
 use crate::ir::Operator;
-use crate::ops::{self, Gemm, Transpose};
-use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
+use crate::ops::{self, Gemm};
+use crate::passes::transposes::transposed;
+use crate::rewrite::{Answer, Match, Node, Pass, Rule, Value, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
     "gemm-transpose",
@@ -51,9 +52,9 @@ fn absorb_result(transpose: Node) -> Answer {
 
 /// The matrix of which `value` is the transpose.
 fn transposed_matrix(value: Value) -> Match<Value> {
-    let node = value.made_by("Transpose")?;
-    matching!(Transpose::of(&node.call()?).ok().or_miss()?.perm == [1, 0]);
-    node.input(0)
+    let (matrix, perm) = transposed(value)?;
+    matching!(*perm == [1, 0]);
+    Ok(matrix)
 }
 
 /// The Gemm that a node is or can become, with its `transA` and `transB`.

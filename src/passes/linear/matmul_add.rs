@@ -7,7 +7,8 @@
 //! Gemm takes matrices only, and `c` must broadcast to the product, never the other way. For other ranks,
 //! ONNX Runtime wraps a Gemm in two Reshapes when the shapes are static; that adds a node, so we do not.
 
-use super::{check_gemm_bias, check_gemm_type};
+use super::check_gemm_type;
+use crate::passes::guards::check_no_broadcast;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
 
 pub const PASS: Pass =
@@ -21,7 +22,7 @@ fn fuse(add: Node) -> Answer {
             require!(operand.rank()? == 2, "Gemm takes matrices, and {operand} has rank {}", operand.rank()?);
         }
         check_gemm_type(product)?;
-        check_gemm_bias(bias, product)?;
+        check_no_broadcast(product, bias)?;
         product.private_to(add)?;
 
         let mut patch = add.patch();

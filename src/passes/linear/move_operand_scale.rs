@@ -9,8 +9,8 @@
 //! This is for products of two computed tensors. Weights that come after the scale are left alone, since the
 //! scale may be the last step of a spelled-out GELU. In float16, moving a scale could make a value overflow.
 
-use super::affine::{Affine, Term, search};
-use super::scaled_operand;
+use super::affine::{Affine, search};
+use crate::passes::scaling::{Term, scaled_operand};
 use crate::rewrite::{Answer, Node, OrMiss, Pass, Rule, matching, require};
 use crate::tensor::{DType, Tensor};
 

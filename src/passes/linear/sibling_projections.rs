@@ -12,9 +12,9 @@
 //! weights gain nothing, and would have to be copied in memory.
 
 use super::own_weights;
-use crate::ops::{Class, Conv, Gemm};
+use crate::ops::{Class, Conv, Gemm, concatenate};
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Rule, Value, matching, require};
-use crate::tensor::{Tensor, element_count};
+use crate::tensor::Tensor;
 
 pub const PASS: Pass = Pass::rounding(
     "sibling-projections",
@@ -58,7 +58,7 @@ fn merge(root: Node) -> Answer {
 
     let mut patch = root.patch();
     let weights: Vec<&Tensor> = siblings.iter().map(|sibling| sibling.weights).collect();
-    let mut inputs = vec![x.id, patch.constant(join(&weights, first.axis)?)];
+    let mut inputs = vec![x.id, patch.constant(concatenate(&weights, first.axis)?)];
     let bias = joined_bias(&siblings)?.map(|bias| patch.constant(bias));
     inputs.extend(bias.filter(|_| !root.is("MatMul")));
     let mut merged = patch.node(root.op().clone(), inputs);
@@ -125,19 +125,4 @@ fn joined_bias(siblings: &[Projection]) -> Match<Option<Tensor>> {
         values.extend(sibling.bias.map_or(Ok(vec![0.0; sibling.width()]), Tensor::to_f64s)?);
     }
     Ok(Some(Tensor::from_f64s(dtype, &[values.len()], &values)?))
-}
-
-/// Concatenates tensors that are not empty.
-fn join(parts: &[&Tensor], axis: usize) -> Match<Tensor> {
-    let mut shape = parts[0].shape().to_vec();
-    shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
-    let rows = element_count(&shape[..axis])?;
-    let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.byte_len()).sum());
-    for row in 0..rows {
-        for part in parts {
-            let length = part.byte_len() / rows;
-            bytes.extend_from_slice(&part.bytes()[row * length..][..length]);
-        }
-    }
-    Ok(Tensor::from_bytes(parts[0].dtype(), &shape, bytes.into())?)
 }

@@ -10,9 +10,9 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use super::check_float_kernel;
 use super::spelling::Spelling;
 use crate::ir::Operator;
+use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, matching};
 
 pub const PASS: Pass = Pass::rounding("gelu", "Names a spelled-out Gelu", &[Rule::on(ROOTS, standard)]);

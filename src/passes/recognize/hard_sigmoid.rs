@@ -8,10 +8,10 @@
 //!
 //! The bounds must be constant, and HardSwish has no attributes, so it needs these very two values.
 
-use super::check_float_kernel;
 use super::spelling::Spelling;
 use crate::ir::Operator;
 use crate::ops::Clip;
+use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching};
 
 pub const PASS: Pass = Pass::rounding(

@@ -6,10 +6,10 @@
 //!
 //! The slope must be one number. `Max` picks the scaled side for negative `x` only if the slope is at most 1.
 
-use super::check_float_kernel;
 use super::polynomial::Polynomial;
 use super::spelling::Spelling;
 use crate::ir::Operator;
+use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
 
 pub const PASS: Pass = Pass::rounding(

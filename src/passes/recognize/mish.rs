@@ -6,8 +6,8 @@
 //!
 //! `Log(1 + Exp(x))` is not taken for a Softplus, here or anywhere: ONNX Runtime runs those three nodes faster.
 
-use super::check_float_kernel;
 use super::spelling::Spelling;
+use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Node, Pass, Rule};
 
 pub const PASS: Pass = Pass::rounding("mish", "Names a spelled-out Mish", &[Rule::on(&["Tanh"], name)]);

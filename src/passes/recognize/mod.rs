@@ -13,14 +13,3 @@ pub(super) mod polynomial;
 pub mod softmax;
 mod spelling;
 pub mod swish;
-
-use crate::rewrite::{Match, Value, require};
-use crate::tensor::DType;
-
-/// Declines unless ONNX Runtime's CPU provider can run an operator whose only kernel is for float. It runs
-/// float16 through that kernel too, between Casts, just as it would the nodes that the operator replaces.
-pub(super) fn check_float_kernel(operator: &str, value: Value) -> Match<()> {
-    let dtype = value.dtype()?;
-    require!(matches!(dtype, DType::F32 | DType::F16), "ONNX Runtime has no {operator} kernel for {dtype}");
-    Ok(())
-}

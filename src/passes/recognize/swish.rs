@@ -8,10 +8,10 @@
 //!
 //! The gate must be computed from the very value that it multiplies.
 
-use super::check_float_kernel;
 use super::polynomial::Polynomial;
 use super::spelling::Spelling;
 use crate::ir::Operator;
+use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching, require};
 
 pub const PASS: Pass = Pass::rounding(

@@ -24,6 +24,40 @@ pub(in crate::ops) const OPS: &[Op] = &[
     RESIZE.since(11).inputs(1, 4),
 ];
 
+/// How a `Resize` or `Upsample` samples its input.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Resize<'a> {
+    /// The kind of interpolation.
+    pub mode: &'a str,
+    /// Where an output position lies in the input.
+    pub transformation: &'a str,
+    /// How `nearest` rounds when it enlarges.
+    pub rounding: &'a str,
+    /// Whether it asks for no antialiasing, no exclusion and no policy for the aspect ratio.
+    pub is_plain: bool,
+}
+
+impl<'a> Resize<'a> {
+    /// Reads either operator, in any opset.
+    pub fn of(call: &Call<'a>) -> Result<Resize<'a>> {
+        let (mode, transformation) = (call.string("mode")?, transformation(call)?);
+        if is_legacy(call) {
+            return Ok(Resize { mode, transformation, rounding: "floor", is_plain: true });
+        }
+        let stretches = call.string("keep_aspect_ratio_policy")? == "stretch";
+        let is_plain = stretches && !call.flag("antialias")? && !call.flag("exclude_outside")?;
+        Ok(Resize { mode, transformation, rounding: call.string("nearest_mode")?, is_plain })
+    }
+
+    /// The scales of the listed axes, of which there are none if the call gives sizes. `None` if only a run can tell.
+    pub fn scales(call: &Call) -> Result<Option<Vec<f32>>> {
+        match call.optional(if is_legacy(call) { 1 } else { 2 }) {
+            Some(scales) => scales.constant().map(|scales| Ok(scales.values::<f32>()?.into_owned())).transpose(),
+            None => Ok(Some(call.attributes.floats("scales")?.unwrap_or_default().to_vec())),
+        }
+    }
+}
+
 /// Whether the call is an Upsample, or the Resize of opset 10 that has the same inputs.
 fn is_legacy(call: &Call) -> bool {
     call.op.since < 11
@@ -52,13 +86,7 @@ fn targets(call: &Call, input: &[Dim]) -> Result<Option<Vec<Target>>> {
         ensure!(sizes.len() == input.len(), "it has {} sizes for {} axes", sizes.len(), input.len());
         return targets_from_sizes(call, input, sizes);
     }
-    let scales = match call.op.since {
-        ..9 => call.attributes.floats("scales")?.ok_or_else(|| invalid!("attribute `scales` is missing"))?.to_vec(),
-        _ => match call.input(if is_legacy(call) { 1 } else { 2 })?.constant() {
-            Some(scales) => scales.values::<f32>()?.into_owned(),
-            None => return Ok(None),
-        },
-    };
+    let Some(scales) = Resize::scales(call)? else { return Ok(None) };
     ensure!(scales.len() == input.len(), "it has {} scales for {} axes", scales.len(), input.len());
     ensure!(scales.iter().all(|&scale| scale > 0.0 && scale.is_finite()), "scales {scales:?} must be positive");
     let target = |(size, scale)| (scaled(size, scale).unwrap_or_else(|| call.fresh()), Some(scale));

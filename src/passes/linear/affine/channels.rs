@@ -1,28 +1,10 @@
 //! A scale and a shift per channel, in a form that no reshaping disturbs.
 
 use crate::dim::Dim;
+use crate::passes::scaling::Term;
 
 /// Shapes come from the file, so they may ask for more channels than any weights have.
 pub(super) const MAX_CHANNELS: usize = 1 << 24;
-
-/// `scale * x + shift`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Term {
-    pub scale: f64,
-    pub shift: f64,
-}
-
-impl Term {
-    pub const IDENTITY: Term = Term::scaling(1.0);
-
-    pub const fn scaling(scale: f64) -> Term {
-        Term { scale, shift: 0.0 }
-    }
-
-    pub const fn shifting(shift: f64) -> Term {
-        Term { scale: 1.0, shift }
-    }
-}
 
 /// Applies `terms[i / run % terms.len()]` to the element at row-major position `i`.
 ///
@@ -43,7 +25,7 @@ impl Affine {
     pub fn ahead_of(trailing: &[Dim], terms: &[Term]) -> Affine {
         // Equal neighbours are one channel, as where a Flatten has spread each over several features.
         let changes = (1..terms.len()).filter(|&index| terms[index] != terms[index - 1]);
-        let repeats = changes.fold(terms.len(), greatest_common_divisor);
+        let repeats = changes.fold(terms.len(), num_integer::gcd);
         let run = trailing.iter().cloned().product::<Dim>() * repeats as i64;
         Affine { terms: terms.iter().copied().step_by(repeats).collect(), run }
     }
@@ -81,10 +63,6 @@ impl Affine {
         let terms: Vec<Term> = self.terms.iter().map(|term| Term::scaling(term.scale)).collect();
         Affine::ahead_of(std::slice::from_ref(&self.run), &terms)
     }
-}
-
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 #[cfg(test)]

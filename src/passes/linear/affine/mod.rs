@@ -11,7 +11,7 @@ mod channels;
 mod plan;
 mod search;
 
-pub(super) use channels::{Affine, Term};
+pub(super) use channels::Affine;
 pub(super) use search::{leads_to_weights, search};
 
 use crate::rewrite::{Answer, Match, Miss, Node, Value};

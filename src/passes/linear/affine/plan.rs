@@ -2,8 +2,8 @@
 
 use half::f16;
 
-use super::Term;
 use crate::ir::{Operator, ValueId};
+use crate::passes::scaling::Term;
 use crate::rewrite::{Match, Miss, Node, OrMiss, Patch, Value, require};
 use crate::tensor::{DType, Element, Tensor, with_element};
 

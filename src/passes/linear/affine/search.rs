@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 
+use super::Affine;
 use super::channels::MAX_CHANNELS;
 use super::plan::{Operand, Plan, Rescaling};
-use super::{Affine, Term};
 use crate::ops::{Class, Conv, Gemm, LayerNormalization, Split, Transpose};
 use crate::passes::linear::own_weights;
+use crate::passes::scaling::Term;
 use crate::rewrite::{Match, Miss, Node, OrMiss, Value, decline, matching, require};
 use crate::tensor::DType;
 

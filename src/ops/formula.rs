@@ -13,7 +13,7 @@ use crate::tensor::{DType, Tensor};
 const EVALUATION_OPSET: i64 = 23;
 
 /// A builder, with the operands of the call that is being spelled out.
-pub(in crate::ops) struct Formula<'a> {
+pub(super) struct Formula<'a> {
     builder: &'a mut Builder,
     operands: &'a [Option<ValueId>],
     /// The type of its numbers.
@@ -81,13 +81,13 @@ impl DerefMut for Formula<'_> {
 }
 
 /// The length of an input's axis, which must be a number. A negative axis counts from the end.
-pub(in crate::ops) fn static_size(call: &Call, slot: usize, axis: i64) -> Result<usize> {
+pub(super) fn static_size(call: &Call, slot: usize, axis: i64) -> Result<usize> {
     let shape = call.input(slot)?.shape.as_ref().ok_or_else(|| unsupported!("the rank of input {slot} is unknown"))?;
     let size = &shape[crate::ops::normalize_axis(axis, shape.len())?];
     size.as_usize().ok_or_else(|| unsupported!("axis {axis} of input {slot} has no fixed size"))
 }
 
-pub(in crate::ops) fn rank_of(call: &Call, slot: usize) -> Result<usize> {
+pub(super) fn rank_of(call: &Call, slot: usize) -> Result<usize> {
     call.input(slot)?.rank().ok_or_else(|| unsupported!("the rank of input {slot} is unknown"))
 }
 
@@ -128,7 +128,7 @@ fn infer(call: &Call) -> Result<Vec<Fact>> {
 }
 
 /// Evaluates a call by running its expansion.
-pub(in crate::ops) fn evaluate(call: &Call) -> Result<Vec<Tensor>> {
+pub(super) fn evaluate(call: &Call) -> Result<Vec<Tensor>> {
     let mut builder = Builder::new(EVALUATION_OPSET);
     let operands = (0..call.inputs.len())
         .map(|slot| Ok(call.optional_tensor(slot)?.map(|tensor| builder.constant(tensor.clone()))))
