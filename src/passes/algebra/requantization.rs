@@ -24,11 +24,15 @@ fn cancel(quantize: Node) -> Answer {
     let dtype = quantized.dtype()?;
     matching!(dtype.is_integer() && dtype.size() <= Some(2) && quantize.output()?.dtype()? == dtype);
 
+    // An omitted zero point is 0.
     let parameter = |node: Node, slot| node.optional(slot).map_or(Some(0.0), |value| value.scalar());
-    let scale = parameter(quantize, 1).filter(|_| quantize.input(1).is_ok_and(|s| s.fact().dtype == Some(DType::F32)));
     let same = |slot| parameter(quantize, slot).is_some() && parameter(quantize, slot) == parameter(dequantize, slot);
     require!(same(1) && same(2), "{dequantize} and {quantize} do not share one constant scale and zero point");
-    let is_safe = scale.is_some_and(|scale| (1e-30..1e30).contains(&scale)) && real.dtype()? == DType::F32;
-    require!(is_safe && quantize.op().attributes.get("precision").is_none(), "the round trip through {real} may round");
+
+    let scale = quantize.input(1)?;
+    let is_moderate = scale.scalar().is_some_and(|scale| (1e-30..1e30).contains(&scale));
+    let is_float = scale.dtype()? == DType::F32 && real.dtype()? == DType::F32;
+    let sets_precision = quantize.op().attributes.get("precision").is_some();
+    require!(is_moderate && is_float && !sets_precision, "the round trip through {real} may round");
     quantize.forward(quantized)
 }

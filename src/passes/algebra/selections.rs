@@ -8,7 +8,7 @@
 
 use super::is_filled_with;
 use crate::passes::guards::check_no_broadcast;
-use crate::rewrite::{Answer, Miss, Node, Pass, Rule};
+use crate::rewrite::{Answer, Node, Pass, Rule, matching};
 
 pub const PASS: Pass = Pass::exact(
     "selections",
@@ -18,11 +18,9 @@ pub const PASS: Pass = Pass::exact(
 
 fn settled(node: Node) -> Answer {
     let [condition, yes, no] = node.operands()?;
-    let (taken, other) = match () {
-        () if yes == no || is_filled_with(condition, 1.0) => (yes, no),
-        () if is_filled_with(condition, 0.0) => (no, yes),
-        () => return Err(Miss::NoMatch),
-    };
+    let takes_yes = yes == no || is_filled_with(condition, 1.0);
+    matching!(takes_yes || is_filled_with(condition, 0.0));
+    let (taken, other) = if takes_yes { (yes, no) } else { (no, yes) };
     check_no_broadcast(taken, condition)?;
     check_no_broadcast(taken, other)?;
     node.forward(taken)

@@ -34,12 +34,7 @@ struct Lookup<'a> {
 
 fn fuse(norm: Node) -> Answer {
     let sum = norm.input(0)?;
-    let add = sum.made_by("Add").or(sum.made_by("Sum"))?;
-    let nested = add.either(|inner, last| Ok((inner.made_by("Add")?, last))).ok();
-    let addends: Vec<Value> =
-        nested.map_or(add.inputs().collect(), |(inner, last)| inner.inputs().chain([last]).collect());
-    matching!(matches!(addends.len(), 2 | 3));
-    let mut lookups: Vec<Lookup> = addends.into_iter().map(Lookup::of).collect::<Match<_>>()?;
+    let (mut lookups, adds) = summed_lookups(sum)?;
     let (epsilon, shape) = (check_plain(norm)?, sum.shape()?);
     check_float_only("EmbedLayerNormalization", sum)?;
     matching!(lookups.iter().all(|lookup| lookup.table.shape().is_ok_and(|table| table[1] == shape[2])));
@@ -51,7 +46,7 @@ fn fuse(norm: Node) -> Answer {
     }
 
     let mut patch = norm.patch();
-    patch.absorb([add]).absorb(nested.map(|(inner, _)| inner)).absorb(lookups.iter().map(|lookup| lookup.gather));
+    patch.absorb(adds).absorb(lookups.iter().map(|lookup| lookup.gather));
     let shift = match norm.optional(2) {
         Some(shift) => shift.id,
         None => patch.constant(Tensor::vector(vec![0f32; norm.input(1)?.constant()?.len()])),
@@ -75,6 +70,17 @@ fn fuse(norm: Node) -> Answer {
         patch.replace(sum, returned);
     }
     patch.finish(outputs[0])
+}
+
+/// Reads a sum of two or three lookups. Gives them, and the nodes that add them up.
+fn summed_lookups(sum: Value) -> Match<(Vec<Lookup>, Vec<Node>)> {
+    let add = sum.made_by("Add").or(sum.made_by("Sum"))?;
+    let (addends, adds): (Vec<Value>, _) = match add.either(|inner, last| Ok((inner.made_by("Add")?, last))) {
+        Ok((inner, last)) => (inner.inputs().chain([last]).collect(), vec![add, inner]),
+        Err(_) => (add.inputs().collect(), vec![add]),
+    };
+    matching!(matches!(addends.len(), 2 | 3));
+    Ok((addends.into_iter().map(Lookup::of).collect::<Match<_>>()?, adds))
 }
 
 impl<'a> Lookup<'a> {

@@ -31,13 +31,17 @@ pub const PASS: Pass = Pass::rounding(
 const TO_FLOAT: &str = "com.microsoft.MatMulIntegerToFloat";
 const DYNAMIC: &str = "com.microsoft.DynamicQuantizeMatMul";
 
-fn is_single(parameter: Value) -> bool {
+fn is_one_number(parameter: Value) -> bool {
     parameter.fact().static_shape().is_some_and(|shape| matches!(shape[..], [] | [1]))
+}
+
+fn is_float(value: Value) -> bool {
+    value.fact().dtype == Some(DType::F32)
 }
 
 /// Whether a scale or zero point of `b` has a shape that the kernels take.
 fn fits_columns(parameter: Value, b: Value) -> bool {
-    is_single(parameter) || b.shape().is_ok_and(|shape| parameter.shape() == Ok(&shape[1..]))
+    is_one_number(parameter) || b.shape().is_ok_and(|shape| parameter.shape() == Ok(&shape[1..]))
 }
 
 fn check_operands([a, b]: [Value; 2], [a_zero, b_zero]: [Option<Value>; 2]) -> Match<()> {
@@ -45,7 +49,7 @@ fn check_operands([a, b]: [Value; 2], [a_zero, b_zero]: [Option<Value>; 2]) -> M
     let has_kernel = matches!((left, right), (DType::U8, DType::U8 | DType::I8) | (DType::I8, DType::I8));
     require!(has_kernel, "ONNX Runtime has no fused kernel for {left} times {right}");
     require!(a.rank()? >= 2 && b.rank()? == 2, "{a} and {b} are not a stack of rows and a matrix");
-    require!(a_zero.is_none_or(is_single), "{a} has several zero points");
+    require!(a_zero.is_none_or(is_one_number), "{a} has several zero points");
     require!(b_zero.is_none_or(|zero| fits_columns(zero, b)), "the zero points of {b} are not one for each column");
     Ok(())
 }
@@ -62,7 +66,8 @@ fn take_scales(mul: Node) -> Answer {
         let mut patch = mul.patch();
         let factors = scale.made_by("Mul").and_then(|both| {
             // The left scale is the one that is computed, where only one is.
-            let ordered = |left: Value, right: Value| is_single(left) && (!left.is_constant() || !is_single(right));
+            let ordered =
+                |left: Value, right: Value| is_one_number(left) && (!left.is_constant() || !is_one_number(right));
             both.either(|left, right| ordered(left, right).then_some([left.id, right.id]).or_miss())
         });
         let [left, right] = factors.unwrap_or_else(|_| [patch.constant(Tensor::scalar(1f32)), scale.id]);
@@ -78,25 +83,32 @@ fn take_dequantization(matmul: Node) -> Answer {
     let (scales, result) = ([left.input(1)?, right.input(1)?], matmul.output()?);
     check_operands([a, b], zeros)?;
     require!(a.dtype()? == DType::U8, "ONNX Runtime is faster if it first makes {a} unsigned itself");
-    let is_float = |value: Value| value.fact().dtype == Some(DType::F32);
     require!(is_float(result) && scales.into_iter().all(is_float), "the fused kernels scale in float only");
     let by_column = fits_columns(scales[1], b) && matches!(right.call()?.int("axis")?, 1 | -1);
-    require!(is_single(scales[0]) && (is_single(scales[1]) || by_column), "the scales are not one for each column");
+    require!(
+        is_one_number(scales[0]) && (is_one_number(scales[1]) || by_column),
+        "the scales are not one for each column"
+    );
 
     let reader = result.sole_reader();
     if let Some(quantize) = reader.filter(|reader| reader.is("QuantizeLinear") && reader.shares_graph(matmul)) {
-        let [data, scale, zero] = quantize.operands()?;
-        matching!(data == result && is_float(scale) && is_single(scale) && zero.dtype()? == DType::U8);
-        let inputs = [a, scales[0], zeros[0].or_miss()?, b, scales[1], zeros[1].or_miss()?, scale, zero];
-        matching!(inputs[4].has_shape_of(inputs[5]));
-        let mut patch = quantize.patch();
-        let product = patch.absorb([quantize]).node("QLinearMatMul", inputs);
-        return patch.finish(product);
+        return stay_quantized(left, right, result, quantize);
     }
     let mut patch = matmul.patch();
     let inputs = [a, b, scales[0], scales[1]].map(Some).into_iter().chain(zeros);
     let product = patch.node(TO_FLOAT, inputs.map(|input| input.map(|input| input.id)));
     patch.finish(product)
+}
+
+/// Writes `QLinearMatMul` for the `product` of two DequantizeLinear nodes that `quantize` alone reads.
+fn stay_quantized(left: Node, right: Node, product: Value, quantize: Node) -> Answer {
+    let [data, scale, zero] = quantize.operands()?;
+    matching!(data == product && is_float(scale) && is_one_number(scale) && zero.dtype()? == DType::U8);
+    let ([a, a_scale, a_zero], [b, b_scale, b_zero]) = (left.operands()?, right.operands()?);
+    matching!(b_scale.has_shape_of(b_zero));
+    let mut patch = quantize.patch();
+    let result = patch.absorb([quantize]).node("QLinearMatMul", [a, a_scale, a_zero, b, b_scale, b_zero, scale, zero]);
+    patch.finish(result)
 }
 
 fn take_quantization(product: Node) -> Answer {

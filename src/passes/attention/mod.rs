@@ -2,22 +2,27 @@
 //!
 //! Attention is fused in steps. [`multi_head`] replaces the core, from the split into heads to their joining.
 //! [`projections`] then takes in what feeds it, as far as that is made of plain weights.
+//!
+//! The private modules do the matching. [`pattern`] reads the core, through [`scores`] back to its operands;
+//! [`operand`] follows each of those further back, by its [`strides`]. [`bias_mask`] and [`key_mask`] write the masks.
 
 pub mod bias_gelu;
 mod bias_mask;
 pub mod embeddings;
 pub mod integer_matmul;
 mod key_mask;
-mod layout;
 pub mod multi_head;
 mod operand;
+mod pattern;
 pub mod projections;
 pub mod residual_sum;
 pub mod rotary;
+mod rotation;
 mod scores;
 pub mod skip_norm;
 pub mod standard;
 pub mod standard_rotary;
+mod strides;
 
 use crate::rewrite::{Match, Node, OrMiss, Value, matching};
 

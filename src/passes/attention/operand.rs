@@ -1,6 +1,6 @@
 //! Tracing a query, key or value back to the form in which a fused operator takes it.
 
-use super::layout::{Layout, moves_data};
+use super::strides::{Layout, moves_data};
 use crate::dim::Dim;
 use crate::ir::ValueId;
 use crate::ops::Builder;

@@ -10,8 +10,8 @@
 //! The operator takes the root of its scale, so that must be positive. A query whose keys are all masked with minus
 //! infinity gets zeros, where the spelled-out Softmax gives NaN.
 
-use super::multi_head::{Core, Operands};
-use super::operand::{Form, Heads, rows_of};
+use super::operand::{Form, rows_of};
+use super::pattern::{Core, Operands, Sequence};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::Builder;
@@ -32,7 +32,7 @@ fn fuse(mix: Node) -> Answer {
 
 fn replace(core: &Core, count: &Dim, may_group: bool) -> Answer {
     let operands = core.operands(count, may_group)?;
-    let Operands { sources: [q, k, v], cache, scale, .. } = &operands;
+    let Operands { sources: [q, k, v], scale, .. } = &operands;
     require!(*scale > 0.0, "the scale is {scale}");
     let mut patch = core.mix.patch();
     patch.absorb(core.scores.nodes.iter().copied());
@@ -46,22 +46,15 @@ fn replace(core: &Core, count: &Dim, may_group: bool) -> Answer {
         op = op.with("q_num_heads", q.heads.count as i64).with("kv_num_heads", k.heads.count as i64);
         rows_of([q, k, v], &mut patch)
     };
-    let axis = if keeps_heads { 2 } else { 1 };
-    let has_masks = !core.scores.masks.is_empty();
-    let mask = has_masks.then(|| core.bias(&mut patch, &operands, 1, (query, axis), (key, axis))).transpose()?;
-    let dtype = core.scores.query.dtype()?;
-    let mask = mask.map(|mask| above_lowest(&mut patch, mask, dtype)).transpose()?;
+    let mut mask = None;
+    if !core.scores.masks.is_empty() {
+        let sequence = if keeps_heads { Sequence::Heads } else { Sequence::Rows };
+        let bias = core.bias(&mut patch, &operands, 1, sequence(query), sequence(key))?;
+        mask = Some(above_lowest(&mut patch, bias, core.scores.query.dtype()?)?);
+    }
 
-    let past = cache.iter().flatten().map(|concat| concat.input_slots()[0]);
-    let inputs = [Some(query), Some(key), Some(value), mask].into_iter().chain(past);
-    let outputs = patch.node_with_outputs(op, inputs, if cache.is_some() { 3 } else { 1 });
-    for (&concat, &present) in cache.iter().flatten().zip(&outputs[1..]) {
-        patch.absorb([concat]).replace(concat.output()?, present);
-    }
-    if keeps_heads {
-        return patch.finish(outputs[0]);
-    }
-    core.deliver(patch, outputs[0], &Heads { size: v.heads.size, ..q.heads.clone() }, q)
+    let result = operands.write(&mut patch, op, [Some(query), Some(key), Some(value), mask])?;
+    if keeps_heads { patch.finish(result) } else { core.deliver(patch, result, &operands) }
 }
 
 /// Many models mask with the lowest finite number, and a query with no other keys then attends to all of them.

@@ -7,7 +7,7 @@
 //! opset 23 on. Without position ids it takes the angles as `[batch, length, size / 2]`, so angles that the whole
 //! batch shares are repeated for each row.
 
-use super::rotary::Rotation;
+use super::rotation::Rotation;
 use crate::ir::Operator;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
 

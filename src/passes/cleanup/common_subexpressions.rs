@@ -58,8 +58,9 @@ fn can_serve(twin: Node, node: Node) -> bool {
         && (a.domain(), &a.op_type, &a.overload) == (b.domain(), &b.op_type, &b.overload)
         && operands(twin) == operands(node)
         && has_outputs
-        && settings(twin).count() == settings(node).count()
-        && settings(twin).all(|(name, value)| b.attributes.get(name).is_some_and(|other| same_bits(value, other)))
+        && telling_attributes(twin).count() == telling_attributes(node).count()
+        && telling_attributes(twin)
+            .all(|(name, value)| b.attributes.get(name).is_some_and(|other| same_bits(value, other)))
 }
 
 fn operands(node: Node) -> ValueList {
@@ -71,7 +72,7 @@ fn operands(node: Node) -> ValueList {
 }
 
 /// The attributes that differ from their defaults.
-fn settings<'a>(node: Node<'a>) -> impl Iterator<Item = (&'a str, &'a AttrValue)> {
+fn telling_attributes<'a>(node: Node<'a>) -> impl Iterator<Item = (&'a str, &'a AttrValue)> {
     let is_default = move |name, value: &AttrValue| match (node.entry().and_then(|op| op.default_of(name)), value) {
         (Some(Fallback::Int(default)), AttrValue::Int(value)) => default == *value,
         (Some(Fallback::Float(default)), AttrValue::Float(value)) => default.to_bits() == value.to_bits(),
@@ -92,7 +93,7 @@ fn same_bits(a: &AttrValue, b: &AttrValue) -> bool {
 }
 
 fn fingerprint(node: Node) -> u64 {
-    let of_setting = |(name, value): (&str, &AttrValue)| {
+    let hash_of = |(name, value): (&str, &AttrValue)| {
         let mut hasher = FxBuildHasher.build_hasher();
         name.hash(&mut hasher);
         match value {
@@ -105,6 +106,6 @@ fn fingerprint(node: Node) -> u64 {
         hasher.finish()
     };
     // A sum, because the order of attributes means nothing.
-    let settings = settings(node).map(of_setting).fold(0, u64::wrapping_add);
-    FxBuildHasher.hash_one((&node.op().op_type, operands(node), settings))
+    let attributes = telling_attributes(node).map(hash_of).fold(0, u64::wrapping_add);
+    FxBuildHasher.hash_one((&node.op().op_type, operands(node), attributes))
 }

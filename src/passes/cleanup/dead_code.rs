@@ -1,8 +1,12 @@
-//! Removes nodes and constants that no output depends on.
+//! ```text
+//! y = Relu(x)  z = Exp(x), where no output depends on z   =>   y = Relu(x)
+//! ```
 //!
-//! ONNX is pure data flow, so a node whose results go unread has no effect. A read from inside a subgraph
-//! counts as a use. Inputs stay, with their defaults, since callers feed them by name. A node that declares no
-//! output at all can only be there for a side effect, and stays too.
+//! ONNX is pure data flow, so a node or a constant that goes unread has no effect. A read from inside a subgraph
+//! counts as a use.
+//!
+//! Inputs stay, with their defaults, since callers feed them by name. A node that declares no output at all can only
+//! be there for a side effect, and stays too.
 
 use crate::rewrite::{Answer, Node, Pass, Roots, Rule, Value, matching, require};
 

@@ -77,6 +77,7 @@ pub(super) fn reads_padded(inputs: usize, block: Block) -> bool {
 }
 
 impl Choice {
+    /// Enters a node that has a blocked form, with the values that it would read and write blocked.
     fn add(&mut self, node: Node, form: &Form) {
         let mut inputs: Vec<_> = form.blocked_inputs().into_iter().map(|x| (x, channels(x).unwrap_or(1))).collect();
         if let Form::Conv(conv) = form {
@@ -114,6 +115,7 @@ impl Choice {
         self.reward_fusion(node, form, side);
     }
 
+    /// A sum or an activation that a blocked Conv could take in costs a node unless both are blocked.
     fn reward_fusion(&mut self, node: Node, form: &Form, side: Vertex) {
         let Some(y) = node.output_at(0) else { return };
         let open = match form {
@@ -143,6 +145,7 @@ impl Choice {
         self.open.insert(y.id, open);
     }
 
+    /// Prices each value for leaving the layout, and for entering it.
     fn charge_reorders(&mut self, any: Node) {
         for (&id, readers) in &self.readers {
             let value = any.value(id);

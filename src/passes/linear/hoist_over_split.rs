@@ -33,9 +33,27 @@ fn readers<'a>(split: Node<'a>, name: &str) -> Match<Vec<Node<'a>>> {
 fn hoist_reshapes(split: Node) -> Answer {
     let reshapes = readers(split, "Reshape")?;
     let (x, cut) = (split.input(0)?, Split::of(&split.call()?)?.axis);
+    let (axis, sizes) = reshaped_cut(split, &reshapes, cut)?;
+
+    let model = split.model();
+    let earliest = reshapes.iter().copied().reduce(|a, b| if model.precedes(a.id, b.id) { a } else { b }).or_miss()?;
+    let view = Reshape::of(&earliest.call()?)?;
+    let copies_cut = axis != cut && !view.allow_zero && view.target.get(cut) == Some(&Some(Dim::ZERO));
+    require!(!copies_cut, "{earliest} copies the size of the axis that is cut");
+    let mut patch = split.patch();
+    let target = with_entry(&mut patch, earliest.input(1)?, axis, sizes.iter().sum())?;
+    let whole = patch.copy_first(earliest, &[(0, x.id), (1, target)])?;
+    for (reshape, part) in reshapes.iter().zip(patch.split(whole, axis as i64, sizes)) {
+        patch.absorb([*reshape]).replace(reshape.output()?, part);
+    }
+    Ok(patch)
+}
+
+/// The axis along which the parts lie side by side after their Reshapes, and the size of each there.
+fn reshaped_cut(split: Node, reshapes: &[Node], cut: usize) -> Match<(usize, Vec<i64>)> {
     let shapes = reshapes.iter().map(|reshape| reshape.output()?.shape()).collect::<Match<Vec<_>>>()?;
     let count = |dims: &[Dim]| dims.iter().cloned().product::<Dim>();
-    let (ahead, first) = (count(&x.shape()?[..cut]), shapes[0]);
+    let (ahead, first) = (count(&split.input(0)?.shape()?[..cut]), shapes[0]);
     let agree_beside = |axis: usize| {
         let agrees =
             |shape: &&[Dim]| shape.get(..axis) == first.get(..axis) && shape.get(axis + 1..) == first.get(axis + 1..);
@@ -49,23 +67,11 @@ fn hoist_reshapes(split: Node) -> Answer {
         let size = shape[axis].as_int().filter(|&size| size > 0 && keeps_rows);
         sizes.push(size.ok_or_else(|| decline!("the size of {part} along the cut is not known"))?);
     }
-
-    let model = split.model();
-    let earliest = reshapes.iter().copied().reduce(|a, b| if model.precedes(a.id, b.id) { a } else { b }).or_miss()?;
-    let view = Reshape::of(&earliest.call()?)?;
-    let copies_cut = axis != cut && !view.allow_zero && view.target.get(cut) == Some(&Some(Dim::ZERO));
-    require!(!copies_cut, "{earliest} copies the size of the axis that is cut");
-    let mut patch = split.patch();
-    let target = with_element(&mut patch, earliest.input(1)?, axis, sizes.iter().sum())?;
-    let whole = patch.copy_first(earliest, &[(0, x.id), (1, target)])?;
-    for (reshape, part) in reshapes.iter().zip(patch.split(whole, axis as i64, sizes)) {
-        patch.absorb([*reshape]).replace(reshape.output()?, part);
-    }
-    Ok(patch)
+    Ok((axis, sizes))
 }
 
 /// A Reshape's target with one element changed, which must be a known number.
-fn with_element(patch: &mut Patch, target: Value, position: usize, size: i64) -> Match<ValueId> {
+fn with_entry(patch: &mut Patch, target: Value, position: usize, size: i64) -> Match<ValueId> {
     if let Some(mut sizes) = target.fact().ints() {
         *sizes.get_mut(position).or_miss()? = size;
         return Ok(patch.ints(sizes));

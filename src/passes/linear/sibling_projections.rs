@@ -39,22 +39,9 @@ struct Projection<'a> {
 }
 
 fn merge(root: Node) -> Answer {
-    let x = root.input(0)?;
-    matching!(x.readers().nth(1).is_some() && x.readers().nth(MAX_READERS).is_none());
-    let first = Projection::of(root).ok().or_miss()?;
-    let readers = x.readers().filter(|reader| reader.optional(0) == Some(x) && reader.shares_graph(root));
-    let mut siblings: Vec<Projection> =
-        readers.filter_map(|reader| Projection::of(reader).ok()).filter(|other| other.is_like(&first)).collect();
-    matching!(siblings.len() > 1);
-    require!(!first.feeds_arithmetic(), "a runtime can fuse {root} with what reads it");
-    siblings.retain(|sibling| !sibling.feeds_arithmetic());
-    siblings.sort_by_key(|sibling| sibling.node.id);
-
-    let adds = siblings.iter().filter(|sibling| sibling.add.is_some()).count();
-    require!(siblings.len() + adds > 2 + adds.min(1), "one product and a Split would be no fewer nodes");
-    require!(first.weights.rank() != 4, "a Split would break the blocked layout that runtimes give a 2-D Conv");
-    let bytes: usize = siblings.iter().map(|sibling| sibling.weights.byte_len()).sum();
-    require!(bytes <= MAX_MERGED_BYTES, "the weights are too large to gain from merging");
+    let siblings = siblings_of(root)?;
+    check_gain(&siblings)?;
+    let (x, first) = (root.input(0)?, &siblings[0]);
 
     let mut patch = root.patch();
     let weights: Vec<&Tensor> = siblings.iter().map(|sibling| sibling.weights).collect();
@@ -65,12 +52,37 @@ fn merge(root: Node) -> Answer {
     if let Some(bias) = bias.filter(|_| root.is("MatMul")) {
         merged = patch.node("Add", [merged, bias]);
     }
-    let axis = if root.is("Conv") { 1 } else { first.result.rank()? as i64 - 1 };
+    let axis = if root.is("Conv") { 1 } else { root.output()?.rank()? as i64 - 1 };
     let sizes: Vec<i64> = siblings.iter().map(|sibling| sibling.width() as i64).collect();
     for (sibling, part) in siblings.iter().zip(patch.split(merged, axis, sizes)) {
         patch.absorb([sibling.node]).absorb(sibling.add).replace(sibling.result, part);
     }
     Ok(patch)
+}
+
+/// The projections of one input that can be merged with `root`, itself included.
+fn siblings_of(root: Node) -> Match<Vec<Projection>> {
+    let x = root.input(0)?;
+    matching!(x.readers().nth(1).is_some() && x.readers().nth(MAX_READERS).is_none());
+    let own = Projection::of(root).ok().or_miss()?;
+    let readers = x.readers().filter(|reader| reader.optional(0) == Some(x) && reader.shares_graph(root));
+    let mut siblings: Vec<Projection> =
+        readers.filter_map(|reader| Projection::of(reader).ok()).filter(|other| other.is_like(&own)).collect();
+    matching!(siblings.len() > 1);
+    require!(!own.feeds_arithmetic(), "a runtime can fuse {root} with what reads it");
+    siblings.retain(|sibling| !sibling.feeds_arithmetic());
+    siblings.sort_by_key(|sibling| sibling.node.id);
+    Ok(siblings)
+}
+
+/// Declines unless merging saves nodes and costs no time.
+fn check_gain(siblings: &[Projection]) -> Match<()> {
+    let adds = siblings.iter().filter(|sibling| sibling.add.is_some()).count();
+    require!(siblings.len() + adds > 2 + adds.min(1), "one product and a Split would be no fewer nodes");
+    require!(siblings[0].weights.rank() != 4, "a Split would break the blocked layout that runtimes give a 2-D Conv");
+    let bytes: usize = siblings.iter().map(|sibling| sibling.weights.byte_len()).sum();
+    require!(bytes <= MAX_MERGED_BYTES, "the weights are too large to gain from merging");
+    Ok(())
 }
 
 impl<'a> Projection<'a> {

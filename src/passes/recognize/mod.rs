@@ -12,4 +12,5 @@ pub mod normalization;
 pub(super) mod polynomial;
 pub mod softmax;
 mod spelling;
+mod statistics;
 pub mod swish;

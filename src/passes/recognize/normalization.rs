@@ -11,11 +11,11 @@
 //! shape of those axes. The operators keep their statistics in float, which is too little for double.
 
 use super::polynomial::{Polynomial, Reading, VARIABLES};
-use super::spelling::{Spelling, affine_source};
+use super::statistics::{Statistics, widened_from};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::Reduce;
-use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Rule, Value, decline, matching, require};
+use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, decline, require};
 use crate::tensor::{DType, Tensor};
 
 pub const LAYER: Pass =
@@ -42,16 +42,6 @@ const MEAN: usize = 1;
 const ROOT: usize = 2;
 const PARAMETERS: usize = 3;
 
-/// A normalization, read as far as the root of its variance.
-struct Statistics<'a> {
-    spelling: Spelling<'a>,
-    mean: Option<Value<'a>>,
-    /// The power of the root that divides by the deviation: -1, or 1 if the root is an inverse one.
-    power: i32,
-    epsilon: f64,
-    variance: Node<'a>,
-}
-
 fn layer(root: Node) -> Answer {
     Statistics::of(root, true)?.replace("LayerNormalization")
 }
@@ -65,46 +55,8 @@ fn root_mean_square(root: Node, operator: &str) -> Answer {
     }
 }
 
-/// The source of a Cast from a 16-bit type to float.
-fn widened_from(value: Value) -> Option<Value> {
-    let source = value.made_by("Cast").ok()?.optional(0)?;
-    let is_narrow = matches!(source.fact().dtype?, DType::F16 | DType::BF16);
-    (is_narrow && value.fact().dtype == Some(DType::F32)).then_some(source)
-}
-
+// The second half: from the root on to the result.
 impl<'a> Statistics<'a> {
-    fn of(root: Node<'a>, centered: bool) -> Match<Statistics<'a>> {
-        let power = match root.optional(1).map(Value::scalar) {
-            None | Some(Some(0.5)) => -1,
-            Some(Some(-0.5)) => 1,
-            _ => return Err(Miss::NoMatch),
-        };
-        let sources = std::iter::successors(root.optional(0), |value| affine_source(value.producer()?));
-        let total = sources.take(4).last().or_miss()?;
-        let variance = total.made_by("ReduceMean").or(total.made_by("ReduceSum"))?;
-        let padded = Polynomial::over(root.input(0)?, &[total]).or_miss()?;
-        let [factor, epsilon] = padded.coefficients([&[1], &[]]).or_miss()?;
-
-        let deviation = variance.input(0)?.producer().or_miss()?.input(0)?;
-        let square = Polynomial::over(variance.input(0)?, &[deviation]).or_miss()?;
-        matching!(square.coefficients([&[2]]) == Some([1.0]));
-        let mut nodes = vec![root, variance];
-        let (mut x, mut mean) = (deviation, None);
-        if centered {
-            let (uncentered, subtracted, steps) = centering(deviation, variance)?;
-            (x, mean) = (uncentered, Some(subtracted));
-            nodes.extend(steps);
-        }
-        let mut spelling = Spelling::new(x, root.output()?, nodes).with(&padded).with(&square);
-        if let Some(exponent) = root.optional(1) {
-            spelling = spelling.with(&Polynomial::over(exponent, &[]).or_miss()?);
-        }
-        // A sum is a mean only once it is divided by the count.
-        let count = if variance.is("ReduceSum") { reduced_count(variance).or_miss()? } else { 1.0 };
-        matching!(spelling.is_close(factor * count, 1.0));
-        Ok(Statistics { spelling, mean, power, epsilon, variance })
-    }
-
     /// Replaces the normalization, if possible with the Casts around it.
     fn replace(mut self, operator: &str) -> Answer {
         let wide = self.spelling.x;
@@ -129,16 +81,7 @@ impl<'a> Statistics<'a> {
             let polynomial = polynomial.filter(|_| result.fact().dtype == Some(dtype)).or_miss()?;
             let (scale, shift) = self.roles(&polynomial, &parameters).or_miss()?;
 
-            require!(reduce.keep_dims, "{} drops the axes that it reduces", self.variance);
-            let is_trailing = reduce.axes.first() == Some(&(shape.len() - sizes.len()));
-            require!(is_trailing, "{} is not over the last axes", self.variance);
-            require!(self.epsilon >= 0.0, "the epsilon {} is negative", self.epsilon);
-            let is_single = matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
-            require!(is_single, "{operator} keeps its statistics in float, and {x} is {dtype}");
-            require!(
-                dtype != DType::BF16 || operator != "RMSNormalization",
-                "ONNX Runtime cannot run {operator} in {dtype}"
-            );
+            self.check(operator, &reduce)?;
 
             let mut patch = self.spelling.up_to(result, &polynomial).patch()?;
             let scale = match scale {
@@ -152,6 +95,21 @@ impl<'a> Statistics<'a> {
         })
     }
 
+    /// Declines unless the operator reduces as the graph does, and in a type that it can run in.
+    fn check(&self, operator: &str, reduce: &Reduce) -> Match<()> {
+        let (x, dtype) = (self.spelling.x, self.spelling.x.dtype()?);
+        require!(reduce.keep_dims, "{} drops the axes that it reduces", self.variance);
+        let is_trailing = reduce.axes.first() == Some(&(x.rank()? - reduce.axes.len()));
+        require!(is_trailing, "{} is not over the last axes", self.variance);
+        require!(self.epsilon >= 0.0, "the epsilon {} is negative", self.epsilon);
+        let fits_float = matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
+        require!(fits_float, "{operator} keeps its statistics in float, and {x} is {dtype}");
+        let has_kernel = dtype != DType::BF16 || operator != "RMSNormalization";
+        require!(has_kernel, "ONNX Runtime cannot run {operator} in {dtype}");
+        Ok(())
+    }
+
+    /// Tells the polynomial what a value stands for, and collects the candidates for the scale and the shift.
     fn classify(&self, value: Value<'a>, sizes: &[Dim], parameters: &mut Vec<Value<'a>>) -> Reading<'a> {
         let x = self.spelling.x;
         let own = [(Some(x), X), (self.mean, MEAN), (Some(self.spelling.result), ROOT)];
@@ -196,21 +154,6 @@ impl<'a> Statistics<'a> {
         })?;
         Some((scale.map(|index| parameters[index]), shift.map(|index| parameters[index])))
     }
-}
-
-/// Reads `x - ReduceMean(x)`, reduced as the variance is. Gives `x`, the mean, and the nodes on the way.
-fn centering<'a>(deviation: Value<'a>, variance: Node) -> Match<(Value<'a>, Value<'a>, Vec<Node<'a>>)> {
-    let narrow = widened_from(deviation);
-    let sub = narrow.unwrap_or(deviation).made_by("Sub")?;
-    let [x, mean] = sub.operands()?;
-    let reduction = mean.made_by("ReduceMean")?;
-    matching!(reduction.input(0)? == x && Reduce::of(&reduction.call()?)? == Reduce::of(&variance.call()?)?);
-    Ok((x, mean, [sub, reduction].into_iter().chain(narrow.and(deviation.producer())).collect()))
-}
-
-fn reduced_count(reduction: Node) -> Option<f64> {
-    let (axes, shape) = (Reduce::of(&reduction.call().ok()?).ok()?.axes, reduction.optional(0)?.shape().ok()?);
-    axes.iter().map(|&axis| Some(shape[axis].as_int()? as f64)).product()
 }
 
 /// Whether a weight or an input has the shape of the normalized axes. A constant may have leading axes of 1.

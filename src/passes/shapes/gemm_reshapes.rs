@@ -11,37 +11,32 @@
 use super::target::{proved_nonzero, reshape_to};
 use crate::dim::Dim;
 use crate::ops::{Class, Gemm};
-use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Roots, Rule, matching, require};
+use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Roots, Rule, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
     "gemm-reshapes",
     "Drops the Reshapes that flatten and restore the leading axes around Gemm or MatMul",
-    &[Rule::new(Roots::Class(Class::Reshaping), unwrap)],
+    &[Rule::new(Roots::Class(Class::Reshaping), drop_reshapes)],
 );
 
-fn unwrap(restore: Node) -> Answer {
+fn drop_reshapes(restore: Node) -> Answer {
     let rows = restore.input(0)?;
     let product = rows.made_by("Gemm").or_else(|_| rows.made_by("MatMul"))?;
     let flatten = product.input(0)?.producer().filter(|node| node.class() == Class::Reshaping).or_miss()?;
     let (data, weights, bias) = (flatten.input(0)?, product.input(1)?, product.optional(2));
     let (given, wanted) = (data.shape()?, restore.output()?.shape()?);
     let ([count, depth], [_, width]) = (flatten.output()?.shape()?, rows.shape()?) else { return Err(Miss::NoMatch) };
+    // The leading axes are those that both ends share, and that together make up the rows.
     let shared = given.iter().zip(wanted).take_while(|(given, wanted)| given == wanted).count();
     let holds_rows = |leading: &&[Dim]| leading.iter().cloned().product::<Dim>() == *count;
     let leading = (2..=shared).map(|axes| &given[..axes]).find(holds_rows).or_miss()?;
     let stacked = |last: &Dim| leading.iter().chain([last]).cloned().collect::<Vec<Dim>>();
     matching!((stacked(depth) == given || stacked(width) == wanted) && weights.rank()? == 2);
-
-    let gemm = product.is("Gemm").then(|| Ok::<_, Miss>(Gemm::of(&product.call()?)?)).transpose()?;
-    let is_plain = |gemm: &Gemm| !gemm.trans_a && gemm.alpha == 1.0 && (gemm.beta == 1.0 || bias.is_none());
-    require!(gemm.as_ref().is_none_or(is_plain), "{product} scales an operand or transposes its data");
-    if let Some(bias) = bias {
-        require!(bias.shape()?.iter().rev().skip(1).all(|size| *size == 1), "{bias} differs from row to row");
-    }
+    let is_transposed = product.is("Gemm") && check_plain(product)?.trans_b;
 
     let mut patch = restore.patch();
     let mut right = weights.id;
-    if gemm.is_some_and(|gemm| gemm.trans_b) {
+    if is_transposed {
         // Folding takes this Transpose into the weight, or ONNX Runtime does when it loads the model.
         weights.constant()?;
         right = patch.transpose(right, &[1, 0]);
@@ -58,4 +53,15 @@ fn unwrap(restore: Node) -> Answer {
         result = reshape_to(&mut patch, result, &stacked(width), wanted, &proved_nonzero(restore))?;
     }
     patch.finish(result)
+}
+
+/// Declines unless a Gemm is a product, plus a bias that is the same for every row.
+fn check_plain(gemm: Node) -> Match<Gemm> {
+    let (view, bias) = (Gemm::of(&gemm.call()?)?, gemm.optional(2));
+    let is_plain = !view.trans_a && view.alpha == 1.0 && (view.beta == 1.0 || bias.is_none());
+    require!(is_plain, "{gemm} scales an operand or transposes its data");
+    if let Some(bias) = bias {
+        require!(bias.shape()?.iter().rev().skip(1).all(|size| *size == 1), "{bias} differs from row to row");
+    }
+    Ok(view)
 }

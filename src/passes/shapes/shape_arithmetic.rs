@@ -37,22 +37,24 @@ fn simplify(node: Node, known: &mut KnownSizes) -> Answer {
     Err(Miss::NoMatch)
 }
 
+/// The shortest way to build the sizes from what is at hand, if it is worth taking.
 fn reassemble(node: Node, sizes: &Sizes, known: &KnownSizes) -> Option<Patch> {
-    let ways = [KnownSizes::gather, KnownSizes::compute, KnownSizes::concatenate]
-        .into_iter()
-        .filter(|_| sizes.dtype == DType::I64);
-    let patches = ways.filter_map(|way| {
+    if sizes.dtype != DType::I64 {
+        return None;
+    }
+    let ways = [KnownSizes::gather, KnownSizes::compute, KnownSizes::concatenate];
+    let patches = ways.into_iter().filter_map(|way| {
         let mut patch = node.patch();
         let result = way(known, sizes, node, &mut patch)?;
         patch.finish(result).ok()
     });
     let (savings, best) = patches.map(|patch| (node.savings(&patch), patch)).max_by_key(|(savings, _)| *savings)?;
     let picks_from = node.input(0).ok()?.producer().filter(|_| node.is("Gather") || node.is("Slice"));
-    let worth = match picks_from {
+    let least_savings = match picks_from {
         // The late Shape goes with its last reader, which pays for the first.
         Some(shape) if known.is_late_shape(shape) => -1,
         _ if known.is_late_shape(node) => 0,
         _ => 1,
     };
-    (savings >= worth).then_some(best)
+    (savings >= least_savings).then_some(best)
 }

@@ -1,7 +1,7 @@
 //! Writing a change of shape with constants only.
 
 use crate::dim::Dim;
-use crate::ir::ValueId;
+use crate::ir::{Operator, ValueId};
 use crate::ops::{self, Builder};
 use crate::rewrite::{Match, Node, decline, require};
 
@@ -57,13 +57,11 @@ pub fn reshape_to(builder: &mut Builder, data: ValueId, from: &[Dim], to: &[Dim]
     };
     match (constant_target(from, to, nonzero), (0..=from.len()).find(flattens)) {
         (Ok(target), _) => Ok(builder.reshape(data, target)),
-        (Err(_), Some(axis)) if builder.opset() >= 9 => Ok(builder.node(flatten(axis), [data])),
+        (Err(_), Some(axis)) if builder.opset() >= 9 => {
+            Ok(builder.node(Operator::new("Flatten").with("axis", axis as i64), [data]))
+        }
         (Err(miss), _) => Err(miss),
     }
-}
-
-fn flatten(axis: usize) -> crate::ir::Operator {
-    crate::ir::Operator::new("Flatten").with("axis", axis as i64)
 }
 
 /// The axes of size 1 that `long` has on top of `short`, if nothing else differs.

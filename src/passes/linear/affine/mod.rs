@@ -1,6 +1,6 @@
 //! Folding `y = scale * x + shift`, with one pair of numbers per channel, backward into the weights behind `x`.
 //!
-//! [`Affine`] holds the numbers, `search` follows `x` back to weights without touching them, and the
+//! [`Affine`] holds the numbers. `search` follows `x` back to `weights` without touching them, and the
 //! [`Plan`](plan::Plan) that it finds computes the new weights and writes the nodes.
 //!
 //! The search ends at the weights of a Conv, ConvTranspose, Gemm, MatMul, normalization or embedding. On the
@@ -10,6 +10,7 @@
 mod channels;
 mod plan;
 mod search;
+mod weights;
 
 pub(super) use channels::Affine;
 pub(super) use search::{leads_to_weights, search};
