@@ -65,6 +65,29 @@ fn shape_arithmetic_resolves() {
 }
 
 #[test]
+fn a_computed_entry_that_may_copy_is_no_size() {
+    let inferred = infer(
+        "g (float[n,4] x, float[m] other) => (float[] y)
+         <int64[1] zero = {0}, int64[1] two = {2}, int64[1] open = {-1}> {
+            n = Shape<end = 1>(x)
+            m = Shape(other)
+            half = Div(n, two)
+            by_half = Concat<axis = 0>(half, open)
+            by_other = Concat<axis = 0>(m, open)
+            by_own = Concat<axis = 0>(open, n)
+            halved = Reshape(x, by_half)
+            y = Reshape(x, by_other)
+            literal = Reshape<allowzero = 1>(x, by_other)
+            turned = Reshape(x, by_own)
+            cropped = Slice(x, zero, two)
+            hidden = Reshape(cropped, by_own)
+        }",
+    );
+    assert_eq!(["halved", "y", "turned"].map(|name| inferred.show(name)), ["float[?,?]", "float[?,?]", "float[4,n]"]);
+    assert_eq!([inferred.size("literal", 0), inferred.size("hidden", 1)], [&Dim::named("m"), &Dim::named("n")]);
+}
+
+#[test]
 fn reshuffled_pad_amounts_resolve() {
     let inferred = infer(
         "g (float[n,3] x) => (float[] y)

@@ -1,7 +1,7 @@
 //! Operators that keep the elements in order: Identity, Reshape, Flatten, Squeeze and Unsqueeze.
 
 use super::{distinct_axes, if_known, list, moved_list, shape_of};
-use crate::dim::Dim;
+use crate::dim::{Atom, Dim};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ops::{Call, Class, Content, Dims, Fact, Fallback, Op};
 use crate::tensor::Tensor;
@@ -125,7 +125,6 @@ fn evaluate(call: &Call) -> Result<Vec<Tensor>> {
     Ok(vec![call.tensor(0)?.reshape(&call.output_layout(0)?.1)?])
 }
 
-/// A computed entry of the target is taken as that size, although a 0 at run time would copy the input's.
 fn reshape(call: &Call) -> Result<Dims> {
     let Reshape { target, allow_zero } = Reshape::of(call)?;
     let input = call.input(0)?.shape.as_ref();
@@ -140,7 +139,8 @@ fn reshape(call: &Call) -> Result<Dims> {
             }
             (Some(0), None) if !allow_zero => None,
             (Some(0..), _) => entry.clone(),
-            _ => entry.clone().filter(|entry| entry.upper_bound().is_none_or(|bound| bound > 0)),
+            (Some(_), _) => None,
+            (None, _) => entry.clone().filter(|entry| is_size(entry, axis, input, allow_zero)),
         });
     }
     let open: Vec<usize> = (0..sizes.len()).filter(|&axis| sizes[axis].is_none()).collect();
@@ -158,6 +158,32 @@ fn reshape(call: &Call) -> Result<Dims> {
         _ => {}
     }
     Ok(sizes.into_iter().map(|size| size.unwrap_or_else(|| call.fresh())).collect())
+}
+
+/// Whether a computed entry of a target is taken for the size of its axis. It is not that size in a run in which it
+/// comes out as -1, or as a 0 that copies the input's size.
+///
+/// An entry that is 0 only for an empty input passes too, so the shape of an empty result may be misjudged.
+fn is_size(entry: &Dim, axis: usize, input: Option<&Dims>, allow_zero: bool) -> bool {
+    let never_copies = allow_zero || input.is_some_and(|input| axis >= input.len());
+    let least = if never_copies { 0 } else { 1 };
+    entry.lower_bound() >= Some(least) || input.is_some_and(|input| is_positive_unless_empty(entry, input))
+}
+
+/// Whether `entry` is above 0 whenever a tensor of this shape has elements.
+fn is_positive_unless_empty(entry: &Dim, shape: &[Dim]) -> bool {
+    let count: Dim = shape.iter().product();
+    let is_product = shape.iter().filter(|size| entry.exact_div(size).is_some()).product::<Dim>() == *entry;
+    let is_factor = count.exact_div(entry).is_some_and(|rest| rest.is_non_negative() || entry.is_non_negative());
+    if shape.contains(entry) || is_product || is_factor {
+        return true;
+    }
+    // A symbol that empties the tensor may be hidden, as `n` is in `min(n, 512)`.
+    let empties = |atom: &Atom| match atom {
+        Atom::Symbol(zeroed) => count.substitute(&|symbol| (symbol == zeroed).then_some(Dim::ZERO)) == 0,
+        _ => false,
+    };
+    matches!(entry.terms(), [term] if entry.constant_term() == 0 && term.coefficient() > 0 && term.factors().iter().all(empties))
 }
 
 /// The size that the other sizes of a target leave for its -1.

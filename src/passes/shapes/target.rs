@@ -78,7 +78,12 @@ fn extra_ones(short: &[Dim], long: &[Dim]) -> Option<Vec<i64>> {
 
 /// Whether a Reshape would give the same shape whatever its input's shape, because no entry of its target copies.
 pub fn ignores_input_shape(reshape: Node) -> bool {
-    let literal_zeros = reshape.call().is_ok_and(|call| ops::Reshape::of(&call).is_ok_and(|view| view.allow_zero));
-    let entries = reshape.optional(1).and_then(|target| target.fact().known_elements());
-    reshape.is("Reshape") && (literal_zeros || entries.is_some_and(|entries| entries.iter().all(|entry| *entry != 0)))
+    let view = reshape.call().ok().filter(|_| reshape.is("Reshape")).and_then(|call| ops::Reshape::of(&call).ok());
+    let result = reshape.output_at(0).and_then(|output| output.fact().shape.as_ref());
+    let Some((view, result)) = view.zip(result) else { return false };
+    // Where a computed entry might be a 0 that copies, inference does not give it as the size.
+    let is_literal = |(entry, size): (&Option<Dim>, &Dim)| {
+        entry.as_ref().is_some_and(|entry| *entry == -1 || (*entry != 0 && entry == size))
+    };
+    view.allow_zero || view.target.iter().zip(result).all(is_literal)
 }
