@@ -21,3 +21,9 @@ pub mod jobs {
         levels,
     };
 }
+
+/// What rules in another language need beyond [`rewrite`](crate::rewrite).
+pub mod rules {
+    pub use crate::ops::{Fact, Fallback, Op};
+    pub use crate::rewrite::foresight::{entry_for, facts_for};
+}

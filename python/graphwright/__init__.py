@@ -26,9 +26,11 @@ from ._rewriting import optimize, portable, quantize
 from ._session import Port, Session
 from ._simplify import simplify
 from ._studying import explain, levels, verify
+from .rules import Decline, Rule, op, require, rule
 
 __all__ = [
     "CheckOptions",
+    "Decline",
     "EngineError",
     "Error",
     "FileError",
@@ -38,6 +40,7 @@ __all__ = [
     "MissingFileError",
     "PassOptions",
     "Port",
+    "Rule",
     "Session",
     "UnsupportedError",
     "UsageError",
@@ -45,10 +48,13 @@ __all__ = [
     "__version__",
     "explain",
     "levels",
+    "op",
     "optimize",
     "portable",
     "quantize",
+    "require",
     "results",
+    "rule",
     "simplify",
     "verify",
 ]

@@ -1,10 +1,12 @@
 //! The native part of the Python package. It is private to it: `python/graphwright` holds the public API.
 
 mod errors;
+mod golden;
 mod jobs;
 mod long_call;
 mod model;
 mod options;
+mod rules;
 mod session;
 mod tensors;
 
@@ -47,5 +49,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<jobs::Reply>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<session::Session>()?;
-    Ok(())
+    golden::register(module)?;
+    rules::register(module)
 }

@@ -18,6 +18,7 @@ mod levels;
 mod portability;
 mod quantization;
 mod tolerance;
+mod verification;
 mod verify;
 
 pub(crate) use baseline::Baseline;
@@ -42,4 +43,5 @@ pub use levels::{LevelOutcome, LevelsOptions, levels};
 pub use portability::{DomainUse, NonStandard, Portability, portability};
 pub use quantization::{LayerLoss, OutputLoss, QuantizationLoss, Samples, calibrate, quantization_loss};
 pub use tolerance::Tolerance;
-pub use verify::{OutputCheck, Trial, Verdict, Verification, VerifyOptions, verify};
+pub use verification::{OutputCheck, Trial, Verdict, Verification};
+pub use verify::{VerifyOptions, verify};

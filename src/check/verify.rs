@@ -1,13 +1,10 @@
 //! Do two models give the same answers?
 
-use indexmap::IndexMap;
-use serde::Serialize;
-
 use super::baseline::Baseline;
-use super::engine::{BuildPrecision, Engine, Placement, ProviderOptions, SessionOptions, Tensors};
-use super::inputs::{InputOptions, Sizes, generate_inputs, pin_dims, prefer_shapes};
+use super::engine::{BuildPrecision, Engine, ProviderOptions, SessionOptions, Tensors};
+use super::inputs::{InputOptions, generate_inputs, pin_dims, prefer_shapes};
 use super::tolerance::Precision;
-use super::{Difference, Tolerance};
+use super::{Difference, OutputCheck, Tolerance, Trial, Verdict, Verification};
 use crate::error::{Context, Error, Result};
 use crate::exec::check_feed;
 use crate::ir::{Model, Port};
@@ -28,102 +25,6 @@ pub struct VerifyOptions {
     pub tolerance: Option<f64>,
     /// Where ONNX Runtime runs the model under test. The reference stays on the CPU.
     pub provider: Option<ProviderOptions>,
-}
-
-/// The answer of a comparison, from the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Verdict {
-    /// Every difference is within its tolerance.
-    Same,
-    /// Nothing differs, but the reference answers with nothing except NaN, infinities and empty tensors.
-    Blank,
-    /// Nothing that can be compared differs, but the reference's own answers change from run to run.
-    Varies,
-    /// An output or the interface differs.
-    Different,
-}
-
-/// The result of holding one model against another.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Verification {
-    /// The answer.
-    pub verdict: Verdict,
-    /// The engine that ran both models.
-    pub engine: Engine,
-    /// One comparison for each set of inputs.
-    pub trials: Vec<Trial>,
-    /// Differences beyond those of values: in the interface, or inputs that only the reference accepts.
-    pub faults: Vec<String>,
-    /// What else a reader should know.
-    pub notes: Vec<String>,
-    /// Which provider ran which nodes of the model under test, if a provider was chosen.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub placement: Option<Placement>,
-}
-
-/// A comparison on one set of inputs.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Trial {
-    /// The sizes chosen for open dimensions; empty for given inputs.
-    pub sizes: Sizes,
-    /// The shape of each input.
-    pub shapes: IndexMap<String, Vec<usize>>,
-    /// The comparison of each output.
-    pub outputs: Vec<OutputCheck>,
-}
-
-/// The comparison of one output in one trial.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct OutputCheck {
-    /// The output's name.
-    pub name: String,
-    /// Its element type.
-    pub dtype: String,
-    /// The answer for this output.
-    pub verdict: Verdict,
-    /// How far it is from the reference.
-    pub difference: Difference,
-    /// How far it may be.
-    pub tolerance: Tolerance,
-}
-
-impl OutputCheck {
-    /// Orders checks by verdict, then by the share of their tolerance that they use.
-    pub(crate) fn cmp_severity(&self, other: &OutputCheck) -> std::cmp::Ordering {
-        let share = |check: &OutputCheck| check.difference.size / check.tolerance.limit.max(f64::MIN_POSITIVE);
-        self.verdict.cmp(&other.verdict).then(share(self).total_cmp(&share(other)))
-    }
-}
-
-impl Verification {
-    /// The comparison that comes closest to its tolerance, or exceeds it the most.
-    pub fn worst(&self) -> Option<&OutputCheck> {
-        self.trials.iter().flat_map(|trial| &trial.outputs).max_by(|a, b| a.cmp_severity(b))
-    }
-
-    /// The verdict and its main cause, on one line.
-    pub fn summary(&self) -> String {
-        let Some(OutputCheck { name, difference, tolerance, .. }) = self.worst().filter(|_| self.faults.is_empty())
-        else {
-            return format!("different: {}", self.faults.join("; "));
-        };
-        let (size, limit, detail) = (difference.size, tolerance.limit, &difference.detail);
-        match self.verdict {
-            Verdict::Same if size == 0.0 => "the same answers, exactly".into(),
-            Verdict::Same => format!("the same answers: they differ by {size:.1e} at most, within {limit:.1e}"),
-            Verdict::Blank => "no verdict: the reference answers only with NaN, infinities or empty tensors".into(),
-            Verdict::Varies => format!("no verdict: the reference's output `{name}` varies between runs"),
-            Verdict::Different if size.is_finite() && limit > 0.0 => {
-                format!("different: output `{name}` is off by {size:.1e}, beyond {limit:.1e} ({detail})")
-            }
-            Verdict::Different => format!("different: output `{name}`: {detail}"),
-        }
-    }
 }
 
 /// Runs two models on the same inputs and compares their outputs.

@@ -1,102 +1,16 @@
-//! Choosing passes, and running them on a model from start to finish.
+//! Running the chosen passes on a model from start to finish.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::catalogue::{STAGES, find_among, level_of};
-use super::{Level, cleanup, control};
-use crate::error::{Context, Error, Result};
+use super::catalogue::STAGES;
+use super::{Level, Options, cleanup, control};
+use crate::error::{Context, Result};
 use crate::infer;
-use crate::ir::{DeclaredDim, DimSize, Model, NodeId, ValueInfo};
+use crate::ir::{DeclaredDim, DimSize, Model, NodeId, ValueId, ValueInfo};
 use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings, Watcher};
 
-/// What [`optimize`] should do. The default is level `basic`.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// Run the passes of this level and below.
-    pub level: Level,
-    /// If not empty, run these passes instead, whatever their level.
-    pub only: Vec<String>,
-    /// Leave these passes out.
-    pub skip: Vec<String>,
-    /// Leave out the passes that may change rounding.
-    pub exact_only: bool,
-    /// Treat initializers that are also graph inputs as constants, and take them off the inputs.
-    pub freeze_initializers: bool,
-    /// The bytes of constants that rewriting may add. The default is 1% of the weights, and at least 256 KiB.
-    pub growth_budget: Option<u64>,
-    /// The channels per block of the NCHWc layout. The default suits this CPU.
-    pub block_size: Option<usize>,
-    /// Leave the nodes of these names as they are. See [`Model::find_nodes`] for what a name may be.
-    pub keep: Vec<String>,
-    /// Stop once this many rewrites are done. Optimizing is deterministic, so this replays the start of a full run,
-    /// with the same ids.
-    pub stop_after: Option<usize>,
-    /// Take it on trust that inputs used as attention masks hold only 0 and 1, as ONNX Runtime's optimizer does.
-    pub binary_masks: bool,
-    /// Passes of the caller's own. They run in every stage, ahead of the built-in ones, and are chosen like those:
-    /// a portable one from level `basic`, any other from `extended`.
-    pub custom: Vec<Pass>,
-}
-
-impl Options {
-    /// The defaults at another level.
-    pub fn at(level: Level) -> Options {
-        Options { level, ..Options::default() }
-    }
-
-    /// Whether these options run a pass.
-    pub fn selects(&self, pass: &Pass) -> bool {
-        let among = |names: &[String]| names.iter().any(|name| name == pass.name());
-        let wanted = if self.only.is_empty() { level_of(pass) <= self.level } else { among(&self.only) };
-        wanted && !among(&self.skip) && (pass.is_exact() || !self.exact_only)
-    }
-
-    /// The flag that turns a pass off, in words; `None` if it runs.
-    pub(crate) fn why_not(&self, pass: &Pass) -> Option<String> {
-        if self.selects(pass) {
-            None
-        } else if self.skip.iter().any(|name| name == pass.name()) {
-            Some("--skip leaves it out".into())
-        } else if self.exact_only && !pass.is_exact() {
-            Some("--exact leaves it out".into())
-        } else if self.only.is_empty() {
-            Some(format!("it needs --level {}", level_of(pass)))
-        } else {
-            Some("--passes does not name it".into())
-        }
-    }
-
-    /// The custom passes, then the built-in ones, whether or not they are selected.
-    pub(crate) fn passes(&self) -> impl Iterator<Item = &Pass> {
-        self.custom.iter().chain(super::all().map(|pass| pass as &Pass))
-    }
-
-    /// The custom or built-in pass of this name.
-    ///
-    /// # Errors
-    /// Suggests the nearest name.
-    pub fn find_pass(&self, name: &str) -> Result<&Pass> {
-        find_among(self.passes(), name)
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        for name in self.custom.iter().map(Pass::name) {
-            if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c == ',') {
-                return Err(Error::Usage(format!("{name:?} cannot name a pass: use one word, without commas")));
-            }
-            if self.passes().filter(|pass| pass.name() == name).count() > 1 {
-                let other = if super::find(name).is_ok() { "a built-in pass" } else { "another custom pass" };
-                return Err(Error::Usage(format!("the name `{name}` is taken by {other}")));
-            }
-        }
-        self.only.iter().chain(&self.skip).try_for_each(|name| self.find_pass(name).map(drop))?;
-        match self.block_size {
-            None | Some(8 | 16) => Ok(()),
-            Some(size) => Err(Error::Usage(format!("the block size must be 8 (AVX2) or 16 (AVX-512), not {size}"))),
-        }
-    }
-}
+/// The default growth budget of a model with few weights.
+const LEAST_GROWTH_BUDGET: u64 = 256 << 10;
 
 /// Optimizes a model in place, and returns the record of what was done and declined.
 ///
@@ -132,7 +46,9 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
     let listed = if lists_weights { model.freeze_defaults() } else { Vec::new() };
 
     let settings = Settings {
-        growth_budget: options.growth_budget.unwrap_or_else(|| (model.weight_bytes() as u64 / 100).max(256 << 10)),
+        growth_budget: options
+            .growth_budget
+            .unwrap_or_else(|| (model.weight_bytes() as u64 / 100).max(LEAST_GROWTH_BUDGET)),
         block_size: options.block_size,
         keep,
         stop_after: options.stop_after,
@@ -184,7 +100,7 @@ fn remove_uncalled_functions(model: &mut Model) {
 }
 
 /// A subgraph's inputs are positional, so its constants move to the main graph to be listed there.
-fn list_weights_as_inputs(model: &mut Model, mut declared: FxHashMap<crate::ir::ValueId, ValueInfo>) {
+fn list_weights_as_inputs(model: &mut Model, mut declared: FxHashMap<ValueId, ValueInfo>) {
     let main = model.main();
     let stored = model.nested_graphs(main).into_iter().flat_map(|graph| model.initializers(graph));
     for value in stored.collect::<Vec<_>>() {

@@ -8,7 +8,7 @@ use super::removal::Removal;
 use super::worklist::Site;
 use super::{Match, Miss, Pass, Patch, decline, growth, keep, require};
 use crate::ir::{Def, Fragment, GraphId, Model, NodeId, Operator, Step, Use, ValueId};
-use crate::ops::{self, Call, Fact};
+use crate::ops::{self, Fact};
 
 /// A patch that has passed, with what checking it found out.
 pub(super) struct Approved {
@@ -144,10 +144,7 @@ fn types_are_kept(context: &Context, patch: &Patch) -> Match<()> {
             Step::Constant { tensor, output } => drop(inferred.insert(*output, tensor.clone().into())),
             Step::Node { op, inputs, outputs } => {
                 let operands = inputs.iter().map(|input| Some(fact_of(context, &inferred, &unknown, (*input)?)));
-                let version = context.version_or_first(op.domain());
-                let call = Call::new(op, version, operands, outputs.len(), context.facts.symbols());
-                let facts =
-                    call.map_or(Ok(Vec::new()), |call| call.infer()).map_err(|error| decline!("{op}: {error}"))?;
+                let facts = context.infer(op, operands, outputs.len()).map_err(|error| decline!("{op}: {error}"))?;
                 inferred.extend(outputs.iter().zip(facts).filter_map(|(output, fact)| Some(((*output)?, fact))));
             }
             Step::Inline { .. } => {}
@@ -200,6 +197,9 @@ fn place(
                     first_reader = first_reader.into_iter().chain(model.enclosing_node(node, graph)).reduce(earlier);
                 }
                 Some(node) if !model.is_available(new, node) => return Err(too_late(new)),
+                None if Fragment::position(new).is_none() && model[new].graph() != model[old].graph() => {
+                    return Err(too_late(new));
+                }
                 _ => {}
             }
         }

@@ -20,7 +20,7 @@ const FUEL_PER_SITE: usize = 64;
 const MAX_NODES: usize = 20_000_000;
 
 /// The user's choices that rules and their checks depend on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     /// The bytes of constants that rewriting may add, in one rewrite and on balance.
     pub growth_budget: u64,
@@ -32,12 +32,6 @@ pub(crate) struct Settings {
     pub stop_after: Option<usize>,
     /// Whether the user vouches that integer inputs used as attention masks hold only 0 and 1.
     pub binary_masks: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Settings {
-        Settings { growth_budget: 256 << 10, block_size: None, binary_masks: false, keep: Vec::new(), stop_after: None }
-    }
 }
 
 /// What rules and checks may read.

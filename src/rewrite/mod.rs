@@ -4,10 +4,14 @@
 //! with a reason, or a [`Patch`]. The driver then makes the checks that no rule should have to
 //! remember, applies the patch, keeps the inferred facts current, and writes each answer to a [`Record`].
 
+// To follow one rewrite: `worklist` picks a node and `roster` the rules to ask about it. `checks` judges their patch,
+// with `removal`, `growth` and `keep`, and `apply` carries it out. `driver` is the loop around them.
+
 mod answer;
 mod apply;
 mod checks;
 mod driver;
+pub(crate) mod foresight;
 mod growth;
 mod keep;
 mod node;

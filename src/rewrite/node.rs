@@ -51,7 +51,7 @@ impl<'a> Node<'a> {
     }
 
     /// The operator table's entry, unless the operator is unknown or a local function stands in for it.
-    pub fn entry(self) -> Option<&'static Op> {
+    pub(crate) fn entry(self) -> Option<&'static Op> {
         let entry = ops::lookup(self.op(), self.context.version(self.op().domain())?)?;
         (self.opset() >= OLDEST_OPSET && self.model().function(self.op()).is_none()).then_some(entry)
     }

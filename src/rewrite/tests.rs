@@ -79,6 +79,16 @@ fn a_patch_cannot_make_a_cycle() {
 }
 
 #[test]
+fn a_graph_cannot_return_a_value_of_its_subgraph() {
+    const REACH_IN: &[Rule] = &[Rule::on(&["Relu"], |relu| {
+        relu.forward(relu.input(0)?.readers().find(|reader| reader.is("Abs")).or_miss()?.output()?)
+    })];
+    let graph = "(bool c, float[2] x) => (float[2] y, float[2] z) { y = Relu(x) z = If(c) <
+        then_branch = t () => (float[2] p) { p = Neg(x) }, else_branch = e () => (float[2] q) { q = Abs(x) }> }";
+    assert_eq!(refusals(graph, REACH_IN), ["`q` is out of scope, or not computed early enough"]);
+}
+
+#[test]
 fn constants_are_held_to_the_budget() {
     const INFLATE: &[Rule] = &[Rule::on(&["Relu"], |node| {
         let mut patch = node.patch();
@@ -97,6 +107,17 @@ fn rules_that_undo_each_other_are_named() {
     let passes = [&Pass::exact("there", "", THERE), &Pass::exact("back", "", BACK)];
     let error = Driver::new(&mut model, Settings::default()).run(&passes).unwrap_err();
     assert!(matches!(&error, Error::Limit(message) if message.ends_with("keep firing: back, there")), "{error}");
+}
+
+#[test]
+fn a_failure_ends_the_run_even_if_the_other_order_would_match() {
+    let pass = Pass::new(String::from("failing"), "").with_rule(["Add"], |add| {
+        add.either(|a, _| if a.producer().is_some() { Err(Miss::failed("no disk")) } else { add.forward(a) })
+    });
+    let mut model = model("(float[2] x) => (float[2] y) { a = Neg(x) y = Add(a, x) }");
+    let error = Driver::new(&mut model, Settings::default()).run(&[&pass]).unwrap_err();
+    assert!(matches!(error.root(), Error::Rule(_)));
+    assert_eq!(error.to_string(), "pass failing, at Add `y`: no disk");
 }
 
 #[test]

@@ -21,7 +21,6 @@ mod snapshot;
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use case::Case;
@@ -29,6 +28,7 @@ pub(crate) use expected::compare_or_bless;
 
 use super::Engine;
 use crate::error::{Context, Error, Result};
+use crate::ir::Model;
 use crate::rewrite::Pass;
 
 /// Checks golden cases.
@@ -42,15 +42,15 @@ pub struct Harness {
     /// As [`Options::custom`](crate::passes::Options::custom). A case names them like built-in passes, and a text
     /// case that names no pass and no level runs just these.
     pub custom: Vec<Pass>,
-    /// Directives by key, such as `skip`, in place of those that snapshots store. Blessing stores them.
-    pub overrides: IndexMap<String, String>,
+    /// Directives as key and value, in place of those that snapshots store under these keys. Blessing stores them.
+    pub overrides: Vec<(String, String)>,
 }
 
 /// How one case fared.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The case's file.
+    /// The case's file; for a model that has none, its snapshot.
     pub path: PathBuf,
     /// Whether its expected graph or snapshot was written anew.
     pub blessed: bool,
@@ -65,14 +65,12 @@ impl Harness {
             return Err(Error::Usage("golden cases need at least one oracle".into()));
         }
         oracles.iter().try_for_each(|oracle| oracle.require())?;
-        Ok(Harness { oracles: oracles.to_vec(), bless: false, custom: Vec::new(), overrides: IndexMap::new() })
+        Ok(Harness { oracles: oracles.to_vec(), bless: false, custom: Vec::new(), overrides: Vec::new() })
     }
 
     /// Checks the case in one file. A case that cannot be read or optimized is one that fails.
     pub fn check(&self, path: &Path) -> Outcome {
-        let failed =
-            |error: Error| Outcome { path: path.to_owned(), blessed: false, failures: vec![error.to_string()] };
-        self.try_check(path).unwrap_or_else(failed)
+        self.try_check(path).unwrap_or_else(|error| Outcome { failures: vec![error.to_string()], ..Outcome::at(path) })
     }
 
     /// Checks every case at or below a path.
@@ -83,16 +81,36 @@ impl Harness {
         find_cases(root)?.iter().map(|case| self.try_check(case).context(|| case.display())).collect()
     }
 
+    /// Holds a model from anywhere against the snapshot at a path.
+    ///
+    /// # Errors
+    /// If a custom rule [fails](Error::Rule).
+    pub fn check_model(&self, model: &Model, snapshot: &Path) -> Result<Outcome> {
+        Outcome::of(snapshot, |outcome| self.judge_model(model.clone(), snapshot, outcome))
+    }
+
     fn try_check(&self, path: &Path) -> Result<Outcome> {
-        let mut outcome = Outcome { path: path.to_owned(), blessed: false, failures: Vec::new() };
-        let judged = if has_extension(path, "onnx") {
-            self.judge_model(&mut outcome)
-        } else if let Some(key) = self.overrides.keys().next() {
-            Err(Error::Usage(format!("`{key}` is set for .onnx models only; a text case holds its own directives")))
-        } else {
-            Case::read_with(path, &self.custom).and_then(|case| self.judge(&case, &mut outcome))
-        };
-        match judged {
+        Outcome::of(path, |outcome| {
+            if has_extension(path, "onnx") {
+                self.judge_model(crate::load(path)?, &path.with_extension(snapshot::EXTENSION), outcome)
+            } else if let Some((key, _)) = self.overrides.first() {
+                Err(Error::Usage(format!("`{key}` is set for .onnx models only; a text case holds its own directives")))
+            } else {
+                self.judge(&Case::read_with(path, &self.custom)?, outcome)
+            }
+        })
+    }
+}
+
+impl Outcome {
+    fn at(path: &Path) -> Outcome {
+        Outcome { path: path.to_owned(), blessed: false, failures: Vec::new() }
+    }
+
+    /// An error that cuts the judging short is one more failure.
+    fn of(path: &Path, judge: impl FnOnce(&mut Outcome) -> Result<()>) -> Result<Outcome> {
+        let mut outcome = Outcome::at(path);
+        match judge(&mut outcome) {
             Err(error) if error.ends_the_work() => return Err(error),
             Err(error) => outcome.failures.push(error.to_string()),
             Ok(()) => {}
@@ -118,13 +136,23 @@ fn collect(path: &Path, cases: &mut Vec<PathBuf>) -> Result<()> {
         return path.read_dir()?.try_for_each(|entry| collect(&entry?.path(), cases));
     }
     for (case, result) in [("onnxtxt", expected::EXTENSION), ("onnx", snapshot::EXTENSION)] {
-        if has_extension(path, case) || has_extension(path, result) {
-            cases.push(path.with_extension(case));
+        if has_extension(path, case) {
+            cases.push(path.to_owned());
+        } else if has_extension(path, result) {
+            cases.push(case_beside(path, case));
         }
     }
     Ok(())
 }
 
+/// The case that a stored result belongs to, whichever way its extension is capitalized.
+fn case_beside(result: &Path, extension: &str) -> PathBuf {
+    let siblings = Path::new(".").join(result).with_file_name("").read_dir().into_iter().flatten().flatten();
+    let mut siblings = siblings.map(|entry| result.with_file_name(entry.file_name()));
+    let found = siblings.find(|path| path.file_stem() == result.file_stem() && has_extension(path, extension));
+    found.unwrap_or_else(|| result.with_extension(extension))
+}
+
 fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own == extension)
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }

@@ -2,6 +2,7 @@
 
 mod bisection;
 mod commands;
+mod custom;
 mod manual;
 mod record;
 mod snapshots;

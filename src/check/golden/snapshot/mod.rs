@@ -7,6 +7,7 @@ mod outputs;
 mod structure;
 
 use std::fmt::Write;
+use std::path::Path;
 
 use indexmap::IndexMap;
 
@@ -15,6 +16,7 @@ use super::judge::optimize;
 use super::{Case, Harness, Outcome, expected};
 use crate::check::{Baseline, VerifyOptions};
 use crate::error::{Context, Error, Result, ensure};
+use crate::ir::Model;
 
 pub(super) const EXTENSION: &str = "snapshot";
 
@@ -51,14 +53,13 @@ impl Snapshot {
 }
 
 impl Harness {
-    pub(super) fn judge_model(&self, outcome: &mut Outcome) -> Result<()> {
-        let path = outcome.path.with_extension(EXTENSION);
-        let stored = expected::read(&path)?.as_deref().map(Snapshot::parse);
+    pub(super) fn judge_model(&self, model: Model, path: &Path, outcome: &mut Outcome) -> Result<()> {
+        let stored = expected::read(path)?.as_deref().map(Snapshot::parse);
         ensure!(stored.is_some() || self.bless, "there is no snapshot yet; --bless writes {}", path.display());
         let fresh = format!("# golden: {VERSION}\n# level: basic\n");
         let header = self.with_overrides(stored.as_ref().map_or(&fresh, |stored| &stored.header));
         let directives = Directives::parse(&header).context(|| path.display())?;
-        let case = Case::of_model(crate::load(&outcome.path)?, directives, &self.custom)?;
+        let case = Case::of_model(model, directives, &self.custom)?;
 
         let (optimized, _) = optimize(&case.model, case.options())?;
         let mut oracles = self.oracles.iter().filter(|oracle| !case.directives.excused.contains(oracle));
@@ -89,7 +90,7 @@ impl Harness {
             }
         }
         if self.bless {
-            outcome.blessed = expected::compare_or_bless(&path, &found.text(), true)?.is_some();
+            outcome.blessed = expected::compare_or_bless(path, &found.text(), true)?.is_some();
         } else {
             outcome.failures.extend(drift);
         }
@@ -100,7 +101,7 @@ impl Harness {
     fn with_overrides(&self, header: &str) -> String {
         let is_replaced = |line: &str| {
             let key = line.trim_start_matches(['#', ' ']).split(':').next();
-            self.overrides.keys().any(|replaced| key == Some(replaced))
+            self.overrides.iter().any(|(replaced, _)| key == Some(replaced))
         };
         let kept = header.lines().filter(|line| !is_replaced(line)).map(|line| format!("{line}\n"));
         kept.chain(self.overrides.iter().map(|(key, value)| format!("# {key}: {value}\n"))).collect()

@@ -1,0 +1,33 @@
+//! What is known about a node that a rule has yet to propose.
+
+use super::Node;
+use super::driver::Context;
+use crate::error::Result;
+use crate::ir::Operator;
+use crate::ops::{self, Call, Fact, Op};
+
+impl Context<'_> {
+    /// The facts of a new node's outputs. There are none if the table does not know the operator.
+    pub fn infer<'f>(
+        &'f self,
+        op: &'f Operator,
+        inputs: impl IntoIterator<Item = Option<&'f Fact>>,
+        outputs: usize,
+    ) -> Result<Vec<Fact>> {
+        let call = Call::new(op, self.version_or_first(op.domain()), inputs, outputs, self.facts.symbols());
+        call.map_or(Ok(Vec::new()), |call| call.infer())
+    }
+}
+
+/// The table's entry for an operator, in the model that `near` belongs to.
+pub fn entry_for(near: Node, op: &Operator) -> Option<&'static Op> {
+    ops::lookup(op, near.context.version_or_first(op.domain()))
+}
+
+/// A fact for each output of a new node in that model. They are blank if the node is malformed, which the driver
+/// reports once the patch is proposed.
+pub fn facts_for(near: Node, op: &Operator, inputs: &[Option<Fact>], outputs: usize) -> Vec<Fact> {
+    let mut facts = near.context.infer(op, inputs.iter().map(Option::as_ref), outputs).unwrap_or_default();
+    facts.resize_with(outputs, Fact::default);
+    facts
+}
