@@ -61,25 +61,36 @@ class GraphwrightWarning(UserWarning):
     """Something that the command would print as a warning."""
 
 
-# The flags that the core's messages may advise, and that have another name here than their own with underscores.
-_RENAMED = {
+# The flags that the core's messages may advise: those whose keywords have other names, and the rest.
+_KEYWORDS = {
     "dim": "dims",
-    "shape": "shapes",
-    "range": "ranges",
     "from": "inputs_at",
-    "to": "outputs_at",
     "pass": "pass_name",
+    "range": "ranges",
+    "shape": "shapes",
+    "to": "outputs_at",
+} | {
+    flag: flag.replace("-", "_")
+    for flag in """all binary-masks block-size dynamic-batch engine evaluate exact exclude fp16 freeze-initializers
+        growth-budget inputs keep keep-fp32 level node opset passes save-case skip stop-after tolerance""".split()
 }
+# A flag, and the word after it if that is plainly its value.
 _FLAG = re.compile(
-    r"(?<![\w`/-])--(all|binary-masks|block-size|dim|dynamic-batch|engine|evaluate|exact|exclude|fp16|freeze-initializers"
-    r"|from|growth-budget|inputs|keep-fp32|keep|level|node|opset|pass|passes|range|shape|skip|stop-after|to|tolerance)"
-    r"(?![\w-])"
+    r"(?<![\w`/-])--(?P<flag>[a-z][a-z0-9-]*)"
+    r"(?: (?:(?P<bare>\d+|[A-Z]+)|(?P<text>disable|basic|extended|all|\S+(?= leaves the pass)))(?![\w=]))?"
 )
 
 
 def in_keywords(message: str) -> str:
     """Spells the flags in a message of the core as the keywords that they are here."""
-    return _FLAG.sub(lambda flag: "`" + _RENAMED.get(flag[1], flag[1].replace("-", "_")) + "=`", message)
+
+    def keyword(found: re.Match[str]) -> str:
+        if found["flag"] not in _KEYWORDS:
+            return found[0]
+        value = repr(found["text"]) if found["text"] else found["bare"] or ""
+        return f"`{_KEYWORDS[found['flag']]}={value}`"
+
+    return _FLAG.sub(keyword, message)
 
 
 def from_native(kind: str, message: str) -> Error:

@@ -93,6 +93,7 @@ def test_the_report_is_typed() -> None:
 def test_a_failed_verification_raises_and_writes_nothing(tmp_path: Path) -> None:
     with pytest.raises(gw.VerificationError, match="fold-batch-norm") as raised:
         gw.optimize(conv_norm(), tmp_path / "out.onnx", verify=True, tolerance=0)
+    assert "`skip='fold-batch-norm'` leaves the pass out, and `stop_after=0` stops" in str(raised.value)
     assert not any(tmp_path.iterdir())
     assert pickle.loads(pickle.dumps(raised.value)).report.bisection.pass_name == "fold-batch-norm"
 
