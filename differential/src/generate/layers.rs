@@ -243,7 +243,7 @@ impl Graph {
         let node = node.unless("axis", self.axis(axis, x.rank()), -1).unless("epsilon", self.epsilon(), 1e-5);
         if x.dtype == DType::F32 && self.miss() {
             let statistics = (axis..x.rank()).fold(x.shape, |shape, axis| shape.with(axis, 1));
-            return node.outputs(&[(x.dtype, &x.shape), (x.dtype, &statistics), (x.dtype, &statistics)])[0];
+            return node.may_omit(1).outputs(&[(x.dtype, &x.shape), (x.dtype, &statistics), (x.dtype, &statistics)])[0];
         }
         node.alike()
     }

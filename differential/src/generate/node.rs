@@ -55,6 +55,7 @@ pub struct Node<'a> {
     exact: bool,
     jumps: bool,
     is_sequence: bool,
+    omitted: Option<usize>,
 }
 
 impl Graph {
@@ -68,6 +69,7 @@ impl Graph {
             exact,
             jumps: is_among(op, DISCONTINUOUS),
             is_sequence: false,
+            omitted: None,
         }
     }
 
@@ -132,6 +134,11 @@ impl Node<'_> {
         Node { exact, ..self }
     }
 
+    /// Now and then leaves out an optional output ahead of others.
+    pub fn may_omit(self, slot: usize) -> Self {
+        Node { omitted: self.graph.percent(40).then_some(slot), ..self }
+    }
+
     /// Lets a discontinuous operator read rounded values, where the pattern as a whole makes no jump.
     pub fn continuous(self) -> Self {
         Node { jumps: false, ..self }
@@ -161,16 +168,17 @@ impl Node<'_> {
     pub fn outputs(mut self, types: &[(DType, &[Size])]) -> Vec<Value> {
         self.check(types);
         let g = self.graph;
-        let output = |&(dtype, shape): &(DType, &[Size])| {
-            g.offer(g.local(dtype, &shape[..shape.len().min(MAX_RANK)], self.exact || !dtype.is_float()))
+        let output = |(slot, &(dtype, shape)): (usize, &(DType, &[Size]))| match self.omitted == Some(slot) {
+            true => Value::ABSENT,
+            false => g.offer(g.local(dtype, &shape[..shape.len().min(MAX_RANK)], self.exact || !dtype.is_float())),
         };
-        let outputs: Vec<Value> = types.iter().map(output).collect();
+        let outputs: Vec<Value> = types.iter().enumerate().map(output).collect();
         while self.inputs.last() == Some(&Value::ABSENT) && self.op != "Loop" && g.percent(90) {
             self.inputs.pop();
         }
         let attributes =
             if self.attributes.is_empty() { String::new() } else { format!("<{}>", list(&self.attributes)) };
-        let hint = outputs.first().filter(|_| !self.is_sequence && g.percent(4)).map(|&output| g.declare(output));
+        let hint = outputs.last().filter(|_| !self.is_sequence && g.percent(4)).map(|&output| g.declare(output));
         let mut state = g.state.borrow_mut();
         state.nodes += 1;
         state.scopes.iter_mut().for_each(|scope| scope.reads.extend(&self.inputs));

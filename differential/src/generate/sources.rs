@@ -153,9 +153,10 @@ impl Graph {
 
     /// A second operand for an elementwise operator on `x`.
     pub fn partner(&self, x: Value) -> Value {
-        match self.percent(35) {
-            true => self.weights(x.dtype, &self.fixed_partner_shape(&x.shape)),
-            false => self.shaped(x.dtype, &self.partner_shape(&x.shape)),
+        match self.range(0..=19) {
+            0 => x,
+            1..=7 => self.weights(x.dtype, &self.fixed_partner_shape(&x.shape)),
+            _ => self.shaped(x.dtype, &self.partner_shape(&x.shape)),
         }
     }
 

@@ -61,8 +61,9 @@ impl Graph {
 
     /// The `opset_import` that the nodes in `body` need.
     pub fn imports(&self, body: &str) -> String {
-        let others =
-            [("local", 1), ("ai.onnx.ml", 2)].into_iter().filter(|(domain, _)| body.contains(&format!("{domain}.")));
+        let others = [("local", 1), ("ai.onnx.ml", 2), ("com.microsoft", 1)]
+            .into_iter()
+            .filter(|(domain, _)| body.contains(&format!("{domain}.")));
         let imports = [("", self.opset)].into_iter().chain(others);
         format!("opset_import: [{}]", list(imports.map(|(domain, version)| format!("{domain:?} : {version}"))))
     }

@@ -7,7 +7,7 @@ use super::prelude::*;
 use crate::generate::graph::Name;
 use crate::generate::text::{declare_rank, list};
 
-pub const MOTIFS: &[Motif] = &[branch, branch, repeat, repeat, scan, call, sequence];
+pub const MOTIFS: &[Motif] = &[branch, branch, guarded_branch, repeat, repeat, guarded_loop, scan, call, sequence];
 
 const MAX_DEPTH: usize = 2;
 
@@ -48,10 +48,51 @@ fn condition(g: &Graph) -> Option<(Value, [bool; 2])> {
     })
 }
 
+/// A value with a dynamic axis, that axis, and the value as it is in one run alone.
+///
+/// What is built on the last is valid in that run only, as is a Squeeze that an If guards.
+fn in_one_run(g: &Graph, run: usize) -> Option<(Value, usize, Value)> {
+    let is_dynamic = |size: &Size| size.fixed().is_none();
+    let x = g.data_or(g.float, &g.shape(1..=3), |x| x.shape.iter().any(is_dynamic));
+    let axis = x.shape.iter().position(is_dynamic)?;
+    Some((x, axis, Value { shape: x.shape.with(axis, x.shape[axis].0[run]), ..x }))
+}
+
+/// A node that fails unless `x` has just this shape.
+fn strict(g: &Graph, x: Value) -> Value {
+    let lengths: Vec<i64> = x.shape.iter().map(|size| size.fixed().filter(|&length| length > 0).unwrap_or(0)).collect();
+    match g.range(0..=3) {
+        0 => g.op("Reshape", &[x, g.ints(&lengths)]).alike(),
+        1 => g.dense(x, 2),
+        2 => g.concat(&[x, g.weights(x.dtype, &x.shape)], x.rank() - 1),
+        _ => g.commuted("Add", x, g.weights(x.dtype, &x.shape)),
+    }
+}
+
 fn branch(g: &Graph) -> Option<Value> {
     let (condition, holds) = condition(g)?;
+    choose(g, condition, holds, g.coin(), || (0..g.pick(&[1, 1, 2])).map(|_| grow(g)).collect())
+}
+
+/// What the branch proves about a size holds only inside it.
+fn guarded_branch(g: &Graph) -> Option<Value> {
+    let run = g.range(0..=1);
+    let (x, axis, assumed) = in_one_run(g, run)?;
+    let condition = g.hidden(|| g.binary("Equal", g.length(x, axis), g.ints(&[assumed.shape[axis].least()])));
+    choose(g, condition, [run == 0, run == 1], true, || vec![strict(g, assumed)])?;
+    Some(g.reshape(g.activation(x), &super::shapes::regrouped(g, &x.shape)))
+}
+
+/// An If with what `build` gives in the branch for `side`, and other values of the same ranks in the other.
+fn choose(
+    g: &Graph,
+    condition: Value,
+    holds: [bool; 2],
+    side: bool,
+    build: impl FnOnce() -> Vec<Value>,
+) -> Option<Value> {
     let first_name = g.state.borrow().locals;
-    let (mut one, taken) = subgraph(g, &[], || Some((0..g.pick(&[1, 1, 2])).map(|_| grow(g)).collect()))?;
+    let (mut one, taken) = subgraph(g, &[], || Some(build()))?;
     let last_name = std::mem::replace(&mut g.state.borrow_mut().locals, first_name);
     let counterpart = |like: &Value| {
         let x = if g.percent(70) {
@@ -65,7 +106,7 @@ fn branch(g: &Graph) -> Option<Value> {
     let names = last_name.max(g.state.borrow().locals);
     g.state.borrow_mut().locals = names;
     let mut results = [taken, skipped];
-    if g.coin() {
+    if !side {
         std::mem::swap(&mut one, &mut other);
         results.reverse();
     }
@@ -102,7 +143,11 @@ fn repeat(g: &Graph) -> Option<Value> {
         // The shape of a scan output without iterations is the runtime's choice.
         Some([proceeds, next].into_iter().chain((0..trips.least().min(g.range(0..=1))).map(scanned)).collect())
     })?;
-    let limit = limit.fixed().map_or_else(|| g.fed(limit.0.map(Tensor::scalar)), |limit| g.scalar(I64, limit as f64));
+    let limit = match limit.fixed() {
+        _ if stops_after.is_some_and(|last| last <= limit.least()) && g.coin() => Value::ABSENT,
+        Some(limit) => g.scalar(I64, limit as f64),
+        None => g.fed(limit.0.map(Tensor::scalar)),
+    };
     let condition = if has_condition { g.scalar(Bool, f64::from(starts)) } else { Value::ABSENT };
     let last = if grows { x.shape.with(0, x.shape[0] * (trips + 1)) } else { x.shape };
     let stacked: Vec<_> =
@@ -110,6 +155,23 @@ fn repeat(g: &Graph) -> Option<Value> {
     let types: Vec<_> =
         [(x.dtype, &*last)].into_iter().chain(stacked.iter().map(|(dtype, shape)| (*dtype, &shape[..]))).collect();
     Some(g.op("Loop", &[limit, condition, x]).with_text("body", &body).outputs(&types)[0])
+}
+
+/// A loop that does not start in the run in which its body would fail.
+fn guarded_loop(g: &Graph) -> Option<Value> {
+    let run = g.range(0..=1);
+    let (_, _, assumed) = in_one_run(g, run)?;
+    let inputs = [g.local(I64, &[], true), g.local(Bool, &[], true), g.local(assumed.dtype, &[], false)];
+    let (body, _) = subgraph(g, &inputs, || {
+        let y = strict(g, assumed);
+        Some(vec![
+            inputs[1],
+            g.binary("Add", inputs[2], g.reduce("ReduceSum", y, &(0..y.rank()).collect::<Vec<_>>(), false)),
+        ])
+    })?;
+    let trips = g.fed([0, 1].map(|other| Tensor::scalar(if other == run { 2i64 } else { 0 })));
+    let node = g.op("Loop", &[trips, g.optional(50, || g.scalar(Bool, 1.0)), g.scalar(assumed.dtype, 1.0)]);
+    Some(node.with_text("body", &body).typed(assumed.dtype, &[]))
 }
 
 fn scan(g: &Graph) -> Option<Value> {

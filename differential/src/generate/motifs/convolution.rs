@@ -33,7 +33,7 @@ fn summed_convs(g: &Graph) -> Option<Value> {
     let mut addends = vec![branch(vec![g.pick(&[3, 3, 5]); rank]), small()];
     match g.range(0..=3) {
         0 => addends.push(small()),
-        1 => addends.push(g.partner(addends[0])),
+        1 => addends.push(g.mostly(g.partner(addends[0]), &addends)),
         _ => {}
     }
     let addends = g.shuffled(addends);

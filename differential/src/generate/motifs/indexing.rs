@@ -22,6 +22,8 @@ pub const MOTIFS: &[Motif] = &[
     reverse_sequence,
     range,
     eye,
+    crop_or_pad,
+    columns_to_image,
 ];
 
 pub fn padded(g: &Graph, x: Value) -> Value {
@@ -185,4 +187,18 @@ fn range(g: &Graph) -> Option<Value> {
 fn eye(g: &Graph) -> Option<Value> {
     let (x, dtype) = (g.data_for("EyeLike", 2..=2), g.pick(&[F32, I64]));
     Some(g.op("EyeLike", &[x]).with("dtype", dtype.code()).unless("k", g.range(-1..=2), 0).typed(dtype, &x.shape))
+}
+
+fn crop_or_pad(g: &Graph) -> Option<Value> {
+    let x = g.filled_data(g.float, 1..=3);
+    let (axis, length) = (g.axis_of(x)?, g.range(1..=5));
+    let node = g.op("CenterCropPad", &[x, g.ints(&[length])]).with("axes", [g.axis(axis, x.rank())]);
+    Some(node.gives(&x.shape.with(axis, length)))
+}
+
+fn columns_to_image(g: &Graph) -> Option<Value> {
+    let (batch, channels, stride) = (g.extent(), g.range(1..=2), g.range(1..=2));
+    let columns = g.shaped(F32, &sizes![batch, channels * 4, if stride == 1 { 6 } else { 2 }]);
+    let node = g.op("Col2Im", &[columns, g.ints(&[3, 4]), g.ints(&[2, 2])]).unless("strides", [stride; 2], [1; 2]);
+    Some(node.gives(&sizes![batch, channels, 3, 4]))
 }

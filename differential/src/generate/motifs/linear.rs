@@ -5,8 +5,18 @@ use super::prelude::*;
 use super::shapes::reshaped;
 use super::transposes::{swap_last, transposed_to};
 
-pub const MOTIFS: &[Motif] =
-    &[biased_product, affine, affine, affine, turned_gemm, scaled_product, scaled_product, siblings];
+pub const MOTIFS: &[Motif] = &[
+    biased_product,
+    affine,
+    affine,
+    affine,
+    turned_gemm,
+    scaled_product,
+    scaled_product,
+    siblings,
+    squared,
+    large_layer,
+];
 
 pub fn factor(g: &Graph) -> f64 {
     g.pick(&[0.5, 0.25, 2.0, -1.5, 0.3, 0.125])
@@ -151,4 +161,22 @@ fn siblings(g: &Graph) -> Option<Value> {
         _ => g.dense(x, width),
     };
     g.any(g.numbers(g.range(2..=4), 1..=4).into_iter().map(sibling))
+}
+
+/// A product of a value with itself, or with its own transpose.
+fn squared(g: &Graph) -> Option<Value> {
+    let (batch, size) = (g.shape(0..=1), g.extent());
+    let x = operand(g, &[batch, vec![size; 2]].concat());
+    let other = if g.coin() { x } else { g.transpose(x, &swap_last(x.rank())) };
+    let product = if g.coin() { g.matmul(x, other) } else { g.matmul(other, x) };
+    Some(if g.coin() { g.times(product, factor(g)) } else { g.add(product, g.pick(&[x, product])) })
+}
+
+/// Sizes that fill the tiles of the native engine's kernels, and leave a rest.
+fn large_layer(g: &Graph) -> Option<Value> {
+    let y = g.hidden(|| match g.coin() {
+        true => g.dense(g.input(g.float, &sizes![g.extent() + g.range(0..=30), g.range(1..=70)]), g.range(1..=70)),
+        false => g.conv(g.input(g.float, &sizes![1, g.pick(&[5, 16, 17, 32]), g.extent() + 5, g.range(6..=13)])),
+    });
+    Some(g.activation(y))
 }

@@ -6,6 +6,7 @@ mod algebra;
 mod attention;
 mod control;
 mod convolution;
+mod fused;
 mod indexing;
 mod linear;
 mod movement;
@@ -35,6 +36,7 @@ const FAMILIES: &[(&[Motif], usize)] = &[
     (attention::MOTIFS, 2),
     (control::MOTIFS, 2),
     (convolution::MOTIFS, 3),
+    (fused::MOTIFS, 1),
     (indexing::MOTIFS, 2),
     (linear::MOTIFS, 4),
     (movement::MOTIFS, 3),

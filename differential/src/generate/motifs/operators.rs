@@ -230,7 +230,8 @@ fn recurrence(g: &Graph) -> Option<Value> {
     ];
     let node = g.op(op, &inputs).with("hidden_size", hidden).unless("direction", direction, "forward");
     let node = node.with_if(op == "GRU" && g.coin(), "linear_before_reset", 1);
-    Some(node.outputs(&[(F32, &[&x.shape[..1], &state].concat()[..]), (F32, &state)][..g.range(1..=2)])[0])
+    let steps = [&x.shape[..1], &state].concat();
+    Some(if g.coin() { node.gives(&steps) } else { node.may_omit(0).outputs(&[(F32, &steps), (F32, &state)])[1] })
 }
 
 fn grid_sample(g: &Graph) -> Option<Value> {

@@ -3,8 +3,17 @@
 use super::prelude::*;
 use crate::generate::layers::Window;
 
-pub const MOTIFS: &[Motif] =
-    &[pair, requantization, integer_product, integer_product, dequantized_product, dequantized_product, integer_conv];
+pub const MOTIFS: &[Motif] = &[
+    pair,
+    requantization,
+    integer_product,
+    integer_product,
+    dequantized_product,
+    dequantized_product,
+    integer_conv,
+    blocked_pair,
+    quantized_layer,
+];
 
 /// How integers stand for real numbers.
 #[derive(Clone, Copy)]
@@ -125,4 +134,39 @@ fn integer_conv(g: &Graph) -> Option<Value> {
     let node = window.describe(g.op("ConvInteger", &[x, weights, zero(), zero()]), 1);
     let sums = g.hidden(|| g.cast(node.typed(I32, &window.output(x, outputs.into())), F32));
     Some(g.binary("Mul", sums, g.scalar(F32, 0.001)))
+}
+
+/// A scale for each block of two along an axis.
+fn blocked_pair(g: &Graph) -> Option<Value> {
+    let x = g.exact_data(F32, 2..=3);
+    let axis = g.axis_of(x).filter(|_| x.is_filled() && g.opset >= 21)?;
+    let (shape, dtype) = (x.shape.with(axis, x.shape[axis].map(|length| (length + 1) / 2)), g.pick(&[U8, I8]));
+    let [scale, zero] =
+        [g.drawn(F32, &shape, || g.pick(&[0.5, 0.125])), g.drawn(dtype, &shape, || g.pick(&[0.0, 9.0]))];
+    g.require(count(&shape).least() > 1);
+    let apply = |op, x: Value, dtype| {
+        g.op(op, &[x, scale, zero])
+            .unless("axis", g.axis(axis, x.rank()), 1)
+            .with("block_size", 2)
+            .typed(dtype, &x.shape)
+    };
+    Some(apply("DequantizeLinear", apply("QuantizeLinear", x, dtype), F32))
+}
+
+fn quantized_layer(g: &Graph) -> Option<Value> {
+    let (window, channels, outputs) = (Window::random(g, 2), g.range(1..=3), g.range(1..=3));
+    let quantized =
+        |shape: &[Size], is_live| [integers(g, U8, shape, is_live), g.scalar(F32, 0.125), integers(g, U8, &[], false)];
+    let x = quantized(&sizes![g.extent(), channels, g.extent() + 2, 4], g.percent(80));
+    // With this scale no sum lies halfway between two results.
+    let result = Scheme { dtype: U8, scale: g.scalar(F32, 31.0 / 64.0), zero: g.scalar(U8, 128.0), axis: None };
+    let inputs = |weights: &[Size]| [&x[..], &quantized(weights, false), &[result.scale, result.zero]].concat();
+    let y = g.hidden(|| match g.coin() {
+        true => g.op("QLinearMatMul", &inputs(&sizes![4, outputs])).gives(&x[0].shape.with(3, outputs)),
+        false => {
+            let weights = of_lengths(&[&[outputs, channels], &window.kernel[..]].concat());
+            window.describe(g.op("QLinearConv", &inputs(&weights)), 1).gives(&window.output(x[0], outputs.into()))
+        }
+    });
+    Some(result.dequantize(g, y))
 }
