@@ -183,7 +183,8 @@ fn is_positive_unless_empty(entry: &Dim, shape: &[Dim]) -> bool {
         Atom::Symbol(zeroed) => count.substitute(&|symbol| (symbol == zeroed).then_some(Dim::ZERO)) == 0,
         _ => false,
     };
-    matches!(entry.terms(), [term] if entry.constant_term() == 0 && term.coefficient() > 0 && term.factors().iter().all(empties))
+    let [term] = entry.terms() else { return false };
+    entry.constant_term() == 0 && term.coefficient() > 0 && term.factors().iter().all(empties)
 }
 
 /// The size that the other sizes of a target leave for its -1.
