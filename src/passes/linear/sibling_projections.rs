@@ -9,12 +9,13 @@
 //!
 //! That must save nodes, and cost no time. A projection that elementwise arithmetic reads stays as it is,
 //! because runtimes fuse the two. So does a 2-D Conv, whose blocked layout a Split would break. Large
-//! weights gain nothing, and would have to be copied in memory.
+//! weights gain nothing, and would have to be copied in memory. ONNX's Attention in float16 measures slower
+//! behind a Split, on ONNX Runtime's CPU provider.
 
 use super::own_weights;
 use crate::ops::{Class, Conv, Gemm, concatenate};
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Rule, Value, matching, require};
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass = Pass::rounding(
     "sibling-projections",
@@ -80,6 +81,8 @@ fn check_gain(siblings: &[Projection]) -> Match<()> {
     let adds = siblings.iter().filter(|sibling| sibling.add.is_some()).count();
     require!(siblings.len() + adds > 2 + adds.min(1), "one product and a Split would be no fewer nodes");
     require!(siblings[0].weights.rank() != 4, "a Split would break the blocked layout that runtimes give a 2-D Conv");
+    let is_slower = siblings.iter().any(Projection::feeds_half_attention);
+    require!(!is_slower, "ONNX Runtime is slower with a Split before a float16 Attention");
     let bytes: usize = siblings.iter().map(|sibling| sibling.weights.byte_len()).sum();
     require!(bytes <= MAX_MERGED_BYTES, "the weights are too large to gain from merging");
     Ok(())
@@ -126,6 +129,10 @@ impl<'a> Projection<'a> {
 
     fn feeds_arithmetic(&self) -> bool {
         self.result.readers().any(|reader| matches!(reader.class(), Class::Unary | Class::Broadcasting))
+    }
+
+    fn feeds_half_attention(&self) -> bool {
+        self.weights.dtype() == DType::F16 && self.result.readers().any(|reader| reader.is("Attention"))
     }
 }
 
