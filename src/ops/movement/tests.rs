@@ -141,7 +141,7 @@ impl Generator {
         if is_small { (Dim::named(["n", "m"][which]) - self.sizes[which]) * scale + value } else { value.into() }
     }
 
-    fn partly_known(&mut self, tensor: &Tensor, keeps_zeros: bool) -> Fact {
+    fn partly_known(&mut self, tensor: &Tensor, hides_only_sizes: bool) -> Fact {
         let bare = Fact::from(tensor.clone()).without_content();
         match self.rng.random_range(0..10) {
             0 => Fact::new(bare.dtype, None),
@@ -150,7 +150,7 @@ impl Generator {
             }
             4..7 => tensor.clone().into(),
             _ => bare.with_elements(tensor.to_i64s().unwrap().into_iter().map(|value| {
-                let dim = if keeps_zeros && value == 0 { value.into() } else { self.disguise(value) };
+                let dim = if hides_only_sizes && value <= 0 { value.into() } else { self.disguise(value) };
                 self.rng.random_ratio(7, 8).then_some(dim)
             })),
         }
@@ -183,7 +183,7 @@ fn inference_agrees_with_evaluation() {
         for _ in 0..if matches!(name, "Slice" | "Reshape") { 12_000 } else { 1000 } {
             generator.sizes = [0; 2].map(|_| generator.rng.random_range(0..5));
             let (op, tensors, outputs) = generator.call(name);
-            // Inference assumes that a computed 0 in a Reshape's target does not copy a size of an empty tensor.
+            // For an empty tensor, inference assumes that a computed entry of a Reshape's target is a size.
             let reshapes_nothing = name == "Reshape" && tensors[0].is_empty();
             let hide = |(slot, tensor)| generator.partly_known(tensor, reshapes_nothing && slot == 1);
             let facts: Vec<Fact> = tensors.iter().enumerate().map(hide).collect();
