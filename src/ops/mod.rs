@@ -15,6 +15,7 @@ mod join;
 mod microsoft;
 mod movement;
 pub(crate) mod nchwc;
+mod onnx_runtime;
 mod table;
 
 pub use builder::Builder;
@@ -36,6 +37,7 @@ pub use movement::pad::{Pad, PadMode};
 pub use movement::reshape::Reshape;
 pub use movement::slice::{Slice, SliceRange};
 pub use movement::transpose::{Transpose, transpose};
+pub(crate) use onnx_runtime::{NEWEST_OPSET_IN_ONNX_RUNTIME, last_opset_in_onnx_runtime};
 pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 
 /// Every family of operators.
