@@ -102,6 +102,7 @@ pub fn portability(model: &Model) -> Portability {
     if !unused.is_empty() {
         notes.push(format!("Imported but not used: {}.", unused.join(", ")));
     }
+    notes.extend(convert::lost_to_onnx_runtime(model).into_iter().map(|remark| remark + "."));
     if model.opset() > NEWEST_OPSET {
         notes.push(format!("Opset {} was checked as opset {NEWEST_OPSET}, the newest one known.", model.opset()));
     }

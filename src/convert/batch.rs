@@ -7,14 +7,16 @@
 //! A graph does not say which of its numbers once meant the batch, so the result is a well-founded guess. It must be
 //! checked against the original, as [`verify_batch`](crate::check::verify_batch) does.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
-use super::sizes::{dims_mut, input_dims};
+use super::ports::{dims_mut, input_dims};
 use crate::dim::Dim;
 use crate::error::{Error, Result};
 use crate::infer::Facts;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, Use, ValueId};
-use crate::ops::{self, Builder, Class, Fact};
+use crate::ops::{self, Builder, Call, Class, Fact};
 
 /// Gives the batch axis of the inputs this name, and repairs the constants that held its size.
 ///
@@ -38,17 +40,7 @@ pub fn free_batch(model: &mut Model, name: &str) -> Result<()> {
         walk.visit(model, node);
     }
 
-    let outputs: Vec<Fact> = model[main].outputs().iter().map(|port| walk.free.get(port.value()).clone()).collect();
-    for (info, fact) in model[main].output_infos_mut().zip(outputs) {
-        for (axis, declared) in dims_mut(info).iter_mut().enumerate() {
-            match fact.shape.as_ref().and_then(|shape| shape.get(axis)) {
-                Some(found) if *found == walk.batch => declared.size = DimSize::Param(name.to_owned()),
-                Some(found) if found.exact_div(&walk.batch).is_some() => declared.size = DimSize::Unknown,
-                None if declared.size == DimSize::Value(size) => declared.size = DimSize::Unknown,
-                _ => {}
-            }
-        }
-    }
+    walk.redeclare_outputs(model, name);
     model.nested_graphs(main).into_iter().for_each(|graph| model[graph].value_info.clear());
     model.make_names_unique();
     Ok(())
@@ -75,6 +67,7 @@ fn batch_axes(model: &Model, name: &str) -> Result<(i64, Vec<(usize, usize)>)> {
     Ok((size, batched.map(|(input, axis, _)| (input, axis)).collect()))
 }
 
+/// Visits the nodes in order, and mends each before inference passes through it.
 struct Walk {
     /// The facts at the old batch size.
     fixed: Facts,
@@ -98,6 +91,38 @@ enum Mend {
     Repeat(usize),
 }
 
+/// Looks for the old size in the operands of a node, where they line up with the batch axis of one of them.
+struct Stale<'a, 'call> {
+    call: &'a Call<'call>,
+    /// The batch axis of that one operand, and its rank.
+    axis: usize,
+    rank: usize,
+    /// The size that the axis had at the old batch size.
+    size: Dim,
+}
+
+impl Stale<'_, '_> {
+    /// The axis that lines up with the batch in an operand of this rank, counting from the end as broadcasting does.
+    fn aligned(&self, rank: usize) -> Option<usize> {
+        (self.axis + rank).checked_sub(self.rank)
+    }
+
+    /// The position of the old size in an operand that is a target shape.
+    fn entry(&self, slot: usize) -> Option<usize> {
+        let entries = self.call.optional(slot)?.elements()?;
+        self.aligned(entries.len()).filter(|&position| entries[position].as_ref() == Some(&self.size))
+    }
+
+    /// A mend for each of these operands that has an axis of the old size.
+    fn operands(&self, slots: Range<usize>, mend: fn(usize) -> Mend) -> Vec<(usize, Mend)> {
+        let stale_axis = |slot| {
+            let shape = self.call.optional(slot)?.shape.as_ref()?;
+            self.aligned(shape.len()).filter(|&axis| shape[axis] == self.size)
+        };
+        slots.filter_map(|slot| Some((slot, mend(stale_axis(slot)?)))).collect()
+    }
+}
+
 impl Walk {
     fn visit(&mut self, model: &mut Model, node: NodeId) {
         for (slot, mend) in self.mends(model, node).unwrap_or_default() {
@@ -105,6 +130,22 @@ impl Walk {
         }
         model[node].outputs().iter().flatten().for_each(|&output| self.free.set(output, Fact::default()));
         self.free.update(model, node);
+    }
+
+    /// Names the batch in the outputs' declarations, and withdraws the sizes that depend on it or may do so.
+    fn redeclare_outputs(&self, model: &mut Model, name: &str) {
+        let main = model.main();
+        let facts: Vec<&Fact> = model[main].outputs().iter().map(|port| self.free.get(port.value())).collect();
+        for (info, fact) in model[main].output_infos_mut().zip(facts) {
+            for (axis, declared) in dims_mut(info).iter_mut().enumerate() {
+                match fact.shape.as_ref().and_then(|shape| shape.get(axis)) {
+                    Some(found) if *found == self.batch => declared.size = DimSize::Param(name.to_owned()),
+                    Some(found) if found.exact_div(&self.batch).is_some() => declared.size = DimSize::Unknown,
+                    None if declared.size == DimSize::Value(self.size) => declared.size = DimSize::Unknown,
+                    _ => {}
+                }
+            }
+        }
     }
 
     /// The axis of a value that grows with the batch, and its size per batch entry.
@@ -115,40 +156,30 @@ impl Walk {
             .find_map(|(axis, size)| Some((axis, size.exact_div(&self.batch)?)))
     }
 
+    /// The operands of a node that still hold the old size, by slot, with the mend for each.
     fn mends(&mut self, model: &Model, node: NodeId) -> Option<Vec<(usize, Mend)>> {
-        let (op, slots) = (model[node].op(), model[node].inputs());
+        let slots = model[node].inputs();
         let (carrier, (axis, factor)) =
             slots.iter().flatten().find_map(|&input| Some((input, self.batch_axis(input)?)))?;
-        let rank = self.free.get(carrier).rank()?;
-        if op.is("Reshape") {
+        if model[node].op().is("Reshape") {
             return self.reshape_mend(model, node, axis).map(|mend| vec![(1, mend)]);
         }
-        // Which axis of each operand lines up with the batch, given its rank.
-        let from_the_end = |other: usize| (axis + other).checked_sub(rank);
-        let stale = |slot: usize, place: &dyn Fn(usize) -> Option<usize>| {
-            let shape = self.free.get(model[node].input(slot)?).shape.as_ref()?;
-            place(shape.len()).filter(|&axis| shape.get(axis) == Some(&(&factor * self.size)))
-        };
-        let stale_entry = |slot: usize| {
-            let entries = self.free.get(model[node].input(slot)?).elements()?;
-            let position = from_the_end(entries.len()).filter(|&at| entries[at] == Some(&factor * self.size))?;
-            Some(vec![(slot, Mend::Entry(position, factor.clone()))])
-        };
-        let each = |slots: std::ops::Range<usize>, place: &dyn Fn(usize) -> Option<usize>, mend: fn(usize) -> Mend| {
-            Some(slots.filter_map(|slot| Some((slot, mend(stale(slot, place)?)))).collect())
-        };
-        let call = self.free.call(model, node)?;
-        match op.op_type.as_str() {
-            "Expand" => stale_entry(1),
-            "Resize" => stale_entry(3),
+        let (call, rank) = (self.free.call(model, node)?, self.free.get(carrier).rank()?);
+        let stale = Stale { call: &call, axis, rank, size: &factor * self.size };
+        let entry = |slot| Some(vec![(slot, Mend::Entry(stale.entry(slot)?, factor.clone()))]);
+        match call.op.name {
+            "Expand" => entry(1),
+            "Resize" => entry(3),
             "Concat" if factor == 1 && ops::Concat::of(&call).ok()?.axis != axis => {
-                each(0..slots.len(), &from_the_end, Mend::Repeat)
+                Some(stale.operands(0..slots.len(), Mend::Repeat))
             }
-            "RNN" | "GRU" | "LSTM" if factor == 1 => each(5..7, &|_| Some(axis), Mend::Repeat),
-            _ if &factor * self.size == 1 => None,
-            "MatMul" if axis + 2 < rank => each(0..2, &from_the_end, Mend::Shrink),
-            "Gemm" if call.int("transA").ok()? == 0 && axis == 0 => each(2..3, &from_the_end, Mend::Shrink),
-            _ if call.op.class == Class::Broadcasting => each(0..slots.len(), &from_the_end, Mend::Shrink),
+            // The initial states have the input's rank, and their batch where it has its own.
+            "RNN" | "GRU" | "LSTM" if factor == 1 => Some(stale.operands(5..7, Mend::Repeat)),
+            // The operators below broadcast a size of 1 by themselves.
+            _ if stale.size == 1 => None,
+            "MatMul" if axis + 2 < rank => Some(stale.operands(0..2, Mend::Shrink)),
+            "Gemm" if call.int("transA").ok()? == 0 && axis == 0 => Some(stale.operands(2..3, Mend::Shrink)),
+            _ if call.op.class == Class::Broadcasting => Some(stale.operands(0..slots.len(), Mend::Shrink)),
             _ => None,
         }
     }
@@ -171,10 +202,11 @@ impl Walk {
         let (position, before, factor) = (0..to.len()).filter_map(landing).min_by_key(preference)?;
 
         let entry = self.free.get(model[node].input(1)?).elements()?.into_iter().nth(position)??;
-        let copies = entry == 0 && position == axis;
         self.outside.insert(&factor * &self.batch, before);
-        (entry != -1 && !copies && entry.exact_div(&self.batch).is_none_or(|_| entry == 0))
-            .then_some(Mend::Entry(position, factor))
+        // An entry of -1 is inferred, and one of 0 copies the size of the input's axis.
+        let follows_batch =
+            if entry == 0 { position == axis } else { entry == -1 || entry.exact_div(&self.batch).is_some() };
+        (!follows_batch).then_some(Mend::Entry(position, factor))
     }
 
     fn apply(&mut self, model: &mut Model, node: NodeId, slot: usize, mend: &Mend) -> Option<()> {
@@ -211,7 +243,7 @@ impl Walk {
         Some(())
     }
 
-    /// A vector of one element.
+    /// The batch size of a run times a factor, as a vector of one element.
     fn batch_times(&self, builder: &mut Builder, factor: i64) -> ValueId {
         let (shape, axis) = (builder.node("Shape", [self.source.0]), builder.ints([self.source.1 as i64]));
         let (batch, factor) = (builder.node("Gather", [shape, axis]), builder.ints([factor]));

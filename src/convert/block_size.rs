@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use crate::error::{Context, Error, Result, ensure, invalid};
 use crate::infer::Facts;
-use crate::ir::{Model, NCHWC, NodeId};
+use crate::ir::{Model, NCHWC, NodeId, Operator};
+use crate::ops::Call;
 use crate::ops::nchwc::{self, Block, BlockedConv, ConvKind, Reorder};
 
 /// The block size of a model, and how it is known.
@@ -76,7 +77,12 @@ pub fn block_size(model: &Model, given: Option<usize>) -> Result<Option<BlockSiz
     let given = given.map(Block::new).transpose()?;
     let facts = Facts::of(model);
     let found = |block: Block, evidence| BlockSize { channels: block.size(), evidence };
-    let possible = |block| nodes.iter().try_for_each(|&node| check(model, &facts, node, block));
+    let possible = |block: Block| {
+        nodes.iter().try_for_each(|&node| {
+            check(model, &facts, node, block)
+                .context(|| format!("{} with blocks of {}", model.describe(node), block.size()))
+        })
+    };
     let certain = match (recorded(model, &nodes)?, possible(Block::NARROW), possible(Block::WIDE)) {
         (Some(block), ..) => Some(possible(block).map(|()| found(block, Evidence::Recorded))?),
         (None, Ok(()), Ok(())) => None,
@@ -125,27 +131,32 @@ fn recorded(model: &Model, nodes: &[NodeId]) -> Result<Option<Block>> {
 /// Fails if a node's channel counts cannot occur with this block.
 fn check(model: &Model, facts: &Facts, node: NodeId, block: Block) -> Result<()> {
     let Some(call) = facts.call(model, node) else { return Ok(()) };
-    let source = model[node].input(0).and_then(|input| model[input].producer());
-    // What ReorderInput pads to depends on the block, so the facts after it may be for the other one.
-    let written = source.filter(|&source| model[source].op().is(nchwc::CONV)).and_then(|conv| model[conv].input(1));
-    let written = written.and_then(|weights| facts.get(weights).shape.as_ref()?.first()?.as_usize());
-    let fits = || {
-        if call.op.name == nchwc::CONV && call.input(1)?.static_shape().is_some() {
-            let is_blocked =
-                |source: NodeId| model[source].op().domain() == NCHWC && !model[source].op().is(nchwc::REORDER_OUTPUT);
-            let kind = BlockedConv::with_block(&call, block)?.kind;
-            ensure!(kind != ConvKind::PlainInput || !source.is_some_and(is_blocked), "it reads less than a block");
-            let is_plain = source.is_none_or(|source| model[source].op().is(nchwc::REORDER_OUTPUT));
-            let is_thin = call.input(1)?.static_shape().is_some_and(|shape| shape[1] < Block::WIDE.size());
-            ensure!(kind != ConvKind::Dense || !is_plain || !is_thin, "its input is not blocked");
-        }
-        if let (nchwc::REORDER_OUTPUT, Some(padded)) = (call.op.name, written) {
+    let source = model[node].input(0).and_then(|input| model[input].producer()).map(|source| &model[source]);
+    match call.op.name {
+        nchwc::CONV => check_conv(&call, source.map(|source| source.op()), block),
+        nchwc::REORDER_OUTPUT => {
+            // What ReorderInput pads to depends on the block, so only a Conv's weights tell the padded size for sure.
+            let weights = source.filter(|source| source.op().is(nchwc::CONV)).and_then(|conv| conv.input(1));
+            let padded = weights.and_then(|weights| facts.get(weights).shape.as_ref()?.first()?.as_usize());
+            let Some(padded) = padded else { return Ok(()) };
             let channels = Reorder::channels(&call)?;
             ensure!(block.round_up(channels) == padded, "{channels} channels are padded to {padded}");
+            Ok(())
         }
-        Ok(())
-    };
-    fits().context(|| format!("{} with blocks of {}", model.describe(node), block.size()))
+        _ => Ok(()),
+    }
+}
+
+/// The block decides whether a Conv takes its input for blocked, which must agree with the operator that gives it.
+fn check_conv(call: &Call, source: Option<&Operator>, block: Block) -> Result<()> {
+    let Some(weights) = call.input(1)?.static_shape() else { return Ok(()) };
+    let is_plain = source.is_none_or(|source| source.is(nchwc::REORDER_OUTPUT));
+    let is_blocked = !is_plain && source.is_some_and(|source| source.domain() == NCHWC);
+    match BlockedConv::with_block(call, block)?.kind {
+        ConvKind::PlainInput if is_blocked => Err(invalid!("it reads less than a block")),
+        ConvKind::Dense if is_plain && weights[1] < Block::WIDE.size() => Err(invalid!("its input is not blocked")),
+        _ => Ok(()),
+    }
 }
 
 /// The output channel is innermost in blocked weights, and in a trained model each has a magnitude of its own. So

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::dim::Symbol;
+use crate::dim::{Dim, Symbol};
 use crate::error::{Error, Result};
 use crate::infer::Facts;
 use crate::ir::{DeclaredDim, Def, DimSize, Model, ValueId, ValueInfo};
@@ -62,7 +62,7 @@ fn find(model: &Model, name: &str) -> Result<ValueId> {
 fn declaration(model: &Model, facts: &Facts, value: ValueId) -> Result<ValueInfo> {
     let (graph, name, fact) = (&model[model.main()], &model[value].name, facts.get(value));
     let port = graph.inputs().iter().chain(graph.outputs()).find(|port| port.value() == value);
-    let declare = |size: &crate::dim::Dim| match (size.as_int(), size.as_symbol()) {
+    let declare = |size: &Dim| match (size.as_int(), size.as_symbol()) {
         (Some(number), _) => DimSize::Value(number),
         (_, Some(Symbol::Named(name))) => DimSize::Param(name.to_string()),
         _ => DimSize::Unknown,

@@ -1,6 +1,6 @@
 //! What a model says about itself: doc strings, metadata and denotations.
 
-use super::sizes::{dims_mut, not_among};
+use super::ports::{dims_mut, not_among};
 use crate::error::{Error, Result};
 use crate::ir::{Model, Notes};
 

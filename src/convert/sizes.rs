@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::ports::{dims_mut, input_dims, not_among};
 use crate::error::{Error, Result};
 use crate::ir::{DeclaredDim, DimSize, Model, ValueInfo};
 
@@ -46,17 +47,6 @@ pub fn fix_shape(model: &mut Model, input: &str, shape: &[usize]) -> Result<()> 
     fix_axes(model, &shape.iter().enumerate().map(|(axis, &size)| (index, axis, size)).collect::<Vec<_>>())
 }
 
-/// The declared axes of each input that has some, by its position.
-pub(super) fn input_dims(model: &Model) -> impl Iterator<Item = (usize, &[DeclaredDim])> {
-    let ports = model[model.main()].inputs().iter().enumerate();
-    ports.filter_map(|(index, port)| Some((index, port.info.tensor()?.shape.as_deref()?)))
-}
-
-/// The axes of a declaration, if it has any.
-pub(super) fn dims_mut(info: &mut ValueInfo) -> &mut [DeclaredDim] {
-    info.tensor_mut().and_then(|tensor| tensor.shape.as_deref_mut()).unwrap_or_default()
-}
-
 /// Takes `(input, axis, size)`, and changes nothing unless all of them fit.
 fn fix_axes(model: &mut Model, axes: &[(usize, usize, usize)]) -> Result<()> {
     let main = model.main();
@@ -95,13 +85,4 @@ fn fix_axes(model: &mut Model, axes: &[(usize, usize, usize)]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Says that the model lacks something, and what it has instead.
-pub(super) fn not_among<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> Error {
-    let known: Vec<&str> = known.collect::<indexmap::IndexSet<_>>().into_iter().collect();
-    Error::Usage(format!(
-        "the model has no {wanted}; it has {}",
-        if known.is_empty() { "none".into() } else { known.join(", ") }
-    ))
 }

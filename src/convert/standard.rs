@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{BlockSize, block_size, expand, objections, record_block_size, unblock, unused_imports};
+use super::{BlockSize, block_size, constants, expand, objections, record_block_size, unblock, unused_imports};
 use crate::error::{Error, Result};
 use crate::ir::{Model, NodeId, canonical_domain};
 use crate::passes::{self, Level};
@@ -59,8 +59,8 @@ pub fn to_standard(model: &mut Model, options: &StandardOptions) -> Result<Repai
     if found.iter().any(|&(node, ..)| is_in_function(node)) {
         passes::optimize(&mut fixed, &only("inline-functions"))?;
     }
-    // Until IR version 4, weights are listed as inputs. The optimizer lists them again.
-    if fixed.header.ir_version < 4 {
+    // The IR version stays, since the optimizer lists the weights as inputs again.
+    if fixed.header.ir_version < constants::UNLISTED_SINCE {
         fixed.freeze_defaults();
     }
     repair.block_size = block_size(&fixed, options.block_size)?;
@@ -82,12 +82,6 @@ pub fn to_standard(model: &mut Model, options: &StandardOptions) -> Result<Repai
     repair.dropped_imports.retain(|domain| model.header.opsets.version(domain).is_some());
     *model = fixed;
     Ok(repair)
-}
-
-/// How many weights a model of IR version 3 or less fails to list among its inputs.
-pub(crate) fn unlisted_weights(model: &Model) -> usize {
-    let graphs = model.nested_graphs(model.main()).into_iter().filter(|_| model.header.ir_version < 4);
-    graphs.flat_map(|graph| model.initializers(graph)).filter(|&value| model[value].constant().is_some()).count()
 }
 
 fn only(pass: &str) -> passes::Options {

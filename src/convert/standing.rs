@@ -1,12 +1,13 @@
-//! Whether ONNX defines each operator of a model, at the opset that the model imports.
+//! Whether ONNX defines each operator of a model at the opset that it imports, and whether ONNX Runtime runs it there.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::ir::{MICROSOFT, Model, NCHWC, NodeId, Operator, Opsets};
-use crate::ops::{self, NEWEST_OPSET};
+use crate::ops::{self, NEWEST_OPSET, NEWEST_OPSET_IN_ONNX_RUNTIME};
 
 const ML: &str = "ai.onnx.ml";
 
@@ -107,4 +108,16 @@ pub(crate) fn unused_imports(model: &Model) -> Vec<String> {
     let signatures = model.functions.iter().map(|function| &function.signature);
     let used: FxHashSet<&str> = operators.chain(signatures).map(Operator::domain).chain([""]).collect();
     model.header.opsets.iter().filter(|(domain, _)| !used.contains(domain)).map(|(domain, _)| domain.into()).collect()
+}
+
+/// A remark on each thing in a model that is standard, but that ONNX Runtime runs only in an older opset.
+pub(crate) fn lost_to_onnx_runtime(model: &Model) -> Vec<String> {
+    let operators = model.all_nodes().into_iter().map(|node| model[node].op());
+    let lost: BTreeSet<(i64, &str)> = operators
+        .filter(|op| model.function(op).is_none())
+        .filter_map(|op| Some((ops::last_opset_in_onnx_runtime(op)?, op.op_type.as_str())))
+        .chain([(NEWEST_OPSET_IN_ONNX_RUNTIME, "models")])
+        .filter(|&(last, _)| last < model.opset())
+        .collect();
+    lost.iter().map(|(last, what)| format!("ONNX Runtime 1.32 runs {what} only up to opset {last}")).collect()
 }

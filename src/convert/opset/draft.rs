@@ -4,10 +4,11 @@ use std::ops::{Deref, DerefMut};
 
 use smallvec::smallvec;
 
+use super::replacement::Replacement;
 use crate::dim::Dim;
 use crate::error::{Result, invalid, unsupported};
 use crate::infer::Facts;
-use crate::ir::{AttrValue, Fragment, Model, NodeId, Operator, ValueId, ValueList};
+use crate::ir::{AttrValue, Model, NodeId, Operator, ValueId, ValueList};
 use crate::ops::{Builder, Call, normalize_axis};
 use crate::tensor::{DType, Tensor};
 
@@ -38,12 +39,6 @@ pub(super) struct Draft<'a> {
     results: Option<ValueList>,
     /// What the conversion takes for granted, if it cannot prove it.
     pub assumption: Option<&'static str>,
-}
-
-/// New nodes, and the value that stands in for each of the old one's outputs.
-pub(super) struct Replacement {
-    pub fragment: Fragment,
-    pub results: ValueList,
 }
 
 impl<'a> Draft<'a> {
@@ -193,6 +188,11 @@ impl<'a> Draft<'a> {
 
     pub fn shape(&self, slot: usize) -> Result<&'a [Dim]> {
         self.call.input(slot)?.shape.as_deref().ok_or_else(|| unsupported!("the rank of input {slot} is unknown"))
+    }
+
+    /// Whether an input is there, and known to have no elements.
+    pub fn is_empty(&self, slot: usize) -> bool {
+        self.call.optional(slot).and_then(|fact| fact.element_count()).is_some_and(|count| count == 0)
     }
 
     pub fn rank(&self) -> Result<usize> {

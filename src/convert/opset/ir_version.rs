@@ -2,18 +2,16 @@
 
 use super::history::Form;
 use super::types::Types;
+use crate::convert::constants::UNLISTED_SINCE;
 use crate::ir::{Initializer, Model, Notes};
 use crate::tensor::DType;
-
-/// The first version in which a constant need not be listed as an input.
-pub(super) const UNLISTED_CONSTANTS: i64 = 4;
 
 /// The version that was released with the model's opsets, or a later one if something in the model needs that.
 pub(super) fn needed(model: &Model, types: &Types) -> i64 {
     let imports = model.header.opsets.iter().map(|(domain, opset)| for_import(domain, opset));
     let features = types.present.iter().map(|&form| for_type(form)).chain(for_structure(model));
     // A feature cannot be newer than the file that has it.
-    imports.chain(features.map(|version| version.min(model.header.ir_version))).fold(UNLISTED_CONSTANTS, i64::max)
+    imports.chain(features.map(|version| version.min(model.header.ir_version))).fold(UNLISTED_SINCE, i64::max)
 }
 
 fn for_import(domain: &str, opset: i64) -> i64 {
@@ -28,7 +26,7 @@ fn for_import(domain: &str, opset: i64) -> i64 {
         ("", 24) => 12,
         ("", 25..=27) => 13,
         ("", 28..) => 14,
-        _ => UNLISTED_CONSTANTS,
+        _ => UNLISTED_SINCE,
     }
 }
 
@@ -43,7 +41,7 @@ fn for_type(form: Form) -> i64 {
         Form::Element(U2 | I2) => 13,
         Form::Element(F6E2M3 | F6E3M2) => 14,
         Form::Element(Other(_)) => i64::MAX,
-        _ => UNLISTED_CONSTANTS,
+        _ => UNLISTED_SINCE,
     }
 }
 
@@ -73,7 +71,7 @@ fn for_structure(model: &Model) -> Vec<i64> {
 /// Fields that this crate only carries along may be of any version.
 fn for_notes(notes: &Notes) -> i64 {
     match (notes.opaque(), notes.metadata()) {
-        ([], []) => UNLISTED_CONSTANTS,
+        ([], []) => UNLISTED_SINCE,
         ([], _) => 10,
         _ => i64::MAX,
     }

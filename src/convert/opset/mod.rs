@@ -8,6 +8,7 @@ mod adapters;
 mod draft;
 mod history;
 mod ir_version;
+mod replacement;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::{constants, lost_to_onnx_runtime};
 use crate::error::{Context, Error, Result, unsupported};
 use crate::ir::{Model, NodeId};
 use crate::ops::NEWEST_OPSET;
@@ -63,10 +65,7 @@ pub fn to_opset(model: &mut Model, target: i64) -> Result<OpsetChange> {
     }
     crate::infer::check_arity(model)?;
     let mut start = model.clone();
-    if start.header.ir_version < ir_version::UNLISTED_CONSTANTS {
-        start.freeze_defaults();
-        start.header.ir_version = ir_version::UNLISTED_CONSTANTS;
-    }
+    constants::allow_unlisted(&mut start);
 
     let mut walk = Walk::run(start.clone(), target);
     let folded_first = !walk.refusals.is_empty();
@@ -81,7 +80,8 @@ pub fn to_opset(model: &mut Model, target: i64) -> Result<OpsetChange> {
     walk.model.make_names_unique();
     walk.model.verify().context(|| "the conversion broke the graph, which is a bug")?;
     *model = walk.model;
-    let (ir_version, warnings) = (model.header.ir_version, grouped(&start, &walk.assumptions));
+    let ir_version = model.header.ir_version;
+    let warnings = [grouped(&start, &walk.assumptions), lost_to_onnx_runtime(model)].concat();
     Ok(OpsetChange { from: source, to: target, ir_version, folded_first, warnings, ..walk.change })
 }
 

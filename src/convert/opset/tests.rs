@@ -131,9 +131,26 @@ fn an_assumption_is_reported() {
 
 #[test]
 fn an_operator_that_onnx_runtime_would_lose_is_reported() {
-    let graph = "g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }";
-    assert!(to_opset(&mut model(17, graph), 21).unwrap().warnings.is_empty());
-    assert!(to_opset(&mut model(17, graph), 23).unwrap().warnings[0].contains("only up to opset 21"));
+    for (node, last) in [("RandomNormalLike(x)", 21), ("Bernoulli(x)", 21), ("DequantizeLinear(q, s)", 27)] {
+        let graph = format!("g (float[2] x, int8[2] q, float s) => (float[2] y) {{ y = {node} }}");
+        let warnings = |source, target| to_opset(&mut model(source, &graph), target).unwrap().warnings;
+        let name = node.split('(').next().unwrap();
+        let expected = [format!("ONNX Runtime 1.32 runs {name} only up to opset {last}")];
+        assert!(warnings(17, last).is_empty());
+        assert_eq!(warnings(17, last + 1), expected);
+        assert_eq!(warnings(29, last + 1), expected);
+    }
+    let change = to_opset(&mut model(17, "g (float[2] x) => (float[2] y) { y = Relu(x) }"), 29).unwrap();
+    assert_eq!(change.warnings, ["ONNX Runtime 1.32 runs models only up to opset 28"]);
+}
+
+#[test]
+fn such_an_operator_is_written_out_if_it_can_be() {
+    let mut swish = model(24, "g (float[2] x) => (float[2] y) { y = Swish(x) }");
+    let change = to_opset(&mut swish, 25).unwrap();
+    assert!(change.warnings.is_empty());
+    assert_eq!(change.adapted["Swish"], 1);
+    assert!(swish.all_nodes().iter().any(|&node| swish[node].op().is("Sigmoid")));
 }
 
 #[test]

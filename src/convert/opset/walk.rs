@@ -2,33 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashSet;
-use smallvec::smallvec;
-
 use super::adapters::{self, Direction};
-use super::draft::{Draft, Replacement, need};
+use super::draft::{Draft, need};
 use super::history::{self, Kind};
 use super::types::Types;
 use super::{OLDEST_OPSET, OpsetChange, ir_version};
 use crate::error::{Result, unsupported};
 use crate::infer::Facts;
-use crate::ir::{GraphId, Model, NodeId, Opsets, ValueId, canonical_domain};
-use crate::ops::{Call, NEWEST_OPSET};
+use crate::ir::{GraphId, Model, NodeId, Opsets, canonical_domain};
+use crate::ops::{self, Call, NEWEST_OPSET};
 
 /// A function's constants are written as Constant nodes, which hold only floats before this opset.
 const OLDEST_FUNCTION_OPSET: i64 = 9;
-
-/// Their version 22 is valid ONNX, but ONNX Runtime's CPU provider has no kernel for it.
-const WITHOUT_KERNEL_FROM_22: [&str; 8] = [
-    "GlobalLpPool",
-    "MaxRoiPool",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-    "RoiAlign",
-];
 
 /// One attempt at a conversion. It goes on after a refusal, so as to find all of them.
 pub(super) struct Walk {
@@ -132,109 +117,59 @@ impl Walk {
         Ok(())
     }
 
+    /// Carries a node from `opset` into `next`, which is one above or below.
     fn step(&mut self, node: NodeId, opset: i64, next: i64) -> Result<()> {
         let (direction, crossed) = if next > opset { (Direction::Up, next) } else { (Direction::Down, opset) };
-        let (old, facts) = (&self.model[node], &self.facts);
-        let op_type = old.op().op_type.as_str();
-        let kind = history::versions(op_type).iter().find(|version| version.opset == crossed).map(|found| found.kind);
-        if (direction, crossed) == (Direction::Up, 22) && WITHOUT_KERNEL_FROM_22.contains(&op_type) {
-            self.assumptions.insert(self.origin(node), "ONNX Runtime 1.32 runs it only up to opset 21");
+        let op = self.model[node].op();
+        if direction == Direction::Up && ops::last_opset_in_onnx_runtime(op) == Some(opset) {
+            // Written out, it goes on running. One that cannot be is still valid, and earns a warning at the end.
+            if self.rewrite(node, opset, next, |draft| draft.expand()).is_ok() {
+                return Ok(());
+            }
         }
-        let Some(kind) = kind.filter(|&kind| kind != Kind::Same) else { return Ok(()) };
 
+        let op_type = &self.model[node].op().op_type;
+        let version = history::versions(op_type).iter().find(|version| version.opset == crossed);
+        match (version.map_or(Kind::Same, |version| version.kind), adapters::find(op_type, crossed)) {
+            (Kind::Same, _) => Ok(()),
+            (_, Some(adapter)) => {
+                let Some(adapt) = adapter.going(direction) else { return Ok(()) };
+                self.applied.insert((adapter.name, direction));
+                self.rewrite(node, opset, next, adapt)
+            }
+            (Kind::New, None) => self.rewrite(node, opset, next, |draft| {
+                need!(draft.call.op.can_expand(), "it is new in opset {crossed}, and has no expansion");
+                draft.expand()
+            }),
+            (Kind::Adapted, None) => {
+                Err(unsupported!("it changed in opset {crossed}, and there is no adapter for that"))
+            }
+        }
+    }
+
+    /// Lets `edit` work on a draft of the node, and puts the result in its place. On failure nothing has changed.
+    fn rewrite(&mut self, node: NodeId, opset: i64, next: i64, edit: impl Fn(&mut Draft) -> Result<()>) -> Result<()> {
+        let (old, facts, origin) = (&self.model[node], &self.facts, self.origin(node));
         let inputs = old.inputs().iter().map(|input| input.map(|value| facts.get(value)));
         let call = Call::new(old.op(), opset, inputs, old.outputs().len(), facts.symbols());
         let call = call.ok_or_else(|| unsupported!("its meaning in opset {opset} is unknown"))?;
         let mut draft = Draft::new(&self.model, facts, node, call, next, self.target);
-        match (adapters::find(op_type, crossed), kind) {
-            (Some(adapter), _) => {
-                let Some(adapt) = adapter.going(direction) else { return Ok(()) };
-                self.applied.insert((adapter.name, direction));
-                adapt(&mut draft)?;
-            }
-            (None, Kind::New) => {
-                need!(draft.call.op.can_expand(), "it is new in opset {crossed}, and has no expansion");
-                self.applied.insert((draft.call.op.name, direction));
-                draft.expand()?;
-            }
-            (None, _) => return Err(unsupported!("it changed in opset {crossed}, and there is no adapter for that")),
-        }
+        edit(&mut draft)?;
         let (assumption, replacement) = (draft.assumption, draft.finish()?);
-        let origin = self.origin(node);
         self.assumptions.extend(assumption.map(|assumption| (origin, assumption)));
-        if let Some(replacement) = replacement {
-            if origin == node {
-                *self.change.adapted.entry(op_type.to_owned()).or_default() += 1;
-            }
-            self.replace(node, replacement, next);
-        }
-        Ok(())
-    }
+        let Some(replacement) = replacement else { return Ok(()) };
 
-    /// The results take over the old outputs' names and facts, and the nodes take over the old one's notes.
-    fn replace(&mut self, node: NodeId, Replacement { fragment, results }: Replacement, opset: i64) {
-        let (stem, old) = (self.model.label(node).to_owned(), self.model[node].clone());
-        let spliced = self.model.splice(fragment, node, &stem);
-        for &constant in &spliced.constants {
-            self.facts.set(constant, self.model[constant].constant().cloned().map(Into::into).unwrap_or_default());
+        if origin == node {
+            *self.change.adapted.entry(old.op().op_type.clone()).or_default() += 1;
         }
-        let mut added = spliced.nodes.clone();
-        added.iter().for_each(|&new| self.infer(new, opset));
-
-        let mut unnamed: FxHashSet<ValueId> = spliced.constants.iter().copied().collect();
-        unnamed.extend(added.iter().flat_map(|&new| self.model[new].outputs().iter().flatten()));
-        for (output, result) in old.outputs().iter().zip(results) {
-            let (Some(output), Some(mut result)) = (*output, result.and_then(|id| spliced.resolve(id))) else {
-                continue;
-            };
-            if !unnamed.remove(&result) {
-                let copy = self.model.add_value(old.graph(), "");
-                added.push(self.model.insert_node(
-                    node,
-                    "Identity".into(),
-                    smallvec![Some(result)],
-                    smallvec![Some(copy)],
-                ));
-                result = copy;
-            }
-            self.model[result].name = self.model[output].name.clone();
-            if self.model[result].constant().is_none() {
-                self.facts.set(result, self.facts.get(output).clone());
-            }
-            for reader in self.model[output].uses().to_vec().into_iter().rev() {
-                self.model.redirect(reader, result);
-            }
-        }
-
-        let heir = added.iter().rev().find(|&&new| self.model[new].op().op_type == old.op().op_type).or(added.last());
-        if let Some(&heir) = heir {
-            (self.model[heir].name, self.model[heir].notes) = (old.name.clone(), old.notes.clone());
-        }
-        let origin = self.origin(node);
-        self.origins.extend(added.iter().map(|&new| (new, origin)));
-        self.model.remove_node(node);
-        for &input in old.inputs().iter().flatten() {
-            if self.model[input].constant().is_some() && self.model[input].uses().is_empty() {
-                self.model.remove_constant(input);
-            }
-        }
-        for &new in &added {
+        for new in replacement.install(&mut self.model, &mut self.facts, node, next) {
+            self.origins.insert(new, origin);
             let first = history::versions(&self.model[new].op().op_type).first().map_or(0, |first| first.opset);
-            if first > opset {
+            if first > next {
                 self.note(new, Err(unsupported!("that is new in opset {first}")));
             }
         }
-    }
-
-    fn infer(&mut self, node: NodeId, opset: i64) {
-        let node = &self.model[node];
-        let inputs: Vec<_> = node.inputs().iter().map(|input| input.map(|value| self.facts.get(value))).collect();
-        let facts = self.facts.infer_call(node.op(), opset, &inputs, node.outputs().len());
-        for (output, fact) in node.outputs().iter().zip(facts) {
-            if let Some(output) = *output {
-                self.facts.set(output, fact);
-            }
-        }
+        Ok(())
     }
 
     fn check_types(&mut self, roots: &[(GraphId, i64)]) {

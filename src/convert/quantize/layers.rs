@@ -5,6 +5,7 @@ use super::{Calibration, QuantizeOptions, QuantizedForm};
 use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, Use, ValueId};
+use crate::ops::Call;
 use crate::tensor::{DType, Tensor};
 
 pub(super) const OPERATORS: [&str; 4] = ["Conv", "ConvTranspose", "Gemm", "MatMul"];
@@ -68,7 +69,8 @@ impl Planner<'_> {
         match model[value].constant() {
             Some(weight) if weight.is_empty() || !is_finite(weight) => Err(format!("`{name}` is empty or not finite")),
             Some(weight) => {
-                let axis = channel_axis(model, node, weight.rank()).filter(|_| slot == 1);
+                let call = self.facts.call(model, node).filter(|_| slot == 1);
+                let axis = call.and_then(|call| channel_axis(&call, weight.rank()));
                 Scales::of_weight(weight, axis).map_err(|error| error.to_string())
             }
             None if model[value].initializer().is_some() => {
@@ -102,14 +104,12 @@ impl Planner<'_> {
     }
 }
 
-/// The axis of a node's second input that runs over the output's channels, if one axis does.
-fn channel_axis(model: &Model, node: NodeId, rank: usize) -> Option<usize> {
-    let op = model[node].op();
-    let int = |name| op.attributes.int(name).ok().flatten();
-    let axis = match op.op_type.as_str() {
+/// The axis of a layer's second input that runs over the output's channels, if one axis does.
+fn channel_axis(call: &Call, rank: usize) -> Option<usize> {
+    let axis = match call.op.name {
         "Conv" => 0,
-        "ConvTranspose" if int("group").unwrap_or(1) == 1 => 1,
-        "Gemm" => usize::from(int("transB").unwrap_or(0) == 0),
+        "ConvTranspose" if call.int("group").ok()? == 1 => 1,
+        "Gemm" => usize::from(call.int("transB").ok()? == 0),
         "MatMul" if rank == 2 => 1,
         _ => return None,
     };

@@ -18,6 +18,7 @@ pub use self::calibration::Calibration;
 pub use self::histogram::RangeMethod;
 use self::layers::{Layer, OPERATORS, Planner};
 use self::pairs::Pairs;
+use super::constants;
 use crate::error::{Context, Error, Result, unsupported};
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, Use, ValueId, ValueInfo};
@@ -93,11 +94,7 @@ impl Quantizer {
             let advice = format!("convert the model to opset {} first", Quantizer::LEAST_OPSET);
             return Err(unsupported!("opset {} has no scales per channel; {advice}", model.opset()));
         }
-        // Until IR version 4, every new constant would have to be listed as an input.
-        if model.header.ir_version < 4 {
-            model.freeze_defaults();
-            model.header.ir_version = 4;
-        }
+        constants::allow_unlisted(&mut model);
         passes::optimize(&mut model, &passes::Options { level: passes.level.min(Level::Basic), ..passes.clone() })?;
         model.make_names_unique();
         let quantizer = Quantizer { facts: Facts::of(&model), fingerprint: crate::onnx::fingerprint(&model), model };
@@ -156,7 +153,8 @@ impl Quantizer {
         let excluded = self.excluded(options)?;
         let (mut layers, mut skipped) = (Vec::new(), Vec::new());
         for node in self.candidates() {
-            match if excluded.contains(&node) { Err("it is excluded".into()) } else { planner.layer(node) } {
+            let plan = if excluded.contains(&node) { Err("it is excluded".into()) } else { planner.layer(node) };
+            match plan {
                 Ok(layer) => layers.push(layer),
                 Err(reason) => skipped.push(SkippedLayer { layer: self.model.label(node).into(), reason }),
             }
@@ -168,11 +166,7 @@ impl Quantizer {
         let mut model = self.model.clone();
         let mut pairs = Pairs::new(&mut model, options.form);
         layers.iter().try_for_each(|layer| pairs.surround(layer))?;
-        for &(value, _) in layers.iter().flat_map(|layer| &layer.operands) {
-            if model[value].constant().is_some() && model[value].uses().is_empty() {
-                model.remove_constant(value);
-            }
-        }
+        constants::remove_unread(&mut model, layers.iter().flat_map(|layer| &layer.operands).map(|&(value, _)| value));
         model.make_names_unique();
         Ok(Quantized { model, skipped, layers, form: options.form })
     }

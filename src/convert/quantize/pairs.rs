@@ -137,7 +137,10 @@ impl<'a> Pairs<'a> {
 }
 
 fn operator(op_type: &str, scales: &Scales) -> Operator {
-    scales.axis.into_iter().fold(Operator::new(op_type), |op, axis| op.with("axis", axis as i64))
+    match scales.axis {
+        Some(axis) => Operator::new(op_type).with("axis", axis as i64),
+        None => Operator::new(op_type),
+    }
 }
 
 fn int8_zeros(scales: &Scales) -> Result<Tensor> {

@@ -10,6 +10,7 @@ mod survey;
 use rustc_hash::FxHashMap;
 
 use self::survey::{Role, Survey, Visit};
+use super::constants;
 use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::infer::Facts;
 use crate::ir::{MICROSOFT, Model, NodeId, Operator, ValueId};
@@ -47,11 +48,7 @@ pub(super) fn unblock(model: &mut Model) -> Result<()> {
             model[old].uses().to_vec().into_iter().rev().for_each(|reader| model.redirect(reader, new));
         }
         model.remove_node(node);
-        for &input in model[node].inputs().to_vec().iter().flatten() {
-            if model[input].constant().is_some() && model[input].uses().is_empty() {
-                model.remove_constant(input);
-            }
-        }
+        constants::remove_unread(model, model[node].inputs().to_vec().into_iter().flatten());
     }
     model.header.opsets.import(MICROSOFT, 1);
     model.make_names_unique();

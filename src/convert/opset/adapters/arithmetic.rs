@@ -1,11 +1,11 @@
 //! Changes to elementwise operators, products and signal processing.
 
-use super::{Adapter, Draft, need};
+use super::{Adapter, Draft, drop_saturate, need};
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
 pub(super) const ADAPTERS: &[Adapter] = &[
-    Adapter::new("cast-options", &[("Cast", 19), ("CastLike", 19)]).down(cast_saturation),
+    Adapter::new("cast-options", &[("Cast", 19), ("CastLike", 19)]).down(drop_saturate),
     Adapter::new("cast-rounding", &[("Cast", 24), ("CastLike", 24)]).both(cast_rounding),
     Adapter::new("clip-bounds", &[("Clip", 11)]).up(clip_up).down(clip_down),
     Adapter::new("dropout-mask", &[("Dropout", 10)]).both(dropout_mask),
@@ -22,12 +22,6 @@ pub(super) const ADAPTERS: &[Adapter] = &[
 
 /// The coefficients that were fixed before opset 29. They are not that opset's defaults.
 const HAMMING: [(&str, f32); 2] = [("alpha", 25.0 / 46.0), ("beta", 21.0 / 46.0)];
-
-/// The attribute matters only for the 8-bit floats that came with it.
-fn cast_saturation(d: &mut Draft) -> Result<()> {
-    d.remove("saturate");
-    Ok(())
-}
 
 fn cast_rounding(d: &mut Draft) -> Result<()> {
     let to = match d.call.optional(1) {
@@ -153,7 +147,7 @@ fn gemm_rank(d: &mut Draft) -> Result<()> {
 }
 
 fn dft_up(d: &mut Draft) -> Result<()> {
-    let axis = d.call.attributes.int("axis")?.unwrap_or(1);
+    let axis = d.call.int("axis")?;
     d.remove("axis");
     d.set_constant(2, Tensor::scalar(axis));
     Ok(())

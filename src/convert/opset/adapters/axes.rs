@@ -91,8 +91,7 @@ fn slice_axes(d: &mut Draft) -> Result<()> {
 }
 
 fn reduction_down(d: &mut Draft) -> Result<()> {
-    let is_empty = d.call.optional(1).and_then(|axes| axes.element_count()).is_some_and(|count| count == 0);
-    let axes = if is_empty { Vec::new() } else { d.take_ints(1, "axes")?.unwrap_or_default() };
+    let axes = if d.is_empty(1) { Vec::new() } else { d.take_ints(1, "axes")?.unwrap_or_default() };
     d.inputs.truncate(1);
     d.remove("noop_with_empty_axes");
     if !axes.is_empty() {

@@ -1,6 +1,7 @@
 //! Changes to constants and to the operators that run a subgraph.
 
 use super::{Adapter, Draft, need};
+use crate::dim::Dim;
 use crate::error::{Result, unsupported};
 
 pub(super) const ADAPTERS: &[Adapter] = &[
@@ -26,14 +27,14 @@ fn branch_shapes(d: &mut Draft) -> Result<()> {
         Ok(branch.into_iter().flat_map(|branch| d.model[branch].outputs()).map(|port| d.facts.get(port.value())))
     };
     for (then, otherwise) in outputs("then_branch")?.zip(outputs("else_branch")?) {
-        let differ = then
-            .shape
-            .as_ref()
-            .zip(otherwise.shape.as_ref())
-            .is_some_and(|(a, b)| a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.known_eq(b) == Some(false)));
+        let differ = then.shape.as_ref().zip(otherwise.shape.as_ref()).is_some_and(|(a, b)| are_known_to_differ(a, b));
         need!(!differ, "before opset 11 its branches must agree in shape, but they give {then} and {otherwise}");
     }
     Ok(())
+}
+
+fn are_known_to_differ(a: &[Dim], b: &[Dim]) -> bool {
+    a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.known_eq(b) == Some(false))
 }
 
 fn loop_state(d: &mut Draft) -> Result<()> {

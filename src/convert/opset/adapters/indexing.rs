@@ -56,7 +56,7 @@ fn scatter_up(d: &mut Draft) -> Result<()> {
 }
 
 fn scatter_down(d: &mut Draft) -> Result<()> {
-    d.op = Operator::new("Scatter").with("axis", d.call.attributes.int("axis")?.unwrap_or(0));
+    d.op = Operator::new("Scatter").with("axis", d.call.int("axis")?);
     wrap_indices(d)
 }
 

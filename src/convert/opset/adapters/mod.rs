@@ -86,3 +86,9 @@ fn need_one_type(d: &Draft, slots: &[usize]) -> Result<()> {
     }
     Ok(())
 }
+
+/// The attribute matters only for the 8-bit floats that came with it.
+fn drop_saturate(d: &mut Draft) -> Result<()> {
+    d.remove("saturate");
+    Ok(())
+}

@@ -1,6 +1,7 @@
 //! Changes to the operators that cut, pad and reshape.
 
 use super::{Adapter, Draft, need};
+use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid};
 use crate::tensor::Tensor;
 
@@ -106,7 +107,7 @@ fn reshape_zeros(d: &mut Draft) -> Result<()> {
     d.remove("allowzero");
     let (x, target) = (d.call.input(0)?, d.call.input(1)?.known_elements());
     let is_filled = x.element_count().is_some_and(|count| count.known_eq(&0.into()) == Some(false));
-    let is_safe = |(axis, size): (usize, &crate::dim::Dim)| {
+    let is_safe = |(axis, size): (usize, &Dim)| {
         size.known_eq(&0.into()) == Some(false) || x.shape.as_ref().is_some_and(|shape| shape.get(axis) == Some(size))
     };
     if !allows_zero || is_filled || target.is_some_and(|target| target.iter().enumerate().all(is_safe)) {

@@ -17,7 +17,7 @@ pub(super) const ADAPTERS: &[Adapter] = &[
 
 /// Before opset 13, all axes from `axis` on are normalized together.
 fn softmax_up(d: &mut Draft) -> Result<()> {
-    let axis = d.call.attributes.int("axis")?.unwrap_or(1);
+    let axis = d.call.int("axis")?;
     let is_alone = |first: usize| d.shape(0).is_ok_and(|shape| shape[first + 1..].iter().all(|size| *size == 1));
     if axis == -1 || d.axis(axis).is_ok_and(is_alone) {
         d.set("axis", axis);
@@ -32,7 +32,7 @@ fn softmax_up(d: &mut Draft) -> Result<()> {
 }
 
 fn softmax_down(d: &mut Draft) -> Result<()> {
-    let given = d.call.attributes.int("axis")?.unwrap_or(-1);
+    let given = d.call.int("axis")?;
     if given == -1 || d.shape(0)?[d.axis(given)? + 1..].iter().all(|size| *size == 1) {
         d.set("axis", given);
         return Ok(());

@@ -1,12 +1,14 @@
 //! Changes to QuantizeLinear and DequantizeLinear.
 
-use super::{Adapter, Draft, need, need_one_type};
+use super::{Adapter, Draft, drop_saturate, need, need_one_type};
 use crate::error::Result;
 use crate::tensor::{DType, Tensor};
 
 pub(super) const ADAPTERS: &[Adapter] = &[
     Adapter::new("quantization-axis", &[("DequantizeLinear", 13), ("QuantizeLinear", 13)]).down(per_tensor),
-    Adapter::new("quantization-saturate", &[("QuantizeLinear", 19)]).up(|d| need_one_type(d, &[0, 1])).down(saturate),
+    Adapter::new("quantization-saturate", &[("QuantizeLinear", 19)])
+        .up(|d| need_one_type(d, &[0, 1]))
+        .down(drop_saturate),
     Adapter::new("quantization-blocks", &[("DequantizeLinear", 21), ("QuantizeLinear", 21)]).down(blocks),
     Adapter::new("quantization-precision", &[("DequantizeLinear", 23), ("QuantizeLinear", 23)]).down(precision),
 ];
@@ -14,12 +16,6 @@ pub(super) const ADAPTERS: &[Adapter] = &[
 fn per_tensor(d: &mut Draft) -> Result<()> {
     need!(d.shape(1)?.iter().all(|size| *size == 1), "a scale for each channel is new in opset 13");
     d.remove("axis");
-    Ok(())
-}
-
-/// The attribute matters only for the 8-bit floats that came with it.
-fn saturate(d: &mut Draft) -> Result<()> {
-    d.remove("saturate");
     Ok(())
 }
 

@@ -80,7 +80,7 @@ fn coordinates_up(d: &mut Draft) -> Result<()> {
 
 fn coordinates_down(d: &mut Draft) -> Result<()> {
     need!(!d.op.is("Upsample"), "it is deprecated in opset 11");
-    need!(d.call.optional(3).is_none() || is_empty(d, 3), "`sizes` is new in opset 11");
+    need!(d.call.optional(3).is_none() || d.is_empty(3), "`sizes` is new in opset 11");
     need!(d.call.string("mode")? != "cubic", "`cubic` is new in opset 11");
     need!(d.call.string(COORDINATES)? == "asymmetric", "before opset 11 coordinates are always `asymmetric`");
     need!(!is_nearest(d)? || d.call.string("nearest_mode")? == "floor", "before opset 11 `nearest` rounds down");
@@ -93,14 +93,10 @@ fn coordinates_down(d: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-fn is_empty(d: &Draft, slot: usize) -> bool {
-    d.call.optional(slot).and_then(|fact| fact.element_count()).is_some_and(|count| count == 0)
-}
-
 fn omit_empty_operands(d: &mut Draft) -> Result<()> {
     need!(d.call.string(COORDINATES)? != "tf_half_pixel_for_nn", "`tf_half_pixel_for_nn` is gone from opset 13");
     for slot in 1..=3 {
-        if is_empty(d, slot) {
+        if d.is_empty(slot) {
             d.set_input(slot, None);
         }
     }
@@ -118,7 +114,7 @@ fn fill_omitted_operands(d: &mut Draft) -> Result<()> {
 }
 
 fn resize_axes(d: &mut Draft) -> Result<()> {
-    let has_sizes = d.call.optional(3).is_some() && !is_empty(d, 3);
+    let has_sizes = d.call.optional(3).is_some() && !d.is_empty(3);
     d.remove_default("antialias", 0)?;
     if has_sizes {
         d.remove_default("keep_aspect_ratio_policy", "stretch")?;
@@ -174,10 +170,12 @@ fn last_window(d: &mut Draft) -> Result<()> {
         return Ok(());
     }
     let window = Window::of_pool(&d.call)?;
-    let axes = window.kernel.len();
-    for axis in (0..axes).filter(|_| matches!(window.auto_pad, AutoPad::NotSet | AutoPad::Valid)) {
-        let (stride, extent) = (window.strides[axis], (window.kernel[axis] - 1) * window.dilations[axis] + 1);
-        let (before, after) = (window.pads[axis], window.pads[axes + axis]);
+    if matches!(window.auto_pad, AutoPad::SameUpper | AutoPad::SameLower) {
+        return Ok(());
+    }
+    for axis in 0..window.rank() {
+        let (stride, extent) = (window.strides[axis], window.extent(axis));
+        let (before, after) = (window.pads[axis], window.pads[window.rank() + axis]);
         if after + stride <= extent {
             continue;
         }
