@@ -81,7 +81,7 @@ fn clip_bounds(min: f32, max: f32) -> (f32, f32) {
     (min.max(f32::NEG_INFINITY), max.min(f32::INFINITY))
 }
 
-struct Activate<'a>(Activation, Rows<'a>);
+pub(super) struct Activate<'a>(pub Activation, pub Rows<'a>);
 
 impl Kernel for Activate<'_> {
     type Output = ();
@@ -110,7 +110,7 @@ pub(super) fn activate<V: Vector>(activation: Activation, rows: Rows<'_>) {
             map!(|x| x.at_least(V::splat(low)).at_most(V::splat(high)));
         }
         Activation::HardSigmoid { alpha, beta } => map!(|x| hard_sigmoid(x, alpha, beta)),
-        Activation::HardSwish => map!(|x| x * hard_sigmoid(x, 1.0 / 6.0, 0.5)),
+        Activation::HardSwish => map!(|x| hard_swish(x)),
         Activation::Sigmoid => map!(|x| math::sigmoid(x)),
         Activation::Tanh => map!(|x| math::tanh(x)),
         Activation::ScaledTanh { alpha, beta } => map!(|x| V::splat(alpha) * math::tanh(V::splat(beta) * x)),
@@ -141,6 +141,11 @@ fn below_zero<V: Vector>(x: V, negative: V) -> V {
 #[inline(always)]
 fn hard_sigmoid<V: Vector>(x: V, alpha: f32, beta: f32) -> V {
     x.mul_add(V::splat(alpha), V::splat(beta)).at_least(V::splat(0.0)).at_most(V::splat(1.0))
+}
+
+#[inline(always)]
+pub(super) fn hard_swish<V: Vector>(x: V) -> V {
+    x * hard_sigmoid(x, 1.0 / 6.0, 0.5)
 }
 
 /// Uses `(1 + tanh(u)) / 2 = sigmoid(2u)`, which does not cancel in the negative tail.

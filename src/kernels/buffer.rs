@@ -69,7 +69,7 @@ impl DerefMut for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if self.len > 0 {
-            // SAFETY: `zeroed` allocated this memory with the same layout.
+            // SAFETY: `try_zeroed` allocated this memory with the same layout.
             unsafe { alloc::dealloc(self.start.as_ptr().cast(), layout(self.len)) };
         }
     }

@@ -31,11 +31,6 @@ impl<'a> Matrix<'a> {
         Matrix { data, rows: columns, columns: rows, row_stride: column_stride, column_stride: row_stride }
     }
 
-    /// The transpose if `transpose` is true, as Gemm's `transA` and `transB` ask.
-    pub fn transposed_if(self, transpose: bool) -> Self {
-        if transpose { self.transposed() } else { self }
-    }
-
     /// Rows and columns.
     pub fn shape(&self) -> [usize; 2] {
         [self.rows, self.columns]
@@ -43,6 +38,12 @@ impl<'a> Matrix<'a> {
 
     pub(super) fn get(&self, row: usize, column: usize) -> f32 {
         self.data[row * self.row_stride + column * self.column_stride]
+    }
+
+    /// One row of a matrix whose rows are contiguous.
+    #[inline(always)]
+    pub(super) fn row(&self, row: usize) -> &'a [f32] {
+        &self.data[row * self.row_stride..][..self.columns]
     }
 
     /// A part of the matrix.

@@ -1,4 +1,4 @@
-//! Arithmetic on plain `f32` slices: matrix products, activations and row normalizations.
+//! Arithmetic on plain `f32` slices: matrix products, convolutions, attention and element-wise work.
 //!
 //! Each kernel is written once, against an abstract vector, and compiled for every instruction set; an [`Isa`]
 //! picks one at run time. Nothing here knows about graphs. Sizes that do not fit together are a fault of the
@@ -25,14 +25,17 @@ mod gemm;
 mod math;
 mod matrix;
 mod normalize;
-mod pool;
+
 mod pooling;
+mod quantize;
 mod reduce;
 mod rows;
 mod simd;
 mod strided;
 #[cfg(test)]
 mod tests;
+mod threads;
+mod tiling;
 mod window;
 mod workspace;
 
@@ -40,13 +43,14 @@ pub use activation::Activation;
 pub(crate) use attention::{Attention, Head};
 pub(crate) use buffer::Buffer;
 pub(crate) use conv::{Chain, ConvShape, Convolution, Epilogue, Filters, Link, LinkOperands, Storage};
-pub use gemm::{Bias, Gemm, PackedMatrix, PanelSource, RightOperand};
+pub use gemm::{Bias, Gemm, PackedMatrix, RightOperand};
 pub use matrix::Matrix;
 pub use normalize::Normalization;
-pub use pool::ThreadPool;
 pub(crate) use pooling::{Pool, Pooling};
+pub(crate) use quantize::quantize_to_range;
 pub(crate) use reduce::Reduction;
 pub use simd::Isa;
 pub(crate) use strided::{Arithmetic, Walk};
+pub use threads::ThreadPool;
 pub(crate) use window::Axis;
 pub use workspace::Workspace;

@@ -145,13 +145,7 @@ fn gather<'a>(matrix: Matrix<'a>, scratch: &'a mut [f32]) -> Matrix<'a> {
         return matrix;
     }
     for (index, target) in scratch.chunks_exact_mut(matrix.columns).enumerate() {
-        target.copy_from_slice(row(&matrix, index));
+        target.copy_from_slice(matrix.row(index));
     }
     Matrix::new(scratch, matrix.rows, matrix.columns)
-}
-
-/// One row of a matrix whose rows are contiguous.
-#[inline(always)]
-fn row<'a>(matrix: &Matrix<'a>, index: usize) -> &'a [f32] {
-    &matrix.data[index * matrix.row_stride..][..matrix.columns]
 }

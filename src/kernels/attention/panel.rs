@@ -111,7 +111,7 @@ fn columns_of<V: Vector>(block: Matrix) -> [V; MAX_LANES] {
     let mut square = [V::splat(0.0); MAX_LANES];
     for (row, vector) in square[..V::LANES].iter_mut().enumerate() {
         if row < block.rows && block.column_stride == 1 {
-            *vector = V::load(super::row(&block, row));
+            *vector = V::load(block.row(row));
         } else if row < block.rows {
             let mut values = [0.0; MAX_LANES];
             values[..block.columns].iter_mut().enumerate().for_each(|(column, value)| *value = block.get(row, column));
@@ -122,6 +122,8 @@ fn columns_of<V: Vector>(block: Matrix) -> [V; MAX_LANES] {
 }
 
 impl Panel<'_> {
+    /// # Safety
+    /// The rows of `y` for the panel's queries must be writable.
     #[inline(always)]
     unsafe fn attend<V: Vector, const N: usize>(&self, y: Output, scratch: &mut [f32]) {
         let Head { query, key, value, masks } = *self.head;

@@ -1,6 +1,6 @@
 //! Attention for one query, as when a language model adds one token: dot products, then a sum of rows.
 
-use super::{Attention, Head, row};
+use super::{Attention, Head};
 use crate::kernels::Normalization;
 use crate::kernels::rows::Rows;
 use crate::kernels::simd::{Kernel, Vector, lane_sum};
@@ -12,10 +12,10 @@ const STRIP: usize = 4;
 #[inline(always)]
 pub(super) fn attend<V: Vector>(attention: &Attention, head: &Head, query: usize, y: &mut [f32], scores: &mut [f32]) {
     let keys = attention.visible_keys(query + 1, scores.len());
-    let (scores, q) = (&mut scores[..keys], row(&head.query, query));
+    let (scores, q) = (&mut scores[..keys], head.query.row(query));
     for (key, score) in scores.iter_mut().enumerate() {
         let mut products = V::splat(0.0);
-        for (q, k) in q.chunks(V::LANES).zip(row(&head.key, key).chunks(V::LANES)) {
+        for (q, k) in q.chunks(V::LANES).zip(head.key.row(key).chunks(V::LANES)) {
             products = V::load(q).mul_add(V::load(k), products);
         }
         *score = lane_sum(products) * attention.scale;
@@ -31,7 +31,7 @@ pub(super) fn attend<V: Vector>(attention: &Attention, head: &Head, query: usize
     for (strip, y) in y.chunks_mut(STRIP * V::LANES).enumerate() {
         let mut sums = [V::splat(0.0); STRIP];
         for (key, &weight) in scores.iter().enumerate() {
-            let values = &row(&head.value, key)[strip * STRIP * V::LANES..];
+            let values = &head.value.row(key)[strip * STRIP * V::LANES..];
             for (vector, sum) in sums.iter_mut().enumerate() {
                 *sum = V::splat(weight).mul_add(V::load(&values[values.len().min(vector * V::LANES)..]), *sum);
             }

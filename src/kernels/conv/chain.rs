@@ -6,9 +6,9 @@
 
 use std::ops::Range;
 
-use super::product::LINE;
 use super::{ConvShape, Convolution, Epilogue, Filters, Method, Storage};
-use crate::kernels::gemm::layout::{pieces, share};
+use crate::kernels::simd::LINE;
+use crate::kernels::tiling::{pieces, share};
 use crate::kernels::workspace::Disjoint;
 use crate::kernels::{Axis, Pooling, Workspace};
 
@@ -56,8 +56,11 @@ impl Link {
     fn is_divisible(&self) -> bool {
         let rows = self.axes()[0];
         let meets_input = rows.pad < rows.reach(1) as isize && rows.position(rows.output - 1, 0) < rows.input as isize;
-        let is_plain = |conv: &Convolution| !conv.is_transposed && !matches!(conv.parts[0].method, Method::Winograd(_));
-        meets_input && rows.output > 1 && if let Link::Conv(conv) = self { is_plain(conv) } else { true }
+        let goes_row_by_row = match self {
+            Link::Conv(conv) => !conv.is_transposed && !matches!(conv.parts[0].method, Method::Winograd(_)),
+            Link::Pool(_) => true,
+        };
+        meets_input && rows.output > 1 && goes_row_by_row
     }
 
     /// The rows of the input that some rows of the result need. A planar image cannot be cut.
@@ -145,8 +148,9 @@ impl Chain {
     pub(in crate::kernels) fn with_band(links: Vec<Link>, batch: usize, band: usize, threads: usize) -> Chain {
         let mut end = 0;
         let place = |len: usize| {
+            let start = end;
             end += len.next_multiple_of(LINE);
-            end - len.next_multiple_of(LINE)..end
+            start..end
         };
         let buffers = buffer_lens(&links, band).into_iter().map(place).collect();
         let height = links[links.len() - 1].axes()[0].output;

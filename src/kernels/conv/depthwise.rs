@@ -10,8 +10,8 @@ use super::epilogue::{Sink, read};
 use super::{ConvShape, Target};
 use crate::kernels::Workspace;
 use crate::kernels::buffer::Buffer;
-use crate::kernels::gemm::layout::{even_step, pieces, share};
 use crate::kernels::simd::{Kernel, Vector, unrolled};
+use crate::kernels::tiling::{even_step, pieces, share};
 use crate::kernels::window::inside;
 
 /// The pixels in a tile.

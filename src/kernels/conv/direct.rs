@@ -9,7 +9,7 @@ use super::epilogue::Sink;
 use super::product::{Pixel, Product};
 use super::{ConvShape, Storage, Target};
 use crate::kernels::buffer::Buffer;
-use crate::kernels::gemm::layout::{Panels, share};
+use crate::kernels::tiling::{Panels, share};
 use crate::kernels::window::inside;
 use crate::kernels::{Axis, Workspace};
 

@@ -2,10 +2,9 @@
 
 use std::marker::PhantomData;
 
-use super::product::LINE;
-use crate::kernels::activation::activate;
+use crate::kernels::activation::{Activate, hard_swish};
 use crate::kernels::rows::Rows;
-use crate::kernels::simd::{Kernel, Vector, prefetch, unrolled};
+use crate::kernels::simd::{LINE, Vector, prefetch, unrolled};
 use crate::kernels::{Activation, Isa};
 
 /// The steps after a convolution, in this order.
@@ -163,8 +162,7 @@ impl<'a> Sink<'a> {
             }
             Quick::HardSwish => {
                 for sum in sums {
-                    let gate = sum.mul_add(V::splat(1.0 / 6.0), V::splat(0.5));
-                    *sum = *sum * gate.at_least(V::splat(0.0)).at_most(V::splat(1.0));
+                    *sum = hard_swish(*sum);
                 }
             }
         }
@@ -179,19 +177,8 @@ impl<'a> Sink<'a> {
         if let Some((activation, isa)) = self.slow {
             let shape = if features == stride { [1, pixels * features] } else { [pixels, features] };
             // SAFETY: the caller vouches for the elements.
-            isa.dispatch(Finish(activation, unsafe { Rows::from_raw(self.y.add(at), shape, stride) }));
+            isa.dispatch(Activate(activation, unsafe { Rows::from_raw(self.y.add(at), shape, stride) }));
         }
-    }
-}
-
-struct Finish<'a>(Activation, Rows<'a>);
-
-impl Kernel for Finish<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<V: Vector>(self) {
-        activate::<V>(self.0, self.1);
     }
 }
 

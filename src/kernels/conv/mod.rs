@@ -12,7 +12,7 @@ mod transposed;
 mod winograd;
 
 use super::buffer::Buffer;
-use super::gemm::layout::TileShape;
+use super::tiling::TileShape;
 use super::{Axis, Isa, Workspace};
 pub(crate) use chain::{Chain, Link, LinkOperands};
 use depthwise::Depthwise;

@@ -4,11 +4,8 @@
 //! offsets, one for the pixel and one for the tap, so two tables describe any stride, dilation, group and storage.
 
 use super::epilogue::{Sink, read};
-use crate::kernels::gemm::layout::TileShape;
 use crate::kernels::simd::{Kernel, Vector, prefetch, unrolled};
-
-/// The floats in a cache line.
-pub(super) const LINE: usize = 16;
+use crate::kernels::tiling::TileShape;
 
 /// The steps in one turn of the loop.
 const UNROLL: usize = 4;

@@ -6,11 +6,11 @@
 use std::ops::Range;
 
 use super::epilogue::Epilogue;
-use super::layout::{Panels, TileShape, even_step, pieces};
 use super::pack::pack;
-use super::tile::{LINE, ROW_PANELS, Strided, Tile};
+use super::tile::{ROW_PANELS, Strided, Tile};
 use super::{Gemm, RightOperand, dots};
-use crate::kernels::simd::{Kernel, Vector};
+use crate::kernels::simd::{Kernel, LINE, Vector};
+use crate::kernels::tiling::{Panels, TileShape, even_step, pieces};
 use crate::kernels::{Matrix, Workspace};
 
 /// The floats in a block of `A`.
@@ -122,7 +122,7 @@ impl<'a> Part<'a> {
                 (true, PACKED_DEPTH)
             }
             RightOperand::Plain(b) if b.column_stride == 1 && a.rows <= V::TILE_ROWS => (true, STREAMING_DEPTH),
-            _ => (false, PACKING_DEPTH),
+            RightOperand::Plain(_) => (false, PACKING_DEPTH),
         };
         let block_depth = even_step(a.columns, depth_limit, LINE);
         let block_rows = even_step(self.rows.len(), BLOCK_AREA / block_depth.max(PACKING_DEPTH), V::TILE_ROWS);
@@ -162,7 +162,7 @@ impl<'a> Part<'a> {
         }
         match self.gemm.b {
             RightOperand::Packed(packed) => Some(packed.shape()[0] * width),
-            _ => in_place.then_some(width),
+            RightOperand::Plain(_) => in_place.then_some(width),
         }
     }
 
@@ -193,14 +193,6 @@ impl<'a> Part<'a> {
                     _ => Next::Nothing,
                 };
                 (scratch.as_ptr(), width, next)
-            }
-            RightOperand::Generated(source) => {
-                let panel = &mut scratch[..steps.len() * width];
-                if columns.len() < width {
-                    panel.fill(0.0);
-                }
-                source.fill(steps, columns.clone(), panel, width);
-                (scratch.as_ptr(), width, Next::Nothing)
             }
         };
         // One run of memory covers a tile's rows only if there is little between them.

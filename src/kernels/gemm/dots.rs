@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::layout::pieces;
 use crate::kernels::Matrix;
 use crate::kernels::simd::{Vector, lane_sum};
+use crate::kernels::tiling::pieces;
 
 /// The dot products that run side by side, sharing the loads of one operand.
 const GROUP: usize = 4;
@@ -30,18 +30,13 @@ pub(super) fn multiply<V: Vector>(
         if wide { ((a, rows), (b.transposed(), columns)) } else { ((b.transposed(), columns), (a, rows)) };
     for group in pieces(many, GROUP) {
         // A short group repeats its last line.
-        let lines = std::array::from_fn(|member| line(long, (group.start + member).min(group.end - 1)));
+        let lines = std::array::from_fn(|member| long.row((group.start + member).min(group.end - 1)));
         for shared in few.clone() {
-            for (member, sum) in group.clone().zip(dots::<V>(line(short, shared), lines)) {
+            for (member, sum) in group.clone().zip(dots::<V>(short.row(shared), lines)) {
                 if wide { store(shared, member, sum) } else { store(member, shared, sum) }
             }
         }
     }
-}
-
-#[inline]
-fn line(matrix: Matrix<'_>, row: usize) -> &[f32] {
-    &matrix.data[row * matrix.row_stride..][..matrix.columns]
 }
 
 #[inline(always)]

@@ -8,18 +8,18 @@
 mod blocked;
 mod dots;
 mod epilogue;
-pub(super) mod layout;
+
 mod pack;
 mod tile;
 
 use super::matrix::assert_fits;
+use super::tiling::{Panels, TileShape, share};
 use super::workspace::Disjoint;
 use super::{Activation, Matrix, Workspace};
 use blocked::Part;
 pub use epilogue::Bias;
 use epilogue::Epilogue;
-use layout::{Panels, TileShape, share};
-pub use pack::{PackedMatrix, PanelSource};
+pub use pack::PackedMatrix;
 
 /// The multiply-adds below which handing work to another thread costs more than it saves.
 const MIN_WORK_PER_TASK: usize = 1 << 17;
@@ -34,8 +34,6 @@ pub enum RightOperand<'a> {
     Plain(Matrix<'a>),
     /// Packed beforehand. The product runs on the instruction set that it was packed for.
     Packed(&'a PackedMatrix),
-    /// Produced piece by piece, like the patches of a convolution.
-    Generated(&'a dyn PanelSource),
 }
 
 impl RightOperand<'_> {
@@ -43,7 +41,6 @@ impl RightOperand<'_> {
         match self {
             RightOperand::Plain(matrix) => matrix.shape(),
             RightOperand::Packed(packed) => packed.shape(),
-            RightOperand::Generated(source) => source.shape(),
         }
     }
 }

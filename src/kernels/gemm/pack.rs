@@ -1,22 +1,9 @@
 //! Lays `B` out as panels: strips as wide as a tile, whose rows follow one another in memory.
 
-use std::ops::Range;
-
-use super::layout::{Panels, TileShape};
 use crate::kernels::Matrix;
 use crate::kernels::buffer::Buffer;
 use crate::kernels::simd::{Isa, Kernel, MAX_LANES, Vector, transpose};
-
-/// A K×N matrix that never exists as a whole: a product asks for the pieces that it needs.
-pub trait PanelSource: Sync {
-    /// K and N.
-    fn shape(&self) -> [usize; 2];
-
-    /// Writes the given rows and columns to `panel`, row by row, with rows `stride` apart.
-    ///
-    /// The gap after each row holds zeros, and may be left alone.
-    fn fill(&self, rows: Range<usize>, columns: Range<usize>, panel: &mut [f32], stride: usize);
-}
+use crate::kernels::tiling::{Panels, TileShape};
 
 /// A constant `B`, rearranged once into the order in which a product reads it.
 #[derive(Debug)]
@@ -34,7 +21,8 @@ impl PackedMatrix {
         let tile = TileShape::of(isa);
         let mut values = Buffer::zeroed(depth.saturating_mul(columns.next_multiple_of(tile.lanes)));
         let panels = Panels::new(columns, tile);
-        for index in 0..if depth > 0 { panels.count() } else { 0 } {
+        let count = if depth > 0 { panels.count() } else { 0 };
+        for index in 0..count {
             let columns = panels.columns(index..index + 1);
             isa.dispatch(Pack { panel: &mut values[columns.start * depth..], block: matrix.block(0..depth, columns) });
         }
@@ -92,7 +80,7 @@ pub(super) fn pack<V: Vector>(block: Matrix<'_>, panel: &mut [f32]) {
 #[inline(always)]
 fn copy_rows<V: Vector>(block: Matrix<'_>, panel: &mut [f32], width: usize) {
     for (row, target) in panel.chunks_exact_mut(width).enumerate() {
-        let source = &block.data[row * block.row_stride..][..block.columns];
+        let source = block.row(row);
         let whole = block.columns / V::LANES * V::LANES;
         for (source, target) in source.chunks_exact(V::LANES).zip(target.chunks_exact_mut(V::LANES)) {
             V::load(source).store(target);

@@ -4,10 +4,7 @@
 //! `A`. An 8×3 tile thus does 24 multiply-adds for 11 loads. `A` is read where it lies.
 
 use super::epilogue::{Epilogue, Sums};
-use crate::kernels::simd::{Vector, prefetch, unrolled};
-
-/// The floats in a cache line.
-pub(super) const LINE: usize = 16;
+use crate::kernels::simd::{LINE, Vector, prefetch, unrolled};
 
 /// The panels that a single row takes at once. With one, each multiply-add would wait for the one before it.
 pub(super) const ROW_PANELS: usize = 4;
@@ -107,6 +104,8 @@ impl Tile<'_> {
         }
     }
 
+    /// # Safety
+    /// As for [`run_row`](Self::run_row), and the constants must be the sizes of the tiles.
     #[inline(always)]
     unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize, const PANELS: usize>(
         &self,

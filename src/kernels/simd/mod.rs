@@ -21,6 +21,9 @@ pub use isa::Isa;
 /// The lanes of the widest vector.
 pub(super) const MAX_LANES: usize = 16;
 
+/// The floats in a cache line.
+pub(super) const LINE: usize = 16;
+
 /// Work that is generic over the vector type.
 pub(super) trait Kernel {
     type Output;

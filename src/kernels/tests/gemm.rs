@@ -1,13 +1,10 @@
-use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::{activation, is_close, random};
-use crate::kernels::{
-    Activation, Bias, Gemm, Isa, Matrix, PackedMatrix, PanelSource, RightOperand, ThreadPool, Workspace,
-};
+use crate::kernels::{Activation, Bias, Gemm, Isa, Matrix, PackedMatrix, RightOperand, ThreadPool, Workspace};
 
 static POOL: LazyLock<Arc<ThreadPool>> = LazyLock::new(|| Arc::new(ThreadPool::new(4)));
 
@@ -50,18 +47,6 @@ impl Stored {
 
     fn at(&self, row: usize, column: usize) -> f64 {
         self.data[row * self.strides[0] + column * self.strides[1]].into()
-    }
-}
-
-impl PanelSource for Stored {
-    fn shape(&self) -> [usize; 2] {
-        self.shape
-    }
-
-    fn fill(&self, rows: Range<usize>, columns: Range<usize>, panel: &mut [f32], stride: usize) {
-        for (row, target) in rows.zip(panel.chunks_mut(stride)) {
-            columns.clone().zip(target).for_each(|(column, value)| *value = self.at(row, column) as f32);
-        }
     }
 }
 
@@ -109,7 +94,7 @@ impl Case {
         for isa in Isa::available() {
             let packed = PackedMatrix::new(b.view(), isa);
             let mut workspace = Workspace::new().with_isa(isa);
-            for (form, b) in [b.view().into(), (&packed).into(), RightOperand::Generated(&b)].into_iter().enumerate() {
+            for (form, b) in [RightOperand::from(b.view()), (&packed).into()].into_iter().enumerate() {
                 let gemm = Gemm::new(a.view(), b).alpha(alpha).beta(beta).bias(bias);
                 let mut y = vec![77.0; (m + 1) * (n + 2)];
                 gemm.residual(self.residual.then(|| residual.view())).run_strided(&mut y, n + 2, &mut workspace);

@@ -12,11 +12,12 @@ mod transform;
 use std::ops::Range;
 
 use super::epilogue::Sink;
-use super::product::{LINE, Pixel, Product};
+use super::product::{Pixel, Product};
 use super::{ConvShape, Target};
 use crate::kernels::Workspace;
 use crate::kernels::buffer::Buffer;
-use crate::kernels::gemm::layout::{Panels, TileShape, share};
+use crate::kernels::simd::LINE;
+use crate::kernels::tiling::{Panels, TileShape, share};
 use tiles::{Backward, Forward};
 
 /// The cycles that it takes to read a float of weights from main memory.

@@ -11,6 +11,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::tiling::share;
+
 /// How long an idle worker stays awake. Waking one costs tens of microseconds, more than many operators take.
 const STAY_AWAKE: Duration = Duration::from_micros(500);
 
@@ -74,13 +76,13 @@ impl ThreadPool {
         if tasks <= 1 || self.workers.is_empty() || self.shared.busy.swap(true, Acquire) {
             return (0..tasks).for_each(|task| body(task, 0));
         }
-        self.share(Job { body: &body, tasks, panic: Mutex::new(None) });
+        self.run_together(Job { body: &body, tasks, panic: Mutex::new(None) });
     }
 
-    fn share(&self, job: Job<'_>) {
+    fn run_together(&self, job: Job<'_>) {
         let shared = &*self.shared;
-        for (share, cursor) in shared.cursors.iter().enumerate() {
-            cursor.0.store(shared.share_start(share, job.tasks), Relaxed);
+        for (owner, cursor) in shared.cursors.iter().enumerate() {
+            cursor.0.store(share(job.tasks, owner, shared.cursors.len()).start, Relaxed);
         }
         shared.job.store(std::ptr::from_ref(&job).cast_mut().cast(), SeqCst);
         self.wake_workers();
@@ -135,9 +137,9 @@ impl Shared {
     /// Runs this thread's share of the tasks, then what is left of the others'. Never unwinds.
     fn work(&self, job: &Job<'_>, thread: usize) {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            for share in (thread..self.cursors.len()).chain(0..thread) {
-                let end = self.share_start(share + 1, job.tasks);
-                let claim = || Some(self.cursors[share].0.fetch_add(1, Relaxed)).filter(|&task| task < end);
+            for owner in (thread..self.cursors.len()).chain(0..thread) {
+                let end = share(job.tasks, owner, self.cursors.len()).end;
+                let claim = || Some(self.cursors[owner].0.fetch_add(1, Relaxed)).filter(|&task| task < end);
                 while let Some(task) = claim() {
                     (job.body)(task, thread);
                 }
@@ -146,11 +148,6 @@ impl Shared {
         if let Err(payload) = outcome {
             *job.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
         }
-    }
-
-    fn share_start(&self, share: usize, tasks: usize) -> usize {
-        let shares = self.cursors.len();
-        tasks / shares * share + share.min(tasks % shares)
     }
 }
 

@@ -1,12 +1,12 @@
-//! Where tiles, panels and blocks begin and end.
+//! Where tiles, panels, blocks and the threads' shares begin and end.
 
 use std::ops::Range;
 
-use crate::kernels::simd::{Isa, Kernel, Vector};
+use super::simd::{Isa, Kernel, Vector};
 
 /// The size of a full tile, in elements.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::kernels) struct TileShape {
+pub(super) struct TileShape {
     pub rows: usize,
     pub columns: usize,
     pub lanes: usize,
@@ -34,7 +34,7 @@ impl TileShape {
 
 /// The division of `B`'s columns into panels. All are as wide as a tile, except perhaps the last two.
 #[derive(Clone, Copy)]
-pub(in crate::kernels) struct Panels {
+pub(super) struct Panels {
     columns: usize,
     width: usize,
     count: usize,
@@ -69,21 +69,21 @@ impl Panels {
 
 /// One of `parts` nearly equal pieces of `0..len`. No piece is larger than the first.
 #[inline]
-pub(in crate::kernels) fn share(len: usize, part: usize, parts: usize) -> Range<usize> {
+pub(super) fn share(len: usize, part: usize, parts: usize) -> Range<usize> {
     let start = |part: usize| len / parts * part + part.min(len % parts);
     start(part)..start(part + 1)
 }
 
 /// A multiple of `unit` that cuts `len` into the fewest pieces of about `limit` or less, all of similar size.
 #[inline]
-pub(in crate::kernels) fn even_step(len: usize, limit: usize, unit: usize) -> usize {
+pub(super) fn even_step(len: usize, limit: usize, unit: usize) -> usize {
     let step = if len <= limit { len.max(1) } else { len.div_ceil(len.div_ceil(limit)) };
     step.next_multiple_of(unit)
 }
 
 /// Consecutive pieces of length `step`; the last may be shorter.
 #[inline]
-pub(in crate::kernels) fn pieces(mut range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn pieces(mut range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let piece = range.start..range.end.min(range.start + step);
         range.start = piece.end;
