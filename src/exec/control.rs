@@ -1,8 +1,7 @@
 //! If, Loop and Scan, on top of any way to run a body.
 
-use bytes::Bytes;
-
 use super::program::{Body, Node, Program};
+use super::stack::{empty_stack, slice, stack};
 use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::ir::DimSize;
 use crate::ops::normalize_axis;
@@ -83,9 +82,8 @@ impl Bound<'_> {
         let declared = self.body.program.output_types[output].as_ref();
         let declared = declared.ok_or_else(|| invalid!("it never ran, and body output {output} declares no type"))?;
         let size = |size: &DimSize| if let DimSize::Value(size) = *size { size.max(0) as usize } else { 0 };
-        let mut shape: Vec<usize> = declared.shape.iter().flatten().map(|dim| size(&dim.size)).collect();
-        shape.insert(normalize_axis(axis, shape.len() + 1)?, 0);
-        Parts::empty(declared.dtype)?.into_tensor(&shape)
+        let shape = declared.shape.iter().flatten().map(|dim| size(&dim.size)).collect();
+        empty_stack(declared.dtype, shape, axis)
     }
 }
 
@@ -155,14 +153,15 @@ impl<'a> Scan<'a> {
         let mut sequences = Vec::new();
         for (index, tensor) in state.split_off(state.len() - self.scanned).into_iter().enumerate() {
             let axis = normalize_axis(entry(self.input_axes, index), tensor.rank())?;
-            sequences.push((tensor.shape()[axis], axis, entry(self.input_directions, index) != 0, tensor));
+            sequences.push((tensor, axis, entry(self.input_directions, index) != 0));
         }
-        let len = sequences[0].0;
-        ensure!(sequences.iter().all(|sequence| sequence.0 == len), "its scan inputs differ in length");
+        let mut lengths = sequences.iter().map(|(tensor, axis, _)| tensor.shape()[*axis]);
+        let len = lengths.next().unwrap_or(0);
+        ensure!(lengths.all(|other| other == len), "its scan inputs differ in length");
 
         let mut scans = body.scan_outputs(state.len())?;
         for iteration in 0..len {
-            for (_, axis, reversed, tensor) in &sequences {
+            for (tensor, axis, reversed) in &sequences {
                 state.push(slice(tensor, *axis, if *reversed { len - 1 - iteration } else { iteration })?);
             }
             state = body.iterate(iteration, state, &mut scans)?;
@@ -189,66 +188,4 @@ fn run_batched_scan(node: &Node, inputs: &[Option<Tensor>], body: &mut Bound) ->
         outputs.iter_mut().zip(scan.run(inputs, body)?).for_each(|(items, result)| items.push(result));
     }
     outputs.iter().map(|items| stack(items, 0)).collect()
-}
-
-/// Elements on their way into a tensor.
-enum Parts {
-    Plain { dtype: DType, size: usize, bytes: Vec<u8> },
-    Strings(Vec<Bytes>),
-}
-
-impl Parts {
-    fn empty(dtype: DType) -> Result<Parts> {
-        match dtype.size() {
-            Some(size) => Ok(Parts::Plain { dtype, size, bytes: Vec::new() }),
-            None if dtype == DType::String => Ok(Parts::Strings(Vec::new())),
-            None => Err(unsupported!("scanning over {dtype}")),
-        }
-    }
-
-    /// Appends the `index`th run of `len` elements of a tensor of the same type.
-    fn push(&mut self, from: &Tensor, index: usize, len: usize) {
-        match self {
-            Parts::Plain { size, bytes, .. } => bytes.extend(&from.bytes()[index * len * *size..][..len * *size]),
-            Parts::Strings(all) => all.extend_from_slice(&from.strings().unwrap_or_default()[index * len..][..len]),
-        }
-    }
-
-    fn into_tensor(self, shape: &[usize]) -> Result<Tensor> {
-        match self {
-            Parts::Plain { dtype, bytes, .. } => Tensor::from_bytes(dtype, shape, bytes.into()),
-            Parts::Strings(strings) => Tensor::from_strings(shape, strings),
-        }
-    }
-}
-
-/// The part of a tensor at one position of an axis, without that axis.
-fn slice(tensor: &Tensor, axis: usize, position: usize) -> Result<Tensor> {
-    let mut shape = tensor.shape().to_vec();
-    let len = shape.remove(axis);
-    let mut parts = Parts::empty(tensor.dtype())?;
-    if !tensor.is_empty() {
-        for outer in 0..shape[..axis].iter().product() {
-            parts.push(tensor, outer * len + position, shape[axis..].iter().product());
-        }
-    }
-    parts.into_tensor(&shape)
-}
-
-/// Joins at least one tensor along a new axis.
-fn stack(slices: &[Tensor], axis: i64) -> Result<Tensor> {
-    let first = &slices[0];
-    if let Some(other) = slices.iter().find(|slice| slice.dtype() != first.dtype() || slice.shape() != first.shape()) {
-        return Err(invalid!("a scan output changes from {first:?} to {other:?} between iterations"));
-    }
-    let mut shape = first.shape().to_vec();
-    let axis = normalize_axis(axis, shape.len() + 1)?;
-    let mut parts = Parts::empty(first.dtype())?;
-    if !first.is_empty() {
-        for outer in 0..shape[..axis].iter().product() {
-            slices.iter().for_each(|slice| parts.push(slice, outer, shape[axis..].iter().product()));
-        }
-    }
-    shape.insert(axis, slices.len());
-    parts.into_tensor(&shape)
 }

@@ -1,18 +1,16 @@
 //! Turns the tasks of a trace into steps. [`Lowering`] is what the rules in [`super::steps`] work with.
 
-use std::sync::Arc;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::Layout;
 use super::memory::{aligned_copy, byte_len, is_aligned};
 use super::program::Slot;
 use super::stage::{Export, Instruction, Origin, Stage};
-use super::step::{Io, Operand, Place, Step};
+use super::step::{Code, Io, Operand, Place, Step};
 use super::steps;
 use super::trace::{Task, Trace, Value};
-use super::weights::{Prepared, Weights};
-use crate::error::Result;
+use super::weights::Weights;
+use crate::error::{Error, Result};
 use crate::kernels::Isa;
 use crate::tensor::{DType, Tensor};
 
@@ -27,7 +25,7 @@ pub(super) struct Settings {
 /// A stage under construction.
 pub(super) struct Lowering<'a> {
     pub settings: Settings,
-    weights: &'a mut Weights,
+    pub weights: &'a mut Weights,
     operands: FxHashMap<Slot, Operand>,
     /// Rearranged copies of values, for readers that want the same arrangement.
     copies: FxHashMap<Slot, Vec<Operand>>,
@@ -104,6 +102,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// An export must fill a block of its own from the start, so a view of anything else is copied.
     fn export(&mut self, value: Value<'a>) -> Export {
         if let Some(tensor) = value.constant() {
             return Export::Known(tensor.clone());
@@ -165,9 +164,8 @@ impl<'a> Lowering<'a> {
     pub fn arranged(&mut self, value: Value<'a>, layout: Layout) -> Operand {
         let operand = self.operand(value);
         let copies = self.copies.get(&value.slot).into_iter().flatten();
-        if let Some(found) =
-            [&operand].into_iter().chain(copies).find(|x| x.dtype == operand.dtype && x.matches(&layout))
-        {
+        let fits = |form: &&Operand| form.dtype == operand.dtype && form.matches(&layout);
+        if let Some(found) = [&operand].into_iter().chain(copies).find(fits) {
             return found.view(Layout { offset: found.offset, ..layout });
         }
         let copy = steps::copy(self, &operand, layout);
@@ -177,11 +175,7 @@ impl<'a> Lowering<'a> {
 
     /// A value under another shape with as many elements, copied only if strides cannot express that.
     pub fn reshaped(&mut self, value: Value<'a>, shape: &[usize]) -> Option<Operand> {
-        let mut operand = self.operand(value);
-        if operand.reshaped(shape).is_none() {
-            operand = self.dense(value);
-        }
-        Some(operand.view(operand.reshaped(shape)?))
+        self.operand(value).reshaped(shape).or_else(|| self.dense(value).reshaped(shape))
     }
 
     /// Memory for one step to write, in a layout without gaps. Unless it is given to [`define`](Self::define) or
@@ -189,6 +183,11 @@ impl<'a> Lowering<'a> {
     pub fn allocate(&mut self, dtype: DType, layout: Layout) -> Operand {
         self.temporaries.push(byte_len(dtype, &layout.shape));
         Operand { place: Place::Temporary(self.temporaries.len() - 1), dtype, layout }
+    }
+
+    /// Like [`allocate`](Self::allocate), for `float` elements in row-major order.
+    pub fn allocate_floats(&mut self, shape: &[usize]) -> Operand {
+        self.allocate(DType::F32, Layout::dense(shape))
     }
 
     /// Says where later readers find a value.
@@ -221,25 +220,14 @@ impl<'a> Lowering<'a> {
         self.covered.push(task);
     }
 
-    /// A form of a constant, such as packed weights, that is made once for all input shapes.
-    /// `variant` must tell apart all the forms of type `T` that can be made from the same bytes.
-    pub fn prepare<T: Send + Sync + 'static>(
-        &mut self,
-        source: &Tensor,
-        variant: &[usize],
-        make: impl FnOnce() -> Option<T>,
-    ) -> Option<Arc<Prepared<T>>> {
-        self.weights.prepare(source, variant, make)
-    }
-
-    /// Like [`prepare`](Self::prepare), for a form that is `float` elements in the same shape.
+    /// Like [`Weights::prepare`], for a form that is `float` elements in the same shape.
     pub fn float_form(
         &mut self,
         source: &Tensor,
         variant: &[usize],
         make: impl FnOnce() -> Option<Vec<f32>>,
     ) -> Option<Operand> {
-        let form = self.prepare(source, variant, || Some(Tensor::vector(make()?).bytes().clone()))?;
+        let form = self.weights.prepare(source, variant, || Some(Tensor::vector(make()?).bytes().clone()))?;
         Tensor::from_bytes(DType::F32, source.shape(), form.share()).ok().map(Operand::constant)
     }
 
@@ -251,9 +239,9 @@ impl<'a> Lowering<'a> {
                 alignment = alignment.and(self.align(tensor).ok_or(tensor.byte_len()));
             }
         }
-        let code: super::step::Code = match alignment {
+        let code: Code = match alignment {
             Ok(()) => Box::new(code),
-            Err(bytes) => Box::new(move |_| Err(crate::Error::Limit(format!("{bytes} bytes do not fit in memory")))),
+            Err(bytes) => Box::new(move |_| Err(Error::Limit(format!("{bytes} bytes do not fit in memory")))),
         };
         let origin = Origin::of(self.covered.iter().map(|task| task.node()));
         self.instructions.push(Instruction { step, code, origin });
@@ -261,7 +249,8 @@ impl<'a> Lowering<'a> {
 
     fn align(&mut self, tensor: &mut Tensor) -> Option<()> {
         if !is_aligned(tensor) && !tensor.is_empty() {
-            let bytes = self.prepare(tensor, &[], || aligned_copy(tensor).ok())?.share().slice(..tensor.byte_len());
+            let bytes =
+                self.weights.prepare(tensor, &[], || aligned_copy(tensor).ok())?.share().slice(..tensor.byte_len());
             *tensor = Tensor::from_bytes(tensor.dtype(), tensor.shape(), bytes).ok()?;
         }
         Some(())

@@ -31,6 +31,8 @@ mod plan;
 mod program;
 mod session;
 mod signature;
+mod sparse;
+mod stack;
 mod stage;
 mod step;
 mod steps;

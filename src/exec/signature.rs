@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::flatten;
-use crate::error::{Context, Error, Result, unsupported};
+use super::sparse;
+use crate::error::{Context, Error, Result, ensure, unsupported};
 use crate::ir::{DimSize, Model, TensorType, TypeKind};
 use crate::tensor::{DType, Tensor};
 
@@ -47,10 +47,10 @@ impl Signature {
         for port in graph.inputs() {
             let value = &model[port.value()];
             let place = || format!("input `{}`", value.name);
-            let default = value.initializer().map(flatten::dense).transpose().context(place)?;
+            let default = value.initializer().map(sparse::dense).transpose().context(place)?;
             inputs.insert(value.name.clone(), Input { declared: port.info.tensor().cloned(), default });
         }
-        crate::error::ensure!(inputs.len() == graph.inputs().len(), "two inputs of the model have the same name");
+        ensure!(inputs.len() == graph.inputs().len(), "two inputs of the model have the same name");
         let outputs = graph.outputs().iter().map(|port| model[port.value()].name.clone()).collect();
         Ok(Signature { inputs, outputs })
     }

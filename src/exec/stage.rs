@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::Timing;
 use super::memory::{Block, Blocks, Datum};
 use super::program::{Node, Slot};
-use super::step::{Code, Io, Place, Step};
+use super::step::{Code, Io, Place, Step, Write};
 use super::trace::Assumption;
 use crate::error::{Context, Result};
 use crate::kernels::Workspace;
@@ -178,7 +178,7 @@ impl Instruction {
     fn run(&self, imports: &[Option<Datum>], blocks: &mut Blocks, workspace: &mut Workspace) -> Result<()> {
         let Step { reads, writes, .. } = &self.step;
         // Taking the targets out lets the step borrow them mutably, and all other blocks beside them.
-        let take = |write: &super::step::Write| blocks.numbered[write.temporary].take().expect("it was prepared");
+        let take = |write: &Write| blocks.numbered[write.temporary].take().expect("it was prepared");
         let mut taken: SmallVec<[Block; 8]> = writes.iter().map(take).collect();
         let targets =
             taken.iter_mut().zip(writes).map(|(block, write)| &mut block.bytes_mut()[..write.bytes]).collect();

@@ -45,6 +45,26 @@ impl Operand {
         Operand { place: self.place.clone(), dtype: self.dtype, layout }
     }
 
+    /// As [`Layout::permuted`].
+    pub fn permuted(&self, perm: &[usize]) -> Operand {
+        self.view(self.layout.permuted(perm))
+    }
+
+    /// As [`Layout::sliced`].
+    pub fn sliced(&self, axis: usize, start: usize, len: usize, step: usize) -> Operand {
+        self.view(self.layout.sliced(axis, start, len, step))
+    }
+
+    /// As [`Layout::broadcast`].
+    pub fn broadcast(&self, shape: &[usize]) -> Option<Operand> {
+        Some(self.view(self.layout.broadcast(shape)?))
+    }
+
+    /// As [`Layout::reshaped`].
+    pub fn reshaped(&self, shape: &[usize]) -> Option<Operand> {
+        Some(self.view(self.layout.reshaped(shape)?))
+    }
+
     /// The bytes in one element.
     pub fn element_size(&self) -> usize {
         self.dtype.size().unwrap_or(0)

@@ -52,6 +52,7 @@ struct Key {
 pub(super) struct Weights(FxHashMap<Key, Weak<dyn Any + Send + Sync>>);
 
 impl Weights {
+    /// A form of a constant, such as packed weights, that is made once for all input shapes.
     /// `variant` must tell apart all the forms of type `T` that can be made from the same bytes.
     pub fn prepare<T: Send + Sync + 'static>(
         &mut self,

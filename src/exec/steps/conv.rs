@@ -14,8 +14,8 @@ pub(super) fn conv<'a>(task: Task<'a>, is_channels_last: bool, settings: Setting
     let ops::FusedConv { conv, activation } = ops::FusedConv::of(&task.call()).ok()?;
     let (x, w) = (task.input(0)?, task.input(1)?);
     let shape = sizes(task, &conv, &conv.window.pads_for(x.shape().get(2..)?).ok()?)?;
-    (w.shape()[..2] == [shape.features, shape.channels / shape.groups]).then_some(())?;
-    is_modest(&shape, shape.axes.map(|axis| axis.reach(axis.output))).then_some(())?;
+    require!(w.shape()[..2] == [shape.features, shape.channels / shape.groups]);
+    require!(is_modest(&shape, shape.axes.map(|axis| axis.reach(axis.output))));
     let storage = if shape.reads_planar() && !is_channels_last { Storage::Planar } else { Storage::ChannelsLast };
     let kernel = Convolution::new(shape, storage, settings.isa, settings.threads);
     layer(task, kernel, activation, task.output(0)?.len() * (w.len() / shape.features))
@@ -26,10 +26,10 @@ pub(super) fn conv_transpose<'a>(task: Task<'a>, settings: Settings) -> Option<(
     let (x, w, y) = (task.input(0)?, task.input(1)?, task.output(0)?);
     let pads = conv.window.transposed_pads(&task.call(), x.shape().get(2..)?, y.shape().get(2..)?).ok()?;
     let shape = sizes(task, &conv, &pads)?;
-    (w.shape()[..2] == [shape.channels, shape.features / shape.groups]).then_some(())?;
+    require!(w.shape()[..2] == [shape.channels, shape.features / shape.groups]);
     let phases = shape.axes[0].stride.saturating_mul(shape.axes[1].stride);
     let reach = shape.axes.map(|axis| Axis { stride: 1, ..axis }.reach(axis.output));
-    (phases <= MAX_PHASES && is_modest(&shape, reach)).then_some(())?;
+    require!(phases <= MAX_PHASES && is_modest(&shape, reach));
     let kernel = Convolution::transposed(shape, settings.isa, settings.threads);
     layer(task, kernel, Activation::Identity, x.len() * (w.len() / shape.channels))
 }

@@ -69,7 +69,8 @@ fn layout_like(shape: &[usize], operands: &[Operand]) -> Layout {
 fn broadcast<'a, const N: usize>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<([Operand; N], Layout)> {
     // Before opset 7, operators broadcast by other rules.
     let is_legacy = task.node().op.attributes.get("broadcast").is_some();
-    let shape = task.only_output().filter(|_| N == 1 || (task.inputs().count() == N && !is_legacy))?.shape();
+    require!(N == 1 || (task.inputs().count() == N && !is_legacy));
+    let shape = task.only_output()?.shape();
     let operands: Vec<_> = task.inputs().take(N).map(|input| lowering.operand(input)).collect();
     let layout = layout_like(shape, &operands);
     let innermost = layout.order().into_iter().rfind(|&axis| shape[axis] > 1);
@@ -79,18 +80,26 @@ fn broadcast<'a, const N: usize>(task: Task<'a>, lowering: &mut Lowering<'a>) ->
         if *operand.shape == *shape && innermost.is_some_and(|axis| operand.strides[axis] > 1) {
             operand = lowering.arranged(input, layout.clone());
         }
-        views.push(operand.view(operand.broadcast(shape)?));
+        views.push(operand.broadcast(shape)?);
     }
     Some((views.try_into().ok()?, layout))
 }
 
 fn arithmetic<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, op: Arithmetic) -> Option<()> {
-    let mut tail = Tail::new(task.output(0).filter(|_| task.inputs().all(|input| input.float().is_some()))?);
+    require!(task.inputs().all(|input| input.float().is_some()));
+    let mut tail = Tail::new(task.output(0)?);
     let ([a, b], layout) = broadcast(task, lowering)?;
     let activation = biased_activation(task).unwrap_or_else(|| tail.activation(lowering));
     let y = lowering.output_in(tail.value, layout);
     combine(lowering, &y, [&a, &b], (op, activation));
     Some(())
+}
+
+/// Emits `a + b` into new, dense memory, if `b` broadcasts to `a`.
+pub(super) fn add(lowering: &mut Lowering, a: &Operand, b: &Operand) -> Option<Operand> {
+    let (b, sum) = (b.broadcast(&a.shape)?, lowering.allocate_floats(&a.shape));
+    combine(lowering, &sum, [a, &b], (Arithmetic::Add, Activation::Identity));
+    Some(sum)
 }
 
 /// Emits `y = activation(a op b)`, for `f32` operands of one shape.
@@ -116,7 +125,7 @@ fn map<'a, A: Plain, T: Plain>(
     dtype: DType,
     function: impl Fn(A) -> T + Send + Sync + 'static,
 ) -> Option<()> {
-    task.input(0).filter(|x| x.dtype() == dtype)?;
+    require!(task.input(0)?.dtype() == dtype);
     let ([x], layout) = broadcast(task, lowering)?;
     let y = lowering.output_in(task.output(0)?, layout);
     convert(lowering, &y, &x, function);
@@ -146,7 +155,7 @@ fn zip<'a, A: Plain, T: Plain>(
     dtype: DType,
     function: impl Fn(A, A) -> T + Send + Sync + 'static,
 ) -> Option<()> {
-    task.inputs().all(|input| input.dtype() == dtype).then_some(())?;
+    require!(task.inputs().all(|input| input.dtype() == dtype));
     let ([a, b], layout) = broadcast(task, lowering)?;
     let y = lowering.output_in(task.output(0)?, layout);
     pair(lowering, &y, [&a, &b], function);
@@ -203,7 +212,7 @@ fn cast<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 fn choose<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     fn choose_as<'a, T: Plain>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
         let ([condition, a, b], layout) = broadcast(task, lowering)?;
-        (condition.dtype == DType::Bool && a.dtype == b.dtype).then_some(())?;
+        require!(condition.dtype == DType::Bool && a.dtype == b.dtype);
         let walk = Walk::new(&layout.shape, [&layout.strides, &condition.strides, &a.strides, &b.strides]);
         let mut step = Step::new("map");
         let y = step.write(&lowering.output_in(task.output(0)?, layout));

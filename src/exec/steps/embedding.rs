@@ -1,10 +1,9 @@
 //! ONNX Runtime's `EmbedLayerNormalization`: two or three lookups, their sum, and its normalization.
 
-use super::elementwise::combine;
+use super::elementwise::add;
 use super::movement::take_rows;
 use super::normalize::Norm;
 use super::*;
-use crate::kernels::{Activation, Arithmetic};
 
 pub(super) const RULES: Rules = &[("com.microsoft.EmbedLayerNormalization", embed)];
 
@@ -14,23 +13,21 @@ fn embed<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let table = |position| task.input(position)?.float().filter(|table| matches!(*table.shape(), [_, w] if w == width));
     let norm = Norm::new(lowering, &[width], [task.input(5), task.input(6)], task.call().float("epsilon").ok()?, true)?;
     let mask = task.input(7).map(|mask| lowering.dense(mask));
-    mask.as_ref().is_none_or(|mask| mask.dtype == DType::I32 && *mask.shape == [batch, length]).then_some(())?;
+    require!(mask.as_ref().is_none_or(|mask| mask.dtype == DType::I32 && *mask.shape == [batch, length]));
 
     let mut sum = look_up(lowering, table(2)?, task.input(0)?, y.shape())?;
     let mut addends = vec![match task.input(8) {
         Some(positions) => look_up(lowering, table(3)?, positions, y.shape())?,
         None => {
             let places = lowering.operand(table(3).filter(|places| places.shape()[0] >= length)?);
-            places.view(places.sliced(0, 0, length, 1).broadcast(y.shape())?)
+            places.sliced(0, 0, length, 1)
         }
     }];
     if let Some(segments) = task.input(1).filter(|_| task.input(4).is_some()) {
         addends.push(look_up(lowering, table(4)?, segments, y.shape())?);
     }
     for addend in addends {
-        let total = lowering.allocate(DType::F32, Layout::dense(y.shape()));
-        combine(lowering, &total, [&sum, &addend], (Arithmetic::Add, Activation::Identity));
-        sum = total;
+        sum = add(lowering, &sum, &addend)?;
     }
     let y = lowering.output(y);
     norm.emit(lowering, &y, &sum);
@@ -46,10 +43,10 @@ fn embed<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 /// The rows of a table, broadcast to `shape`.
 fn look_up<'a>(lowering: &mut Lowering<'a>, table: Value<'a>, ids: Value<'a>, shape: &[usize]) -> Option<Operand> {
     let (table, ids) = (lowering.dense(table), lowering.dense(ids));
-    matches!(ids.dtype, DType::I32 | DType::I64).then_some(())?;
-    let rows = lowering.allocate(DType::F32, Layout::dense(&[&ids.shape[..], &table.shape[1..]].concat()));
+    require!(matches!(ids.dtype, DType::I32 | DType::I64));
+    let rows = lowering.allocate_floats(&[&ids.shape[..], &table.shape[1..]].concat());
     take_rows(lowering, &rows, &table, &ids, 0);
-    Some(rows.view(rows.broadcast(shape)?))
+    rows.broadcast(shape)
 }
 
 /// Counts the ones in each row of a mask. Without a mask, the counts are 0.

@@ -6,6 +6,16 @@
 //! before it is sure. A `float16` task that no rule takes is offered again, disguised as `float`.
 //! `elementwise::activation` is the shortest example, and `docs/engine.md` walks through it.
 
+/// Declines the task unless the condition holds.
+macro_rules! require {
+    ($condition:expr) => {
+        let holds: bool = $condition;
+        if !holds {
+            return None;
+        }
+    };
+}
+
 mod attention;
 mod conv;
 mod elementwise;

@@ -72,7 +72,7 @@ fn transpose<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 }
 
 fn expand<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
-    task.input(1)?.constant()?;
+    require!(task.input(1)?.constant().is_some());
     view(task, lowering, |x| x.broadcast(task.output(0)?.shape()))
 }
 
@@ -90,10 +90,10 @@ fn slice<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 
 fn split<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (x, axis) = (lowering.operand(task.input(0)?), ops::Split::of(&task.call()).ok()?.axis);
-    (task.outputs().map(|y| y.shape()[axis]).sum::<usize>() == x.shape[axis]).then_some(())?;
+    require!(task.outputs().map(|y| y.shape()[axis]).sum::<usize>() == x.shape[axis]);
     let mut start = 0;
     for y in task.outputs() {
-        lowering.define(y, x.view(x.sliced(axis, start, y.shape()[axis], 1)));
+        lowering.define(y, x.sliced(axis, start, y.shape()[axis], 1));
         start += y.shape()[axis];
     }
     Some(())
@@ -102,7 +102,7 @@ fn split<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 fn concat<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (axis, y) = (ops::Concat::of(&task.call()).ok()?.axis, task.output(0)?);
     let pieces: Vec<_> = task.inputs().filter(|x| x.len() > 0).map(|x| lowering.operand(x)).collect();
-    (pieces.iter().all(|x| x.rank() == y.rank() && x.dtype == y.dtype())).then_some(())?;
+    require!(pieces.iter().all(|x| x.rank() == y.rank() && x.dtype == y.dtype()));
     // Channels-last pieces stay channels-last. Other orders would only put off a copy.
     let keeps_order = pieces.iter().all(|x| !x.repeats() && !x.is_contiguous_along(x.rank() - 1));
     let layout =
@@ -116,7 +116,7 @@ fn concat<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 pub(super) fn concatenate(lowering: &mut Lowering, whole: &Operand, pieces: Vec<Operand>, axis: usize) {
     let mut start = 0;
     let place = |piece: Operand| {
-        let part = whole.sliced(axis, start, piece.shape[axis], 1);
+        let part = whole.layout.sliced(axis, start, piece.shape[axis], 1);
         start += piece.shape[axis];
         (piece, part)
     };
@@ -126,15 +126,14 @@ pub(super) fn concatenate(lowering: &mut Lowering, whole: &Operand, pieces: Vec<
 fn pad<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let view = ops::Pad::of(&task.call()).ok().filter(|view| view.mode == ops::PadMode::Constant)?;
     let (x, y) = (lowering.operand(task.input(0)?), task.output(0)?);
-    let filling =
-        Operand::constant(view.fill.filter(|fill| fill.dtype() == x.dtype && fill.len() == 1)?.reshape(&[]).ok()?);
-    let filling = filling.view(filling.broadcast(y.shape())?);
+    let filling = view.fill.filter(|fill| fill.dtype() == x.dtype && fill.len() == 1)?;
+    let filling = Operand::constant(filling.reshape(&[]).ok()?);
     // Each axis adds a slab on either side of the box that the earlier axes have left.
     let (mut inside, mut parts) = (Layout::dense(y.shape()), Vec::new());
     for (axis, (before, after)) in view.amounts.iter().enumerate() {
         let (before, after) = (before.as_ref()?.as_usize()?, after.as_ref()?.as_usize()?);
         for slab in [inside.sliced(axis, 0, before, 1), inside.sliced(axis, before + x.shape[axis], after, 1)] {
-            parts.push((filling.view(Layout { shape: slab.shape.clone(), ..filling.layout.clone() }), slab));
+            parts.push((filling.broadcast(&slab.shape)?, slab));
         }
         inside = inside.sliced(axis, before, x.shape[axis], 1);
     }
@@ -145,7 +144,7 @@ fn pad<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 }
 
 /// The position that an index means on an axis of this size.
-pub(super) fn position(index: i64, size: usize) -> Result<usize> {
+fn position(index: i64, size: usize) -> Result<usize> {
     let from_start = if index < 0 { index + size as i64 } else { index };
     let position = usize::try_from(from_start).ok().filter(|&position| position < size);
     position.ok_or_else(|| invalid!("index {index} is outside an axis of size {size}"))
@@ -163,7 +162,7 @@ fn gather_one<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 fn gather<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let axis = ops::Gather::of(&task.call()).ok()?.axis;
     let (data, indices) = (lowering.dense(task.input(0)?), lowering.dense(task.input(1)?));
-    matches!(indices.dtype, DType::I64 | DType::I32).then_some(())?;
+    require!(matches!(indices.dtype, DType::I64 | DType::I32));
     let y = lowering.output(task.output(0)?);
     take_rows(lowering, &y, &data, &indices, axis);
     Some(())

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
-use super::elementwise::{combine, without_gaps};
+use super::elementwise::{add, combine, without_gaps};
 use super::tail::Tail;
 use super::*;
 use crate::kernels::{Activation, Arithmetic, Normalization};
 use crate::ops;
 use crate::tensor::Tensor;
+
+const SKIP: &str = "com.microsoft.SkipLayerNormalization";
+const SKIP_SIMPLIFIED: &str = "com.microsoft.SkipSimplifiedLayerNormalization";
 
 pub(super) const RULES: Rules = &[
     ("Softmax", |task, lowering| softmax(task, lowering, Normalization::Softmax)),
@@ -15,8 +18,8 @@ pub(super) const RULES: Rules = &[
     ("LayerNormalization", |task, lowering| layer(task, lowering, true)),
     ("RMSNormalization", |task, lowering| layer(task, lowering, false)),
     ("SimplifiedLayerNormalization", |task, lowering| layer(task, lowering, false)),
-    ("com.microsoft.SkipLayerNormalization", skip),
-    ("com.microsoft.SkipSimplifiedLayerNormalization", skip),
+    (SKIP, skip),
+    (SKIP_SIMPLIFIED, skip),
     ("BatchNormalization", batch),
 ];
 
@@ -81,10 +84,8 @@ fn skip<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let skip = Skip::of(task, lowering)?;
     let mut sum = lowering.dense(task.input(0)?);
     for addend in skip.bias.into_iter().chain(task.input(1)) {
-        let (addend, total) = (lowering.operand(addend), lowering.allocate(DType::F32, Layout::dense(&sum.shape)));
-        let addend = addend.view(addend.broadcast(&sum.shape)?);
-        combine(lowering, &total, [&sum, &addend], (Arithmetic::Add, Activation::Identity));
-        sum = total;
+        let addend = lowering.operand(addend);
+        sum = add(lowering, &sum, &addend)?;
     }
     skip.finish(lowering, sum);
     Some(())
@@ -99,10 +100,10 @@ pub(super) struct Skip<'a> {
 
 impl<'a> Skip<'a> {
     pub fn of(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<Skip<'a>> {
-        let is_skip = task.node().op.op_type.starts_with("Skip") && task.node().op.domain() == crate::ir::MICROSOFT;
-        let view = is_skip.then(|| ops::SkipLayerNormalization::of(&task.call()))?.ok()?;
+        require!(task.is(SKIP) || task.is(SKIP_SIMPLIFIED));
+        let view = ops::SkipLayerNormalization::of(&task.call()).ok()?;
         let wants_statistics = [1, 2].iter().any(|&position| task.output(position).is_some_and(Value::is_needed));
-        (!wants_statistics && task.inputs().all(|input| input.float().is_some())).then_some(())?;
+        require!(!wants_statistics && task.inputs().all(|input| input.float().is_some()));
         let [shift, bias] = [view.shift, view.bias].map(|position| task.input(position?));
         let row = *task.output(0)?.shape().last()?;
         let norm = Norm::new(lowering, &[row], [task.input(2), shift], view.epsilon, view.centered)?;
@@ -138,11 +139,12 @@ impl Norm {
         epsilon: f32,
         centres: bool,
     ) -> Option<Norm> {
+        require!(centres || bias.is_none());
         let mut parameter = |value: Value<'a>| {
             let is_row = value.shape().ends_with(row) && value.len() == row.iter().product::<usize>();
             value.float().filter(|_| is_row).map(|value| lowering.dense(value))
         };
-        let bias = if let Some(bias) = bias { Some(parameter(bias).filter(|_| centres)?) } else { None };
+        let bias = if let Some(bias) = bias { Some(parameter(bias)?) } else { None };
         Some(Norm { scale: parameter(scale?)?, bias, epsilon, centres })
     }
 

@@ -8,12 +8,12 @@ use crate::ops::Window;
 /// A MaxPool or AveragePool.
 pub(super) fn pool(task: Task) -> Option<(Link, Layer)> {
     let (x, y, window) = (task.input(0)?.float()?, task.output(0)?, Window::of_pool(&task.call()).ok()?);
-    task.output(1).is_none_or(|indices| !indices.is_needed()).then_some(())?;
+    require!(task.output(1).is_none_or(|indices| !indices.is_needed()));
     let pads = window.pads_for(x.shape().get(2..)?).ok()?;
     let axes = window_axes(&window, &pads, x.shape(), y.shape())?;
     // Runtimes differ on a window of nothing but padding, and on how a dilated one counts it.
     let meets_input = |axis: &Axis| (0..axis.output).all(|window| !axis.taps_inside(window).is_empty());
-    axes.iter().all(meets_input).then_some(())?;
+    require!(axes.iter().all(meets_input));
     let pool = if task.is("MaxPool") {
         Pool::Max
     } else if !task.call().flag("count_include_pad").ok()? {

@@ -30,12 +30,12 @@ fn gemm<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (view, y) = (ops::Gemm::of(&task.call()).ok()?, task.output(0)?.float()?);
     let mut factor = |position, transposed| {
         let operand = lowering.operand(task.input(position)?);
-        Some(if transposed { operand.view(operand.permuted(&[1, 0])) } else { operand })
+        Some(if transposed { operand.permuted(&[1, 0]) } else { operand })
     };
     let mut product = Product::new(factor(0, view.trans_a)?, factor(1, view.trans_b)?);
     (product.alpha, product.activation) = (view.alpha, view.activation);
     if let Some(c) = task.input(2).filter(|_| view.beta != 0.0) {
-        Layout::dense(c.shape()).broadcast(y.shape())?;
+        require!(Layout::dense(c.shape()).broadcast(y.shape()).is_some());
         (product.bias, product.beta) = (Some(lowering.dense(c)), view.beta);
     }
     product.finish(lowering, y)
@@ -48,10 +48,7 @@ fn matmul<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     // One right factor serves the whole stack, whose rows then form a single matrix.
     if (0..rank - 2).all(|axis| b.shape[axis] == 1 || b.strides[axis] == 0) {
         let shape = [a.len() / depth, depth];
-        if a.reshaped(&shape).is_none() {
-            a = copy(lowering, &a, Layout::dense(&a.shape));
-        }
-        a = a.view(a.reshaped(&shape)?);
+        a = a.reshaped(&shape).or_else(|| copy(lowering, &a, Layout::dense(&a.shape)).reshaped(&shape))?;
         b = b.view(Layout {
             shape: b.shape[rank - 2..].into(),
             strides: b.strides[rank - 2..].into(),
@@ -74,7 +71,7 @@ impl Factors {
         let rank = a.rank().max(b.rank());
         let size = |x: &Operand, axis: usize| (axis + x.rank()).checked_sub(rank).map_or(1, |axis| x.shape[axis]);
         let stack: Shape = (0..rank - 2).map(|axis| size(&a, axis).max(size(&b, axis))).collect();
-        let stacked = |x: &Operand| Some(x.view(x.broadcast(&[&stack[..], &x.shape[x.rank() - 2..]].concat())?));
+        let stacked = |x: &Operand| x.broadcast(&[&stack[..], &x.shape[x.rank() - 2..]].concat());
         let alpha = ops::FusedMatMul::of(&task.call()).ok()?.alpha;
         (a.shape[a.rank() - 1] == b.shape[b.rank() - 2]).then_some(Factors { a: stacked(&a)?, b: stacked(&b)?, alpha })
     }
@@ -84,10 +81,10 @@ impl Factors {
 pub(super) fn factor<'a>(task: Task<'a>, side: usize, lowering: &mut Lowering<'a>) -> Option<Operand> {
     let x = lowering.operand(task.input(side)?.float().filter(|x| x.rank() > 0)?);
     if let [len] = *x.shape {
-        return Some(x.view(x.reshaped(&[[1, len], [len, 1]][side])?));
+        return x.reshaped(&if side == 0 { [1, len] } else { [len, 1] });
     }
     let perm = ops::FusedMatMul::of(&task.call()).ok()?.layouts[side].permutation(x.rank());
-    Some(x.view(x.permuted(&perm)))
+    Some(x.permuted(&perm))
 }
 
 enum Right {
@@ -103,7 +100,7 @@ impl Product {
     /// Takes over what it can of the tasks after `y`, and emits the step.
     fn finish<'a>(mut self, lowering: &mut Lowering<'a>, y: Value<'a>) -> Option<()> {
         let columns = self.b.shape[self.b.rank() - 1];
-        (self.a.len() / self.a.shape[self.a.rank() - 1] * columns == y.len()).then_some(())?;
+        require!(self.a.len() / self.a.shape[self.a.rank() - 1] * columns == y.len());
         let mut tail = Tail::new(y).across_reshapes();
         if self.activation == Activation::Identity {
             if self.bias.is_none() {
@@ -112,7 +109,7 @@ impl Product {
             if let Some((skip, residual)) = tail.skip(lowering, |len| self.bias.is_none() && len == columns) {
                 self.bias = skip.bias.map(|bias| row_vector(lowering, bias)).or(self.bias);
                 self.residual = Some(lowering.dense(residual));
-                let sum = lowering.allocate(DType::F32, Layout::dense(tail.value.shape()));
+                let sum = lowering.allocate_floats(tail.value.shape());
                 self.emit(lowering, &sum);
                 skip.finish(lowering, sum);
                 return Some(());
@@ -180,6 +177,6 @@ pub(super) fn matrix<'a>(values: &'a [f32], stack: &Layout, index: usize) -> Mat
 fn packed(lowering: &mut Lowering, b: &Operand) -> Option<Arc<Prepared<PackedMatrix>>> {
     let (Place::Constant(tensor), 2, isa) = (&b.place, b.rank(), lowering.settings.isa) else { return None };
     let variant = [&b.shape[..], &b.strides, &[b.offset]].concat();
-    lowering
-        .prepare(tensor, &variant, || Some(PackedMatrix::new(matrix(&tensor.values().ok()?[b.offset..], b, 0), isa)))
+    let pack = || Some(PackedMatrix::new(matrix(&tensor.values().ok()?[b.offset..], b, 0), isa));
+    lowering.weights.prepare(tensor, &variant, pack)
 }

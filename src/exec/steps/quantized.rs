@@ -5,7 +5,7 @@ use super::elementwise::{Plain, combine, convert, pair};
 use super::product::Product;
 use super::tail::Tail;
 use super::*;
-use crate::kernels::{Activation, Arithmetic};
+use crate::kernels::{Activation, Arithmetic, quantize_to_range};
 use crate::tensor::Tensor;
 
 pub(super) const RULES: Rules = &[
@@ -51,7 +51,8 @@ impl Quantized {
         let levels = &self.levels;
         let no_zero = || Tensor::from_f64s(levels.dtype, &[], &[0.0]).ok().map(Operand::constant);
         let zero = self.zero.clone().or_else(no_zero).filter(|zero| zero.dtype == levels.dtype)?;
-        let (spread, difference) = (zero.view(zero.broadcast(&levels.shape)?), |x: T, zero: T| x.into() - zero.into());
+        let spread = zero.broadcast(&levels.shape)?;
+        let difference = |x: T, zero: T| x.into() - zero.into();
         if let Some((weights, zeros)) = levels.whole_constant().zip(zero.whole_constant()) {
             let variant: Vec<_> = zeros.bytes().iter().map(|&byte| byte.into()).collect();
             let [values, zeros] = [weights, zeros].map(|tensor| bytemuck::cast_slice::<u8, T>(tensor.bytes()));
@@ -59,7 +60,7 @@ impl Quantized {
                 || Some(values.iter().zip(zeros.iter().cycle()).map(|(&x, &zero)| difference(x, zero)).collect());
             return Some(lowering.float_form(weights, &variant, centre)?.view(levels.layout.clone()));
         }
-        let y = lowering.allocate(DType::F32, Layout::dense(&levels.shape));
+        let y = lowering.allocate_floats(&levels.shape);
         pair(lowering, &y, [levels, &spread], difference);
         Some(y)
     }
@@ -85,52 +86,29 @@ fn quantize(lowering: &mut Lowering, x: &Operand) -> [Operand; 3] {
     let mut step = Step::new("quantize");
     let (x, [levels_at, scale_at, zero_at]) = (step.read(x), results.each_ref().map(|result| step.write(result)));
     lowering.emit(step, move |io| {
-        let x = io.read_all::<f32>(&x);
-        let (least, greatest) = range(x);
-        let scale = if least == greatest { 1.0 } else { (greatest - least) / 255.0 };
-        let zero = level(-least / scale, 0.0);
-        (io.write(scale_at)[0], io.write(zero_at)[0]) = (scale, zero);
-        io.write(levels_at).iter_mut().zip(x).for_each(|(y, x)| *y = level(x / scale, zero.into()));
+        (io.write(scale_at)[0], io.write(zero_at)[0]) = quantize_to_range(io.read_all(&x), io.write(levels_at));
         Ok(())
     });
     results
 }
 
-/// The least and the greatest of the values and zero. Separate lanes let the compiler vectorize it.
-fn range(values: &[f32]) -> (f32, f32) {
-    let (mut least, mut greatest) = ([0f32; 16], [0f32; 16]);
-    for chunk in values.chunks(16) {
-        for ((least, greatest), &x) in least.iter_mut().zip(&mut greatest).zip(chunk) {
-            (*least, *greatest) = (if x < *least { x } else { *least }, if x > *greatest { x } else { *greatest });
-        }
-    }
-    (least.into_iter().fold(0.0, f32::min), greatest.into_iter().fold(0.0, f32::max))
-}
-
-/// Rounds to even, adds the zero point and saturates.
-fn level(x: f32, zero: f32) -> u8 {
-    // Adding this pushes the fraction out of the mantissa, which leaves the whole number in the lowest bits.
-    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
-    ((x.max(-zero).min(255.0 - zero) + ROUNDER) + zero).to_bits() as u8
-}
-
 fn integer_product<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let a = Quantized::left(lowering, task.input(0)?, task.input(2))?.centred(lowering)?;
     let b = Quantized::right(lowering, task.input(1)?, task.input(3))?.centred(lowering)?;
-    let (depth, layout) =
-        (Some(a.shape[1]).filter(|&depth| depth == b.shape[0])?, Layout::dense(&[a.shape[0], b.shape[1]]));
+    require!(a.shape[1] == b.shape[0]);
+    let (depth, layout) = (a.shape[1], Layout::dense(&[a.shape[0], b.shape[1]]));
     let mut total: Option<Operand> = None;
     for start in (0..depth).step_by(EXACT_DEPTH) {
         let len = EXACT_DEPTH.min(depth - start);
         let [part, sum] = [DType::F32, DType::I32].map(|dtype| lowering.allocate(dtype, layout.clone()));
-        Product::new(a.view(a.sliced(1, start, len, 1)), b.view(b.sliced(0, start, len, 1))).emit(lowering, &part);
+        Product::new(a.sliced(1, start, len, 1), b.sliced(0, start, len, 1)).emit(lowering, &part);
         match total.replace(sum.clone()) {
             Some(before) => pair(lowering, &sum, [&before, &part], |before: i32, x: f32| before.wrapping_add(x as i32)),
             None => convert(lowering, &sum, &part, |x: f32| x as i32),
         }
     }
     let (total, y) = (total?, task.output(0)?);
-    lowering.define(y, total.view(total.reshaped(y.shape())?));
+    lowering.define(y, total.reshaped(y.shape())?);
     Some(())
 }
 
@@ -143,7 +121,7 @@ fn integer_to_float<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<(
 fn dynamic_product<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let x = task.input(0)?.float()?;
     let rows = lowering.dense(x);
-    let [levels, a_scale, zero] = quantize(lowering, &rows.view(rows.reshaped(&matrix_shape(x)?)?));
+    let [levels, a_scale, zero] = quantize(lowering, &rows.reshaped(&matrix_shape(x)?)?);
     scaled_product(task, lowering, (Quantized { levels, zero: Some(zero) }, a_scale), [2, 3, 4])
 }
 
@@ -154,27 +132,27 @@ fn scaled_product<'a>(
     (a, a_scale): (Quantized, Operand),
     [scale, zero, bias]: [usize; 3],
 ) -> Option<()> {
-    let (a, b) =
-        (a.centred(lowering)?, Quantized::right(lowering, task.input(1)?, task.input(zero))?.centred(lowering)?);
-    let mut tail = Tail::new(task.output(0)?.float().filter(|_| a.shape[1] == b.shape[0])?);
+    let a = a.centred(lowering)?;
+    let b = Quantized::right(lowering, task.input(1)?, task.input(zero))?.centred(lowering)?;
+    require!(a.shape[1] == b.shape[0]);
+    let mut tail = Tail::new(task.output(0)?.float()?);
     let (shape, columns) = (tail.value.shape(), [b.shape[1]]);
-    let spread = |x: &Operand, shape: &[usize]| Some(x.view(x.broadcast(shape)?));
-    let (a_scale, b_scale) =
-        (spread(&a_scale, &columns)?, spread(&lowering.operand(task.input(scale)?.float()?), &columns)?);
-    let bias =
-        if let Some(bias) = task.input(bias) { Some(spread(&lowering.operand(bias.float()?), shape)?) } else { None };
+    let a_scale = a_scale.broadcast(&columns)?;
+    let b_scale = lowering.operand(task.input(scale)?.float()?).broadcast(&columns)?;
+    let scales = lowering.allocate_floats(&columns);
+    let mut after_product = vec![(Arithmetic::Mul, scales.broadcast(shape)?)];
+    if let Some(bias) = task.input(bias) {
+        after_product.push((Arithmetic::Add, lowering.operand(bias.float()?).broadcast(shape)?));
+    }
 
-    let [scales, mut y] = [&columns, shape].map(|shape| lowering.allocate(DType::F32, Layout::dense(shape)));
     combine(lowering, &scales, [&a_scale, &b_scale], (Arithmetic::Mul, Activation::Identity));
+    let mut y = lowering.allocate_floats(shape);
     Product::new(a, b).emit(lowering, &y);
-    let mut rest = [(Arithmetic::Mul, spread(&scales, shape)?)]
-        .into_iter()
-        .chain(bias.map(|bias| (Arithmetic::Add, bias)))
-        .peekable();
-    while let Some((op, operand)) = rest.next() {
-        let activation = if rest.peek().is_none() { tail.activation(lowering) } else { Activation::Identity };
-        let next = lowering.allocate(DType::F32, Layout::dense(shape));
-        combine(lowering, &next, [&y, &operand], (op, activation));
+    for (index, (op, operand)) in after_product.iter().enumerate() {
+        let is_last = index + 1 == after_product.len();
+        let activation = if is_last { tail.activation(lowering) } else { Activation::Identity };
+        let next = lowering.allocate_floats(shape);
+        combine(lowering, &next, [&y, operand], (*op, activation));
         y = next;
     }
     lowering.define(tail.value, y);

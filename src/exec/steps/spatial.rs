@@ -37,7 +37,8 @@ struct ConvSources {
     activation: Activation,
 }
 
-fn describe(task: Task, is_channels_last: bool, settings: Settings) -> Option<(Link, Layer)> {
+/// The kernel for a convolution or a pool, if the task is one that a kernel can take.
+fn plan_layer(task: Task, is_channels_last: bool, settings: Settings) -> Option<(Link, Layer)> {
     match RULES.iter().find(|(name, _)| task.is(name))?.0 {
         "MaxPool" | "AveragePool" => pool::pool(task),
         "ConvTranspose" => conv::conv_transpose(task, settings),
@@ -48,7 +49,7 @@ fn describe(task: Task, is_channels_last: bool, settings: Settings) -> Option<(L
 /// Lowers a layer, with as many of those after it as are faster in a chain.
 fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (x, settings) = (task.input(0).filter(|x| x.rank() > 2)?, lowering.settings);
-    let (link, mut layer) = describe(task, lowering.operand(x).matches(&channels_last(x.shape())), settings)?;
+    let (link, mut layer) = plan_layer(task, lowering.operand(x).matches(&channels_last(x.shape())), settings)?;
     layer.absorb_tail(&link, lowering);
     let (mut y, mut links, mut layers) = (layer.y, vec![link], vec![layer]);
     while let Some((link, mut layer)) = next_layer(y, lowering) {
@@ -82,7 +83,7 @@ fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
         return Some(());
     }
     let chain = Chain::new(links, x.shape()[0], settings.threads);
-    let scratch = step.write(&lowering.allocate(DType::F32, Layout::dense(&[chain.scratch_len()])));
+    let scratch = step.write(&lowering.allocate_floats(&[chain.scratch_len()]));
     lowering.emit(step, move |io| {
         let operands: SmallVec<[_; Chain::MAX_LINKS]> = sources.iter().map(|sources| operands(sources, io)).collect();
         chain.run(io.read_all(&input), &operands, io.write(y), io.write(scratch), io.workspace);
@@ -93,10 +94,10 @@ fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 
 /// The layer that alone reads a result, as its image, if its other inputs are ready.
 fn next_layer<'a>(y: Value<'a>, lowering: &Lowering<'a>) -> Option<(Link, Layer<'a>)> {
-    let task = lowering.follower(y).filter(|task| task.input(0).is_some_and(|x| x.slot == y.slot))?;
+    let task = lowering.follower(y).filter(|task| task.reads_first(y))?;
     let is_ordinary = task.outputs().all(|output| output.constant().is_none())
         && task.inputs().skip(1).all(|input| input.len() > 0 && lowering.is_ready(input));
-    describe(task, true, lowering.settings).filter(|_| is_ordinary)
+    plan_layer(task, true, lowering.settings).filter(|_| is_ordinary)
 }
 
 impl<'a> Layer<'a> {
@@ -116,7 +117,7 @@ impl<'a> Layer<'a> {
         let weights = lowering.operand(self.task.input(1)?);
         let weights = weights.whole_constant()?;
         Some(Some(ConvSources {
-            filters: lowering.prepare(weights, &conv.layout(), || conv.pack(&weights.values().ok()?))?,
+            filters: lowering.weights.prepare(weights, &conv.layout(), || conv.pack(&weights.values().ok()?))?,
             bias: self.task.input(2).map(|bias| step.read(&lowering.dense(bias))),
             residual: self.residual.map(|z| step.read(&lowering.arranged(z, channels_last(z.shape())))),
             activation: self.activation,

@@ -30,9 +30,8 @@ impl<'a> Tail<'a> {
     pub fn bias(&mut self, lowering: &mut Lowering<'a>, len: usize) -> Option<Value<'a>> {
         let (bias, activation) = self.take(lowering, |task, x| {
             let activation = if is_addition(task) { None } else { Some(biased_activation(task)?) };
-            let bias = task
-                .other_input(x)
-                .filter(|_| activation.is_none() || task.input(0).is_some_and(|a| a.slot == x.slot))?;
+            require!(activation.is_none() || task.reads_first(x));
+            let bias = task.other_input(x)?;
             let fits = bias.len() == len && bias.shape().last() == Some(&len) && x.shape().last() == Some(&len);
             fits.then_some((bias, activation))
         })?;
@@ -49,14 +48,12 @@ impl<'a> Tail<'a> {
 
     /// Takes over an activation, if there is one.
     pub fn activation(&mut self, lowering: &mut Lowering<'a>) -> Activation {
-        let next = |task: Task, x: Value| {
-            activation_of(&task.call()).filter(|_| task.input(0).is_some_and(|a| a.slot == x.slot))
-        };
+        let next = |task: Task, x: Value| activation_of(&task.call()).filter(|_| task.reads_first(x));
         self.pending.take().or_else(|| self.take(lowering, next)).unwrap_or_default()
     }
 
     /// Takes over the next task if it keeps the size, its other inputs are ready, and `accept(task, input)` agrees.
-    pub fn take<T>(
+    fn take<T>(
         &mut self,
         lowering: &mut Lowering<'a>,
         accept: impl FnOnce(Task<'a>, Value<'a>) -> Option<T>,
@@ -78,9 +75,10 @@ impl<'a> Tail<'a> {
     ) -> Option<(Skip<'a>, Value<'a>)> {
         let (x, task, reshapes) = self.next(lowering)?;
         let (first, second) = (task.input(0)?, task.input(1)?);
-        let other = [(first, second), (second, first)].into_iter().find(|(own, _)| own.slot == x.slot)?.1;
+        require!(first.slot == x.slot || second.slot == x.slot);
+        let other = if task.reads_first(x) { second } else { first };
         let skip = Skip::of(task, lowering).filter(|skip| skip.bias.is_none_or(|bias| has_room(bias.len())))?;
-        (other.shape() == x.shape()).then_some(())?;
+        require!(other.shape() == x.shape());
         reshapes.into_iter().chain([task]).for_each(|task| lowering.absorb(task));
         self.value = x;
         Some((skip, other))
@@ -90,7 +88,7 @@ impl<'a> Tail<'a> {
     fn next(&self, lowering: &Lowering<'a>) -> Option<(Value<'a>, Task<'a>, Vec<Task<'a>>)> {
         let (mut x, mut reshapes) = (self.value, Vec::new());
         let mut task = lowering.follower(x).filter(|_| self.pending.is_none())?;
-        while self.crosses_reshapes && only_reshapes(task) && task.input(0)?.slot == x.slot {
+        while self.crosses_reshapes && only_reshapes(task) && task.reads_first(x) {
             reshapes.push(task);
             x = task.output(0)?;
             task = lowering.follower(x)?;

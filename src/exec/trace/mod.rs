@@ -3,9 +3,12 @@
 //! Whatever follows from constants and shapes is computed here. A trace stops before the first node whose output
 //! shapes depend on data, or that has bodies.
 
+mod task;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+pub(super) use self::task::{Task, Value};
 use super::memory::Datum;
 use super::program::{Node, Program, Slot};
 use crate::dim::Dim;
@@ -177,150 +180,5 @@ impl<'a> Trace<'a> {
         for &slot in &self.exports {
             update(slot, &|record| record.is_exported = true);
         }
-    }
-
-    /// The nodes that are left to compute, in the program's order.
-    pub fn tasks(&self) -> impl ExactSizeIterator<Item = Task<'_>> {
-        (0..self.tasks.len()).map(|index| Task { trace: self, index, widens: false })
-    }
-
-    pub fn value(&self, slot: Slot) -> Value<'_> {
-        Value { trace: self, slot, widens: false }
-    }
-}
-
-/// A node that must be computed in each run. The types and shapes of all its operands are known.
-#[derive(Clone, Copy)]
-pub(super) struct Task<'a> {
-    trace: &'a Trace<'a>,
-    /// Its position among the tasks.
-    pub index: usize,
-    widens: bool,
-}
-
-impl<'a> Task<'a> {
-    /// The same task with its `float16` values, and those of its followers, disguised as `float`.
-    pub fn widened(self) -> Task<'a> {
-        Task { widens: true, ..self }
-    }
-
-    fn value(self, slot: Slot) -> Value<'a> {
-        Value { trace: self.trace, slot, widens: self.widens }
-    }
-
-    pub fn node(self) -> &'a Node {
-        self.trace.tasks[self.index]
-    }
-
-    /// Whether it applies the named operator, such as `Add` or `com.microsoft.Gelu`.
-    pub fn is(self, name: &str) -> bool {
-        self.node().op.is(name)
-    }
-
-    /// The attributes with their defaults, and the way into the typed views of [`crate::ops`].
-    pub fn call(self) -> Call<'a> {
-        self.trace.call(self.node()).expect("tracing found the operator")
-    }
-
-    pub fn input(self, position: usize) -> Option<Value<'a>> {
-        Some(self.value((*self.node().inputs.get(position)?)?))
-    }
-
-    pub fn inputs(self) -> impl Iterator<Item = Value<'a>> {
-        self.node().reads().map(move |slot| self.value(slot))
-    }
-
-    pub fn output(self, position: usize) -> Option<Value<'a>> {
-        Some(self.value((*self.node().outputs.get(position)?)?))
-    }
-
-    pub fn outputs(self) -> impl Iterator<Item = Value<'a>> {
-        self.node().outputs.iter().flatten().map(move |&slot| self.value(slot))
-    }
-
-    /// The first output, if nothing needs any other.
-    pub fn only_output(self) -> Option<Value<'a>> {
-        self.output(0).filter(|_| self.outputs().skip(1).all(|other| !other.is_needed()))
-    }
-
-    /// The input of a two-input task that is not `value`.
-    pub fn other_input(self, value: Value) -> Option<Value<'a>> {
-        self.inputs().find(|input| input.slot != value.slot).filter(|_| self.inputs().count() == 2)
-    }
-}
-
-/// An input or output of a task.
-#[derive(Clone, Copy)]
-pub(super) struct Value<'a> {
-    trace: &'a Trace<'a>,
-    pub slot: Slot,
-    widens: bool,
-}
-
-impl<'a> Value<'a> {
-    fn record(self) -> &'a Record {
-        &self.trace.values[&self.slot]
-    }
-
-    /// The type in which the rule gets the value or gives it.
-    pub fn dtype(self) -> DType {
-        if self.widens && self.stored_dtype() == DType::F16 { DType::F32 } else { self.stored_dtype() }
-    }
-
-    /// The type that the graph gives it.
-    pub fn stored_dtype(self) -> DType {
-        self.record().dtype
-    }
-
-    /// The value without any disguise.
-    pub fn stored(self) -> Value<'a> {
-        Value { widens: false, ..self }
-    }
-
-    pub fn shape(self) -> &'a [usize] {
-        &self.record().shape
-    }
-
-    pub fn rank(self) -> usize {
-        self.shape().len()
-    }
-
-    /// The number of elements.
-    pub fn len(self) -> usize {
-        self.shape().iter().product()
-    }
-
-    /// The value itself, if its elements are `f32`.
-    pub fn float(self) -> Option<Value<'a>> {
-        Some(self).filter(|value| value.dtype() == DType::F32)
-    }
-
-    /// The content in its stored type, if it is the same in every run with these shapes.
-    pub fn constant(self) -> Option<&'a Tensor> {
-        self.record().fact.constant()
-    }
-
-    /// The content of a constant that is one `f32`.
-    pub fn scalar(self) -> Option<f32> {
-        Some(
-            self.constant().filter(|tensor| tensor.len() == 1)?.to_f64s().ok().filter(|_| self.dtype() == DType::F32)?
-                [0] as f32,
-        )
-    }
-
-    pub fn producer(self) -> Option<Task<'a>> {
-        self.record().producer.map(|index| Task { trace: self.trace, index, widens: false })
-    }
-
-    /// The one task that reads it, if it reads it once and nothing else needs it.
-    pub fn sole_reader(self) -> Option<Task<'a>> {
-        match *self.record().readers {
-            [index] if !self.record().is_exported => Some(Task { trace: self.trace, index, widens: self.widens }),
-            _ => None,
-        }
-    }
-
-    pub fn is_needed(self) -> bool {
-        self.record().is_exported || !self.record().readers.is_empty()
     }
 }

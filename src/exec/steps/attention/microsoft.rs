@@ -1,10 +1,10 @@
 //! ONNX Runtime's `Attention` and `MultiHeadAttention`.
 
 use super::*;
-use crate::exec::steps::elementwise::{combine, convert, pair};
+use crate::exec::steps::elementwise::{add, convert, pair};
 use crate::exec::steps::movement::fill;
 use crate::exec::steps::product::Product;
-use crate::kernels::{Activation, Arithmetic};
+
 use crate::ops::MultiHeadAttention;
 use crate::tensor::Tensor;
 
@@ -18,34 +18,44 @@ pub(super) fn projecting<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Opt
     let view = view_of(task)?;
     let (x, weights, total) = (task.input(0)?.float()?, task.input(1)?.float()?, view.widths().iter().sum());
     let &[batch, length, depth] = x.shape() else { return None };
-    (weights.shape() == [depth, total]).then_some(())?;
+    require!(weights.shape() == [depth, total]);
     let mut product = Product::new(lowering.reshaped(x, &[batch * length, depth])?, lowering.operand(weights));
     if let Some(bias) = task.input(2) {
         product.bias = Some(lowering.dense(bias.float().filter(|bias| bias.shape() == [total])?));
     }
-    let projected = lowering.allocate(DType::F32, Layout::dense(&[batch, length, total]));
+    let projected = lowering.allocate_floats(&[batch, length, total]);
     product.emit(lowering, &projected);
-    let [query, mut key, mut value] = [0, 1, 2].map(|part| split_heads(&part_of(&projected, &view, part), view.heads));
-
-    let mut present = None;
-    if task.input(4).is_some() || task.output(1).is_some() {
-        let (new_key, new_value) = (key?, value?);
-        let past = task.input(4).map(|past| lowering.operand(past));
-        let known = past.as_ref().map_or(Some(0), |past| past.shape.get(3).copied())?;
-        let shape = |length| [2, batch, view.heads, length, view.head_size];
-        let fits = past.as_ref().is_none_or(|past| past.dtype == DType::F32 && *past.shape == shape(known));
-        (fits && view.head_size == view.value_head_size).then_some(())?;
-        let whole = lowering.allocate(DType::F32, Layout::dense(&shape(known + length)));
-        let half = |index| whole.sliced(0, index, 1, 1).reshaped(&whole.shape[1..]);
-        let (keys, values) = (half(0)?, half(1)?);
-        let mut parts =
-            vec![(new_key, keys.sliced(2, known, length, 1)), (new_value, values.sliced(2, known, length, 1))];
-        parts.extend(past.map(|past| (past, whole.sliced(3, 0, known, 1))));
-        fill(lowering, &whole, &parts);
-        (key, value) = (Some(whole.view(keys)), Some(whole.view(values)));
-        present = Some(whole);
+    let heads = |part| split_heads(&part_of(&projected, &view, part), view.heads);
+    let (query, key, value) = (heads(0)?, heads(1)?, heads(2)?);
+    if task.input(4).is_none() && task.output(1).is_none() {
+        return finish(task, lowering, &view, [query, key, value], 3, &[]);
     }
-    finish(task, lowering, &view, [query?, key?, value?], 3, present.as_slice())
+    let past = task.input(4).map(|past| lowering.operand(past));
+    let (present, [key, value]) = extend_cache(lowering, past, [key, value])?;
+    finish(task, lowering, &view, [query, key, value], 3, &[present])
+}
+
+/// Appends new keys and values to a cache of shape `[2, batch, heads, length, size]`.
+/// Returns the longer cache, and its two halves.
+fn extend_cache(
+    lowering: &mut Lowering,
+    past: Option<Operand>,
+    [key, value]: [Operand; 2],
+) -> Option<(Operand, [Operand; 2])> {
+    let [batch, heads, length, size] = *key.shape else { return None };
+    let known = past.as_ref().map_or(Some(0), |past| past.shape.get(3).copied())?;
+    let shape = |length| [2, batch, heads, length, size];
+    require!(value.shape == key.shape);
+    require!(past.as_ref().is_none_or(|past| past.dtype == DType::F32 && *past.shape == shape(known)));
+
+    let whole = lowering.allocate_floats(&shape(known + length));
+    let half = |index| whole.sliced(0, index, 1, 1).reshaped(&whole.shape[1..]);
+    let (keys, values) = (half(0)?, half(1)?);
+    let end_of = |half: &Operand| half.layout.sliced(2, known, length, 1);
+    let mut parts = vec![(key, end_of(&keys)), (value, end_of(&values))];
+    parts.extend(past.map(|past| (past, whole.layout.sliced(3, 0, known, 1))));
+    fill(lowering, &whole, &parts);
+    Some((whole, [keys, values]))
 }
 
 pub(super) fn multi_head<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
@@ -55,16 +65,9 @@ pub(super) fn multi_head<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Opt
         let mut x = lowering.operand(task.input(part)?.float()?);
         if x.rank() == 3 {
             if let Some(bias) = task.input(3) {
-                let bias = lowering
-                    .operand(bias.float().filter(|bias| bias.shape() == [view.widths().iter().sum::<usize>()])?);
-                let (bias, sum) = (part_of(&bias, &view, part), lowering.allocate(DType::F32, Layout::dense(&x.shape)));
-                combine(
-                    lowering,
-                    &sum,
-                    [&x, &bias.view(bias.broadcast(&x.shape)?)],
-                    (Arithmetic::Add, Activation::Identity),
-                );
-                x = sum;
+                require!(bias.shape() == [view.widths().iter().sum::<usize>()]);
+                let bias = part_of(&lowering.operand(bias.float()?), &view, part);
+                x = add(lowering, &x, &bias)?;
             }
             x = split_heads(&x, view.heads)?;
             if let Some(past) = task.input(5 + part).filter(|_| part > 0) {
@@ -79,7 +82,7 @@ pub(super) fn multi_head<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Opt
 
 /// The query's, the key's or the value's share of the last axis.
 fn part_of(x: &Operand, view: &MultiHeadAttention, part: usize) -> Operand {
-    x.view(x.sliced(x.rank() - 1, view.widths()[..part].iter().sum(), view.widths()[part], 1))
+    x.sliced(x.rank() - 1, view.widths()[..part].iter().sum(), view.widths()[part], 1)
 }
 
 /// What both of ONNX Runtime's operators do once they have their heads. `presents` are the outputs after the first.
@@ -101,7 +104,7 @@ fn finish<'a>(
     // The last query stands at the last key.
     let causal = if view.causal { Some(key.shape.get(2)?.checked_sub(*query.shape.get(2)?)?) } else { None };
     let result = Heads { masks, causal, ..Heads::new([query, key, value], view.scale) }.emit(lowering)?;
-    let joined = result.view(result.permuted(&[0, 2, 1, 3]).reshaped(task.output(0)?.shape())?);
+    let joined = join_heads(&result, task.output(0)?.shape())?;
     define_all(task, lowering, &[&[joined], presents].concat())
 }
 
@@ -119,16 +122,16 @@ fn penalties<'a>(
         [items, rows, columns] => [items, 1, rows, columns],
         _ => return None,
     };
-    let (marks, cost) =
-        (lowering.reshaped(mask, &shape)?, move |is_visible: bool| if is_visible { 0.0 } else { penalty });
+    let marks = lowering.reshaped(mask, &shape)?;
+    let cost = move |is_visible: bool| if is_visible { 0.0 } else { penalty };
     if mask.rank() > 1 {
-        let y = lowering.allocate(DType::F32, Layout::dense(&shape));
+        let y = lowering.allocate_floats(&shape);
         convert(lowering, &y, &marks, move |mark: i32| cost(mark > 0));
         return Some(y);
     }
-    let y = lowering.allocate(DType::F32, Layout::dense(&[batch, 1, 1, keys]));
+    let y = lowering.allocate_floats(&[batch, 1, 1, keys]);
     let positions = Operand::constant(Tensor::vector(Vec::from_iter(0..keys as i64)));
-    let [counts, positions] = [marks, positions].map(|x| x.broadcast(&y.shape).map(|layout| x.view(layout)));
-    pair(lowering, &y, [&counts?, &positions?], move |count: i32, key: i64| cost(key < count.into()));
+    let (counts, positions) = (marks.broadcast(&y.shape)?, positions.broadcast(&y.shape)?);
+    pair(lowering, &y, [&counts, &positions], move |count: i32, key: i64| cost(key < count.into()));
     Some(y)
 }

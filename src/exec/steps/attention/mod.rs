@@ -40,7 +40,7 @@ impl Heads {
         let Heads { factors: [query, key, value], masks, scale, causal, blind_queries_get_zeros } = self;
         let [batch, heads, queries, depth] = *query.shape else { return None };
         let [_, _, keys, width] = *value.shape else { return None };
-        let stacked = |x: &Operand, heads, rows, columns| Some(x.view(x.broadcast(&[batch, heads, rows, columns])?));
+        let stacked = |x: &Operand, heads, rows, columns| x.broadcast(&[batch, heads, rows, columns]);
         let shared = |x: &Operand, columns| match *x.shape {
             [_, own, rows, len] if heads % own == 0 && [rows, len] == [keys, columns] => stacked(x, own, keys, columns),
             _ => None,
@@ -73,14 +73,20 @@ impl Heads {
 /// From `[batch, length, heads · size]` to `[batch, heads, length, size]`.
 fn split_heads(x: &Operand, heads: usize) -> Option<Operand> {
     let &[batch, length, width] = &*x.shape else { return None };
-    Some(x.view(x.reshaped(&[batch, length, heads, width.checked_div(heads)?])?.permuted(&[0, 2, 1, 3])))
+    Some(x.reshaped(&[batch, length, heads, width.checked_div(heads)?])?.permuted(&[0, 2, 1, 3]))
+}
+
+/// The inverse of [`split_heads`].
+fn join_heads(x: &Operand, shape: &[usize]) -> Option<Operand> {
+    x.permuted(&[0, 2, 1, 3]).reshaped(shape)
 }
 
 /// The cached keys or values, followed by the new ones.
 fn after_cache<'a>(lowering: &mut Lowering<'a>, past: Value<'a>, new: Operand) -> Option<Operand> {
     let (&[batch, heads, known, size], &[_, _, length, _]) = (past.shape(), &*new.shape) else { return None };
-    let past = lowering.operand(past.float().filter(|_| *new.shape == [batch, heads, length, size])?);
-    let whole = lowering.allocate(DType::F32, Layout::dense(&[batch, heads, known + length, size]));
+    require!(*new.shape == [batch, heads, length, size]);
+    let past = lowering.operand(past.float()?);
+    let whole = lowering.allocate_floats(&[batch, heads, known + length, size]);
     concatenate(lowering, &whole, vec![past, new], 2);
     Some(whole)
 }
@@ -89,8 +95,8 @@ fn after_cache<'a>(lowering: &mut Lowering<'a>, past: Value<'a>, new: Operand) -
 fn define_all(task: Task, lowering: &mut Lowering, operands: &[Operand]) -> Option<()> {
     let outputs =
         || operands.iter().enumerate().filter_map(|(position, operand)| Some((task.output(position)?, operand)));
-    let fits = outputs().all(|(output, operand)| *output.shape() == *operand.shape);
-    (fits && outputs().count() == task.outputs().count()).then(|| {
-        outputs().for_each(|(output, operand)| lowering.define(output, operand.clone()));
-    })
+    require!(outputs().count() == task.outputs().count());
+    require!(outputs().all(|(output, operand)| *output.shape() == *operand.shape));
+    outputs().for_each(|(output, operand)| lowering.define(output, operand.clone()));
+    Some(())
 }

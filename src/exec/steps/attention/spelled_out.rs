@@ -7,53 +7,70 @@ use crate::ops;
 
 /// MatMul, perhaps a scalar Mul or Div, up to two Adds, Softmax, MatMul.
 pub(super) fn chain<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
-    let mut scores = task.output(0)?.float().filter(|scores| (2..=4).contains(&scores.rank()))?;
-    let (shape, mut scale, mut masks) = (scores.shape(), 1.0, Vec::new());
     // Products with weights are better off packed.
-    task.inputs().all(|input| input.rank() >= 2 && input.constant().is_none()).then_some(())?;
-    loop {
-        let next = lowering.follower(scores)?;
-        lowering.absorb(next);
-        let (other, is_first) = (next.other_input(scores), next.input(0)?.slot == scores.slot);
-        scores = next.only_output().filter(|y| y.shape() == shape)?;
-        match other {
-            None if next.is("Softmax") && ops::Softmax::of(&next.call()).ok()?.axes.start == shape.len() - 1 => break,
-            Some(mask) if is_addition(next) && masks.len() < 2 => masks.push(mask.float()?),
-            Some(factor) if next.is("Mul") && masks.is_empty() => scale *= factor.scalar()?,
-            Some(divisor) if next.is("Div") && masks.is_empty() && is_first => scale /= divisor.scalar()?,
-            _ => return None,
-        }
-    }
-    let mixing = lowering.follower(scores).filter(|task| is_plain_product(*task))?;
-    let y = mixing
-        .output(0)
-        .filter(|y| y.shape().len() == shape.len() && y.shape().starts_with(&shape[..shape.len() - 1]))?;
-    mixing.input(1).filter(|value| value.slot != scores.slot && value.rank() >= 2 && value.constant().is_none())?;
+    let is_varying_stack = |x: Value| x.rank() >= 2 && x.constant().is_none();
+    let scores = task.output(0)?.float()?;
+    let (shape, rank) = (scores.shape(), scores.rank());
+    require!((2..=4).contains(&rank) && task.inputs().all(is_varying_stack));
+    let Weighing { scale, masks, weights } = Weighing::absorb(scores, lowering)?;
+
+    let mixing = lowering.follower(weights).filter(|task| is_plain_product(*task))?;
+    let (values, y) = (mixing.input(1)?, mixing.output(0)?);
+    require!(values.slot != weights.slot && is_varying_stack(values));
+    require!(y.rank() == rank && y.shape().starts_with(&shape[..rank - 1]));
     lowering.absorb(mixing);
 
-    let Factors { a, b, alpha } = Factors::of(task, lowering)?;
-    let value = factor(mixing, 1, lowering)?;
-    let (rank, scale) = (a.rank(), scale * alpha);
+    let Factors { a: queries, b: keys, alpha } = Factors::of(task, lowering)?;
+    let (values, scale) = (factor(mixing, 1, lowering)?, scale * alpha);
     // The kernel has no fast way to take a few queries along keys that are stored as columns.
-    (scale.is_normal() && (shape[rank - 2] >= 8 || b.is_contiguous_along(rank - 2))).then_some(())?;
-    let mut swap_last: Shape = (0..rank).collect();
-    swap_last.swap(rank - 2, rank - 1);
-    let masks: Vec<_> = masks.into_iter().map(|mask| lowering.operand(mask)).collect();
-    // Without an axis for heads, each matrix is a batch item of its own, and the result comes out dense.
-    let four_axes = |x: &Operand| {
-        let (stack, matrix) = x.shape.split_at(x.rank().saturating_sub(2));
-        let shape = if rank == 3 && stack.len() == 1 {
-            [stack, &[1], matrix].concat()
-        } else {
-            [&[1; 4][x.rank()..], &x.shape].concat()
-        };
-        x.reshaped(&shape).map(|layout| x.view(layout))
-    };
-    let factors = [four_axes(&a)?, four_axes(&b.view(b.permuted(&swap_last)))?, four_axes(&value)?];
-    let masks = masks.iter().map(four_axes).collect::<Option<_>>()?;
+    require!(scale.is_normal() && (shape[rank - 2] >= 8 || keys.is_contiguous_along(rank - 2)));
+    let keys = with_heads(&keys, rank)?.permuted(&[0, 1, 3, 2]);
+    let factors = [with_heads(&queries, rank)?, keys, with_heads(&values, rank)?];
+    let masks = masks.into_iter().map(|mask| with_heads(&lowering.operand(mask), rank)).collect::<Option<_>>()?;
     let result = Heads { masks, ..Heads::new(factors, scale) }.emit(lowering)?;
-    lowering.define(y, result.view(result.reshaped(y.shape())?));
+    lowering.define(y, result.reshaped(y.shape())?);
     Some(())
+}
+
+/// What happens between the two products.
+struct Weighing<'a> {
+    scale: f32,
+    masks: Vec<Value<'a>>,
+    /// The result of the Softmax.
+    weights: Value<'a>,
+}
+
+impl<'a> Weighing<'a> {
+    /// Takes over the tasks from the scores up to the Softmax.
+    fn absorb(mut scores: Value<'a>, lowering: &mut Lowering<'a>) -> Option<Weighing<'a>> {
+        let (mut scale, mut masks) = (1.0, Vec::new());
+        loop {
+            let next = lowering.follower(scores)?;
+            lowering.absorb(next);
+            let y = next.only_output().filter(|y| y.shape() == scores.shape())?;
+            match next.other_input(scores) {
+                None if next.is("Softmax") && ops::Softmax::of(&next.call()).ok()?.axes.start == y.rank() - 1 => {
+                    return Some(Weighing { scale, masks, weights: y });
+                }
+                Some(mask) if is_addition(next) && masks.len() < 2 => masks.push(mask.float()?),
+                Some(factor) if next.is("Mul") && masks.is_empty() => scale *= factor.scalar()?,
+                Some(divisor) if next.is("Div") && masks.is_empty() && next.reads_first(scores) => {
+                    scale /= divisor.scalar()?
+                }
+                _ => return None,
+            }
+            scores = y;
+        }
+    }
+}
+
+/// An operand with four axes, for scores of this rank. If those have no axis for heads, each matrix is a batch item
+/// of its own, so that the result comes out dense.
+fn with_heads(x: &Operand, scores_rank: usize) -> Option<Operand> {
+    match *x.shape {
+        [batch, rows, columns] if scores_rank == 3 => x.reshaped(&[batch, 1, rows, columns]),
+        _ => x.reshaped(&[&[1; 4][x.rank()..], &x.shape].concat()),
+    }
 }
 
 /// A MatMul, or a FusedMatMul that takes its left factor as it is.

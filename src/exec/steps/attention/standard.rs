@@ -10,7 +10,7 @@ pub(super) fn attention<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Opti
         && call.int("right_window_size").ok()? < 0
         && task.input(6).is_none()
         && task.output(3).is_none();
-    (is_plain && task.inputs().take(3).all(|input| input.len() > 0)).then_some(())?;
+    require!(is_plain && task.inputs().take(3).all(|input| input.len() > 0));
 
     let mut by_head = |position: usize| {
         let mut x = lowering.operand(task.input(position)?.float()?);
@@ -27,7 +27,7 @@ pub(super) fn attention<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Opti
     let mut masks = Vec::new();
     if let Some(mask) = task.input(3) {
         // A mask that is too short does not broadcast: it hides the remaining keys.
-        mask.shape().last().filter(|&&len| len == key.shape[2])?;
+        require!(mask.shape().last() == Some(&key.shape[2]));
         masks.push(additive(lowering, mask)?);
     }
     let scale = call.attributes.float("scale").ok()?.unwrap_or((query.shape[3] as f32).sqrt().recip());
@@ -35,7 +35,7 @@ pub(super) fn attention<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Opti
     let heads = Heads::new([query, key.clone(), value.clone()], scale);
     let result = Heads { masks, causal, blind_queries_get_zeros: true, ..heads }.emit(lowering)?;
     let y = match task.output(0)?.shape() {
-        shape @ [_, _, _] => result.view(result.permuted(&[0, 2, 1, 3]).reshaped(shape)?),
+        shape @ [_, _, _] => join_heads(&result, shape)?,
         _ => result,
     };
     define_all(task, lowering, &[y, key, value])
@@ -46,7 +46,7 @@ fn additive<'a>(lowering: &mut Lowering<'a>, mask: Value<'a>) -> Option<Operand>
     if marks.dtype != DType::Bool {
         return mask.float().map(|_| marks);
     }
-    let addends = lowering.allocate(DType::F32, Layout::dense(mask.shape()));
+    let addends = lowering.allocate_floats(mask.shape());
     convert(lowering, &addends, &marks, |is_visible: u8| if is_visible != 0 { 0.0 } else { f32::NEG_INFINITY });
     Some(addends)
 }
