@@ -15,6 +15,9 @@ use crate::report::{PassesReport, with_catalogue};
 pub(super) struct Passes {
     /// Describe this pass, with its counterparts elsewhere and an example
     name: Option<String>,
+    /// List the passes in the order in which they run, each with what it does
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
     /// The level at which to say which passes are on
     #[arg(long, default_value = "basic")]
     level: Level,
@@ -35,10 +38,12 @@ impl Passes {
         }
         let options = self.passes.options(self.level);
         options.check()?;
-        console.report(&match &self.name {
+        let mut report = match &self.name {
             Some(name) => PassesReport::of_one(passes::find(name)?, &options)?,
             None => PassesReport::of_all(&options),
-        })?;
+        };
+        report.is_brief = !self.all;
+        console.report(&report)?;
         Ok(Status::Yes)
     }
 }

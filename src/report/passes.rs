@@ -13,9 +13,14 @@ use crate::rewrite::Pass;
 /// Everything after this line of a page is generated.
 const MARKER: &str = "<!-- The rest of this page is generated; see docs/testing.md. -->\n";
 
+const ASK_BY_NAME: &str = "`graphwright passes NAME` shows a pass's counterparts and an example.";
+
 #[derive(Serialize)]
 pub(crate) struct PassesReport {
     passes: Vec<Entry>,
+    /// Whether the text only names them, which fits a screen.
+    #[serde(skip)]
+    pub(crate) is_brief: bool,
 }
 
 #[derive(Serialize)]
@@ -85,7 +90,7 @@ impl Entry {
 
 impl PassesReport {
     pub(crate) fn of_all(options: &Options) -> PassesReport {
-        PassesReport { passes: passes::all().map(|pass| Entry::new(pass, options)).collect() }
+        PassesReport { passes: passes::all().map(|pass| Entry::new(pass, options)).collect(), is_brief: false }
     }
 
     /// Runs the pass on its example, so that what is shown is what this build does.
@@ -96,7 +101,22 @@ impl PassesReport {
             let [before, after] = shown.context(|| notes.example_path)?;
             entry.example = Some(Example { case: notes.example_path, before, after });
         }
-        Ok(PassesReport { passes: vec![entry] })
+        Ok(PassesReport { passes: vec![entry], is_brief: false })
+    }
+
+    fn write_names(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |entry: &Entry| format!("{}{}", entry.name, if entry.exact { "" } else { "*" });
+        for level in Level::ALL {
+            for (on, state) in [(true, "on"), (false, "off")] {
+                let entries = self.passes.iter().filter(|entry| entry.level == level && entry.on == on);
+                let names: Vec<String> = entries.map(name).collect();
+                if !names.is_empty() {
+                    write_list(f, &format!("{:8} {state:3} ", level.name()), &names)?;
+                }
+            }
+        }
+        writeln!(f, "\n* may change how numbers round. --all says what each pass does, and")?;
+        writeln!(f, "{ASK_BY_NAME}")
     }
 }
 
@@ -109,11 +129,14 @@ impl fmt::Display for PassesReport {
         if let [only] = &self.passes[..] {
             return only.write_in_full(f);
         }
+        if self.is_brief {
+            return self.write_names(f);
+        }
         let mut table = Table::new(["pass", "level", "on", "exact", "what it does"]);
         for &Entry { name, level, on, exact, summary, .. } in &self.passes {
             table.row([name, level.name(), yes_or_no(on), yes_or_no(exact), summary].map(str::to_owned));
         }
-        writeln!(f, "{table}\n`graphwright passes NAME` shows a pass's counterparts and an example.")
+        writeln!(f, "{table}\n{ASK_BY_NAME}")
     }
 }
 

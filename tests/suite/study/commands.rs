@@ -20,6 +20,18 @@ fn layers(count: usize) -> String {
 }
 
 #[test]
+fn passes_names_every_pass_on_one_screen_and_describes_them_on_request() {
+    let workspace = Workspace::new();
+    let (brief, full) = (workspace.run("passes --skip identity", 0).stdout, workspace.run("passes --all", 0).stdout);
+    assert!(brief.lines().count() <= 24, "{brief}");
+    assert_contains(&brief, "basic    off  identity");
+    for pass in graphwright::passes::all() {
+        assert_contains(&brief, pass.name());
+        assert_contains(&full, pass.summary());
+    }
+}
+
+#[test]
 fn passes_says_which_flag_turns_a_pass_off_and_shows_an_example() {
     let workspace = Workspace::new();
     let text = workspace.run("passes matmul-add --exact", 0).stdout;
