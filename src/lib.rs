@@ -17,6 +17,7 @@ pub mod check;
 mod cli;
 pub mod convert;
 pub mod dim;
+mod disjoint_sets;
 mod error;
 pub mod exec;
 mod files;

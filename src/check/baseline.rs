@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 
 use super::engine::{Engine, Session, SessionOptions, Tensors};
 use super::inputs::{Attempt, Generator, Sizes};
-use super::tolerance::{Nudger, Precision, rounds_activations};
+use super::nudge::Nudger;
+use super::tolerance::{Precision, rounds_activations};
 use super::{Difference, VerifyOptions};
 use crate::error::{Context, Error, Result};
 use crate::exec::check_feed;

@@ -37,7 +37,7 @@ impl Census {
             let name = if domain.is_empty() { op_type.to_owned() } else { format!("{domain}.{op_type}") };
             census.nodes += count;
             census.operators.insert(name, count);
-            census.domains.insert(if domain.is_empty() { "ai.onnx" } else { domain }.to_owned());
+            census.domains.insert(domain_name(domain).to_owned());
         }
         census
     }
@@ -50,4 +50,9 @@ impl Census {
         };
         self.operators.iter().filter_map(surplus).collect()
     }
+}
+
+/// A domain as reports name it. In the IR, the default one's name is empty.
+pub(crate) fn domain_name(domain: &str) -> &str {
+    if domain.is_empty() { "ai.onnx" } else { domain }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::domain_name;
 use crate::convert::{self, BlockSize, Objection};
 use crate::ir::Model;
 use crate::ops::NEWEST_OPSET;
@@ -123,7 +124,7 @@ fn domains(model: &Model) -> Vec<DomainUse> {
     }
     let imports = || std::iter::once(&model.header.opsets).chain(model.functions.iter().map(|f| &f.opsets));
     let describe = |(domain, nodes): (&str, usize)| DomainUse {
-        name: if domain.is_empty() { "ai.onnx" } else { domain }.into(),
+        name: domain_name(domain).into(),
         version: imports().find_map(|opsets| opsets.version(domain)),
         nodes,
     };

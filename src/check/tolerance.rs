@@ -1,10 +1,7 @@
 //! How far two correct computations of one output may be apart, and why.
 
-use rand::{Rng, SeedableRng};
-use rand_pcg::Pcg64;
 use serde::Serialize;
 
-use super::Tensors;
 use super::compare::is_byte;
 use crate::ir::Model;
 use crate::tensor::{DType, Tensor};
@@ -93,47 +90,4 @@ pub(super) fn rounds_activations(model: &Model) -> bool {
         let op_type = &model[node].op().op_type;
         op_type.starts_with("DynamicQuantize") || op_type.starts_with("QLinear") || op_type == "QuantizeLinear"
     })
-}
-
-/// Changes numbers in their last bits, to see how much rounding alone can move a model's answers.
-pub(super) struct Nudger(Pcg64);
-
-impl Nudger {
-    pub(super) fn new(seed: u64) -> Nudger {
-        Nudger(Pcg64::seed_from_u64(seed))
-    }
-
-    /// Short constants stay, as they hold sizes and exponents; so do huge ones, to spare memory.
-    pub(super) fn model(&mut self, model: &Model) -> Model {
-        let mut nudged = model.clone();
-        for value in model.nested_graphs(model.main()).into_iter().flat_map(|graph| model.initializers(graph)) {
-            let weight = model[value].initializer().and_then(|stored| stored.dense());
-            if let Some(weight) = weight.filter(|weight| (9..=1 << 18).contains(&weight.len())) {
-                nudged.set_initializer(value, self.tensor(weight));
-            }
-        }
-        nudged
-    }
-
-    pub(super) fn inputs(&mut self, inputs: &Tensors) -> Tensors {
-        inputs.iter().map(|(name, tensor)| (name.clone(), self.tensor(tensor))).collect()
-    }
-
-    /// Whole numbers stay, as they are masks and counts.
-    fn tensor(&mut self, tensor: &Tensor) -> Tensor {
-        let step = match tensor.dtype() {
-            DType::F64 => 4.0 * f64::EPSILON,
-            DType::F32 => 4.0 * f64::from(f32::EPSILON),
-            DType::F16 => half::f16::EPSILON.to_f64(),
-            DType::BF16 => half::bf16::EPSILON.to_f64(),
-            _ => return tensor.clone(),
-        };
-        let nudged = tensor.to_f64s().and_then(|mut values| {
-            for value in values.iter_mut().filter(|value| value.fract() != 0.0) {
-                *value *= 1.0 + step * self.0.random_range(-1.0..1.0);
-            }
-            Tensor::from_f64s(tensor.dtype(), tensor.shape(), &values)
-        });
-        nudged.unwrap_or_else(|_| tensor.clone())
-    }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use super::args::named;
 use crate::check::{Bounds, BuildPrecision, Engine, Provider, ProviderOptions, ShapeProfile};
 use crate::error::{Error, Result};
 
@@ -68,6 +69,5 @@ fn parse_batches(text: &str) -> Result<Bounds<usize>, &'static str> {
 
 fn parse_shapes(text: &str) -> Result<(String, Bounds<Vec<usize>>), &'static str> {
     let shape = |shape: &str| shape.split('x').map(|size| size.parse().ok()).collect();
-    let parsed = text.rsplit_once('=').and_then(|(name, shapes)| Some((name.to_owned(), bounds(shapes, shape)?)));
-    parsed.ok_or("expected an input and three shapes, as in ids=1x1:8x64:32x512")
+    named(text, |shapes| bounds(shapes, shape)).ok_or("expected an input and three shapes, as in ids=1x1:8x64:32x512")
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::table::{Table, write_list};
 use super::words::clipped;
 use super::{byte_size, counted, operator_list};
-use crate::check::{Census, Cost};
+use crate::check::{Census, Cost, domain_name};
 use crate::ir::{Model, Port};
 use crate::text::print_type;
 
@@ -81,8 +81,7 @@ impl InspectionReport {
         model
             .stored_tensors()
             .for_each(|tensor| *parameters.entry(tensor.dtype().to_string()).or_default() += tensor.len());
-        let named =
-            |(domain, version): (&str, i64)| (if domain.is_empty() { "ai.onnx" } else { domain }.into(), version);
+        let named = |(domain, version): (&str, i64)| (domain_name(domain).into(), version);
         InspectionReport {
             ir_version: header.ir_version,
             opsets: header.opsets.iter().map(named).collect(),
@@ -181,10 +180,12 @@ impl fmt::Display for InspectionReport {
         self.write_ports(f, "input", &self.inputs)?;
         self.write_ports(f, "output", &self.outputs)?;
         let mut nodes = vec![self.census.nodes.to_string()];
-        nodes
-            .extend((self.subgraphs > 0).then(|| format!("with {}", counted(self.subgraphs, "subgraph", "subgraphs"))));
-        nodes
-            .extend((self.functions > 0).then(|| format!("with {}", counted(self.functions, "function", "functions"))));
+        if self.subgraphs > 0 {
+            nodes.push(format!("with {}", counted(self.subgraphs, "subgraph", "subgraphs")));
+        }
+        if self.functions > 0 {
+            nodes.push(format!("with {}", counted(self.functions, "function", "functions")));
+        }
         write_list(f, "\nNodes:        ", &nodes)?;
         write_list(f, "Operators:    ", &operator_list(&self.census.operators))?;
         let total = quantity(self.parameters.values().sum::<usize>() as f64);

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::counted;
 use super::table::Table;
+use super::words::spelled_numbers;
 use crate::check::{Engine, Placement, Tensors};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::Tensor;
 
 /// How many of an output's first elements are shown.
 const SHOWN: usize = 6;
@@ -51,12 +52,7 @@ fn first_elements(tensor: &Tensor) -> Option<Vec<String>> {
         return Some(strings[..count].iter().map(|string| format!("{:?}", String::from_utf8_lossy(string))).collect());
     }
     let bytes = tensor.bytes().slice(..count * tensor.dtype().size()?);
-    let head = Tensor::from_bytes(tensor.dtype(), &[count], bytes).ok()?;
-    Some(match head.dtype() {
-        DType::F64 => head.to_f64s().ok()?.iter().map(|value| format!("{value:?}")).collect(),
-        float if float.is_float() => head.to_f64s().ok()?.iter().map(|&value| format!("{:?}", value as f32)).collect(),
-        _ => head.to_i64s().ok()?.iter().map(i64::to_string).collect(),
-    })
+    spelled_numbers(&Tensor::from_bytes(tensor.dtype(), &[count], bytes).ok()?)
 }
 
 impl fmt::Display for RunReport {

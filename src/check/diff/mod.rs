@@ -12,6 +12,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 use self::outline::Outline;
+use super::domain_name;
 use crate::ir::{Model, NodeId, Port, ValueId};
 use crate::text::print_type;
 
@@ -82,7 +83,7 @@ fn versions(first: &Model, second: &Model) -> Vec<String> {
         changes.push(format!("IR version {} became {}", old.ir_version, new.ir_version));
     }
     for domain in old.opsets.iter().chain(new.opsets.iter()).map(|(domain, _)| domain).collect::<BTreeSet<_>>() {
-        let name = if domain.is_empty() { "ai.onnx" } else { domain };
+        let name = domain_name(domain);
         changes.extend(match (old.opsets.version(domain), new.opsets.version(domain)) {
             (Some(old), Some(new)) if old != new => Some(format!("opset {name} {old} became {new}")),
             (Some(old), None) => Some(format!("opset {name} {old} is gone")),

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::infer::Facts;
-use crate::ir::{AttrValue, Def, GraphId, Initializer, Model, NodeId, ValueId};
+use crate::ir::{AttrValue, Def, GraphId, Initializer, Model, NodeId, Operator, ValueId};
 use crate::ops::{self, Fallback};
 
 pub(super) fn hash(value: impl Hash) -> u64 {
@@ -182,11 +182,10 @@ impl Tracer<'_> {
 }
 
 /// Leaves out subgraphs, which have vertices of their own, and attributes that spell out their default.
-fn attributes(model: &Model, op: &crate::ir::Operator) -> u64 {
+fn attributes(model: &Model, op: &Operator) -> u64 {
     let entry = model.header.opsets.version(op.domain()).and_then(|version| ops::lookup(op, version));
     let is_default = |name: &str, value: &AttrValue| {
-        let default = entry.and_then(|entry| entry.defaults.iter().find(|(other, _)| *other == name));
-        default.is_some_and(|&(_, default)| match default {
+        entry.and_then(|entry| entry.default_of(name)).is_some_and(|default| match default {
             Fallback::Int(number) => *value == number.into(),
             Fallback::Float(number) => *value == number.into(),
             Fallback::String(text) => *value == text.into(),

@@ -7,79 +7,111 @@ use indexmap::IndexMap;
 use super::outline::{Operand, Outline, Vertex};
 use super::pairing::Partners;
 use super::{Change, Diff, Region};
+use crate::disjoint_sets::DisjointSets;
 use crate::ir::ValueId;
 
-/// Disjoint sets of the vertices of both outlines, the second's numbered after the first's.
-struct Sets(Vec<usize>);
-
-impl Sets {
-    fn root(&mut self, mut member: usize) -> usize {
-        while self.0[member] != member {
-            self.0[member] = self.0[self.0[member]];
-            member = self.0[member];
-        }
-        member
-    }
-
-    fn unite(&mut self, a: usize, b: usize) {
-        let root = self.root(a);
-        self.0[root] = self.root(b);
-    }
+/// Adds the differing regions to `diff`, with the count of common nodes and the outputs that changed.
+pub(super) fn gather(outlines: &[Outline; 2], partners: &Partners, diff: &mut Diff) {
+    let count = partners[0].len() + partners[1].len();
+    let mut gathering =
+        Gathering { outlines, partners, sets: DisjointSets::new(count), changes: vec![BTreeSet::new(); count] };
+    gathering.compare_partners(diff);
+    gathering.join_neighbours();
+    diff.regions = gathering.into_regions();
 }
 
-pub(super) fn gather(outlines: &[Outline; 2], partners: &Partners, diff: &mut Diff) {
-    let [first, second] = outlines.each_ref().map(|outline| &outline.vertices);
-    let number = |side: usize, index: usize| side * first.len() + index;
-    let mut sets = Sets((0..first.len() + second.len()).collect());
-    let mut changes = vec![BTreeSet::new(); sets.0.len()];
-    let is_lone = |side: usize, index: usize| partners[side][index].is_none();
+/// A vertex of either outline: the side, 0 or 1, and its index there.
+type Place = (usize, usize);
 
-    for (old, new) in partners[0].iter().enumerate().filter_map(|(old, new)| Some((old, (*new)?))) {
-        let found = compare(&first[old], &second[new], partners);
-        diff.common += usize::from(found.is_empty() && first[old].node.is_some());
-        if let Some(name) = first[old].output.as_ref().filter(|_| !found.is_empty()) {
-            diff.interface.push(format!("output `{name}` returns another value"));
-        }
-        sets.unite(number(0, old), number(1, new));
-        (changes[number(0, old)], changes[number(1, new)]) = (found.clone(), found);
-        // What feeds the same slot of the same node does the same job.
-        for pair in first[old].operands.iter().zip(&second[new].operands) {
-            if let (&Operand::Computed(was, _), &Operand::Computed(is, _)) = pair
-                && is_lone(0, was)
-                && is_lone(1, is)
-            {
-                sets.unite(number(0, was), number(1, is));
+struct Gathering<'a> {
+    outlines: &'a [Outline; 2],
+    partners: &'a Partners,
+    /// The vertices that belong together, by [`number`](Self::number).
+    sets: DisjointSets,
+    /// How each vertex differs from its partner, likewise.
+    changes: Vec<BTreeSet<Change>>,
+}
+
+impl<'a> Gathering<'a> {
+    /// The second outline's vertices are numbered after the first's.
+    fn number(&self, (side, index): Place) -> usize {
+        side * self.partners[0].len() + index
+    }
+
+    fn vertex(&self, (side, index): Place) -> &'a Vertex {
+        &self.outlines[side].vertices[index]
+    }
+
+    fn is_lone(&self, (side, index): Place) -> bool {
+        self.partners[side][index].is_none()
+    }
+
+    fn differs(&self, place: Place) -> bool {
+        self.vertex(place).node.is_some() && (self.is_lone(place) || !self.changes[self.number(place)].is_empty())
+    }
+
+    fn differing(&self) -> Vec<Place> {
+        let places = (0..2).flat_map(|side| (0..self.partners[side].len()).map(move |index| (side, index)));
+        places.filter(|&place| self.differs(place)).collect()
+    }
+
+    fn unite(&mut self, a: Place, b: Place) {
+        self.sets.unite(self.number(a), self.number(b));
+    }
+
+    fn compare_partners(&mut self, diff: &mut Diff) {
+        for (index, &partner) in self.partners[0].iter().enumerate() {
+            let Some(partner) = partner else { continue };
+            let (old, new) = (self.vertex((0, index)), self.vertex((1, partner)));
+            let found = compare(old, new, self.partners);
+            diff.common += usize::from(found.is_empty() && old.node.is_some());
+            if let Some(name) = old.output.as_ref().filter(|_| !found.is_empty()) {
+                diff.interface.push(format!("output `{name}` returns another value"));
+            }
+            self.unite((0, index), (1, partner));
+            for number in [self.number((0, index)), self.number((1, partner))] {
+                self.changes[number] = found.clone();
+            }
+            // What feeds the same slot of the same node does the same job.
+            for pair in old.operands.iter().zip(&new.operands) {
+                if let (&Operand::Computed(was, _), &Operand::Computed(is, _)) = pair
+                    && self.is_lone((0, was))
+                    && self.is_lone((1, is))
+                {
+                    self.unite((0, was), (1, is));
+                }
             }
         }
     }
 
-    let differs = |side: usize, index: usize| {
-        outlines[side].vertices[index].node.is_some()
-            && (is_lone(side, index) || !changes[number(side, index)].is_empty())
-    };
-    let differing = |side: usize| (0..partners[side].len()).filter(move |&index| differs(side, index));
-    for (side, outline) in outlines.iter().enumerate() {
-        for index in differing(side) {
-            // Two neighbours that merely have other weights stay apart, or a retrained model would be one region.
-            let joins = |&other: &usize| differs(side, other) && (is_lone(side, index) || is_lone(side, other));
-            for producer in outline.vertices[index].producers().filter(joins) {
-                sets.unite(number(side, index), number(side, producer));
+    /// Two neighbours that merely have other weights stay apart, or a retrained model would be one region.
+    fn join_neighbours(&mut self) {
+        for place @ (side, _) in self.differing() {
+            for producer in self.vertex(place).producers().map(|index| (side, index)) {
+                if self.differs(producer) && (self.is_lone(place) || self.is_lone(producer)) {
+                    self.unite(place, producer);
+                }
             }
         }
     }
 
-    let mut regions = IndexMap::<usize, Region>::new();
-    for (side, outline) in outlines.iter().enumerate() {
-        for index in differing(side) {
-            let region = regions.entry(sets.root(number(side, index))).or_default();
-            if side == 0 { &mut region.before } else { &mut region.after }.extend(outline.vertices[index].node);
-            region.changes.extend(&changes[number(side, index)]);
-            if let Some(new) = partners[side][index].filter(|_| side == 0) {
-                region.constants.extend(changed_constants(&first[index], &second[new]));
+    fn into_regions(mut self) -> Vec<Region> {
+        let mut regions = IndexMap::<usize, Region>::new();
+        for place @ (side, index) in self.differing() {
+            let (number, vertex) = (self.number(place), self.vertex(place));
+            let region = regions.entry(self.sets.root(number)).or_default();
+            region.changes.extend(&self.changes[number]);
+            if side == 1 {
+                region.after.extend(vertex.node);
+                continue;
+            }
+            region.before.extend(vertex.node);
+            if let Some(partner) = self.partners[0][index] {
+                region.constants.extend(changed_constants(vertex, self.vertex((1, partner))));
             }
         }
+        regions.into_values().collect()
     }
-    diff.regions = regions.into_values().collect();
 }
 
 fn changed_constants(old: &Vertex, new: &Vertex) -> impl Iterator<Item = [ValueId; 2]> {

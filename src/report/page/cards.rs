@@ -7,9 +7,10 @@ use serde::Serialize;
 use super::item::Item;
 use crate::dim::Dim;
 use crate::infer::Facts;
-use crate::ir::{AttrValue, GraphId, Model, ValueId};
+use crate::ir::{AttrValue, GraphId, Model, NCHWC, ValueId};
 use crate::ops::Fact;
-use crate::tensor::{DType, Tensor};
+use crate::report::words::{counted, spelled_numbers};
+use crate::tensor::Tensor;
 
 /// Longer lists are cut short, and larger tensors show only their type.
 const ELEMENTS_SHOWN: usize = 16;
@@ -89,7 +90,7 @@ impl Cards {
             Item::Node(node) => {
                 let op = model[node].op();
                 // The blocked operators have the names of the standard ones that they replace.
-                let prefix = if op.domain().ends_with(".nchwc") { "nchwc." } else { "" };
+                let prefix = if op.domain() == NCHWC { "nchwc." } else { "" };
                 let attributes = op.attributes.iter().map(|(name, held)| (name.into(), attribute(model, &held.value)));
                 Card {
                     id: Some(node.index()),
@@ -158,7 +159,7 @@ fn attribute(model: &Model, value: &AttrValue) -> String {
             format!("{}{:?} {}", tensor.dtype(), tensor.shape(), elements(tensor).unwrap_or_default())
         }
         AttrValue::Graph(graph) => {
-            format!("a graph of {}", crate::report::counted(model.nodes(*graph).count(), "node", "nodes"))
+            format!("a graph of {}", counted(model.nodes(*graph).count(), "node", "nodes"))
         }
         AttrValue::Graphs(graphs) => format!("{} graphs", graphs.len()),
         AttrValue::Tensors(tensors) => format!("{} tensors", tensors.len()),
@@ -174,11 +175,9 @@ fn elements(tensor: &Tensor) -> Option<String> {
     if tensor.len() > ELEMENTS_SHOWN {
         return None;
     }
-    let text = match (tensor.strings(), tensor.dtype()) {
-        (Some(strings), _) => list(strings, |bytes| quoted(bytes)),
-        (_, DType::F64) => list(&tensor.to_f64s().ok()?, |number| format!("{number:?}")),
-        (_, dtype) if dtype.is_integer() => list(&tensor.to_i64s().ok()?, i64::to_string),
-        _ => list(&tensor.to_f64s().ok()?, |&number| format!("{:?}", number as f32)),
+    let text = match tensor.strings() {
+        Some(strings) => list(strings, |bytes| quoted(bytes)),
+        None => list(&spelled_numbers(tensor)?, String::clone),
     };
     Some(keep_start(&text, CHARACTERS_SHOWN))
 }

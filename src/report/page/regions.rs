@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::item::{Item, drawn_nodes};
 use super::lineage::Link;
+use crate::disjoint_sets::DisjointSets;
 use crate::ir::{Model, NodeId};
 
 /// A larger region is cut along the order of the original's nodes.
@@ -18,28 +19,9 @@ pub(super) struct Region {
     pub after: Vec<NodeId>,
 }
 
-/// Disjoint sets of nodes.
-struct Sets(Vec<usize>);
-
-impl Sets {
-    fn find(&mut self, node: NodeId) -> usize {
-        let mut at = node.index();
-        while self.0[at] != at {
-            self.0[at] = self.0[self.0[at]];
-            at = self.0[at];
-        }
-        at
-    }
-
-    fn join(&mut self, a: NodeId, b: NodeId) {
-        let (a, b) = (self.find(a), self.find(b));
-        self.0[a] = b;
-    }
-}
-
 /// The regions that rewriting changed. Rewrites that build on each other's nodes share one.
 pub(super) fn changed(original: &Model, optimized: &Model, links: &[Link], ties: &[(NodeId, NodeId)]) -> Vec<Region> {
-    let mut sets = Sets((0..optimized.node_capacity()).collect());
+    let mut sets = DisjointSets::new(optimized.node_capacity());
     // For each node, the place in the original that it belongs to.
     let mut anchors = vec![0; optimized.node_capacity()];
     let mut removed = drawn_nodes(original);
@@ -48,14 +30,14 @@ pub(super) fn changed(original: &Model, optimized: &Model, links: &[Link], ties:
     let mut added = drawn_nodes(optimized);
     added.retain(|node| node.index() >= original.node_capacity());
 
-    links.iter().chain(ties).for_each(|&(a, b)| sets.join(a, b));
+    links.iter().chain(ties).for_each(|&(a, b)| sets.unite(a.index(), b.index()));
     for (source, heir) in links {
         anchors[heir.index()] = anchors[heir.index()].max(anchors[source.index()]);
     }
     attach_vanished(original, &removed, &added, &mut sets);
 
     let mut members = IndexMap::<usize, Vec<NodeId>>::new();
-    removed.into_iter().chain(added).for_each(|node| members.entry(sets.find(node)).or_default().push(node));
+    removed.into_iter().chain(added).for_each(|node| members.entry(sets.root(node.index())).or_default().push(node));
     let mut regions = Vec::new();
     for mut nodes in members.into_values() {
         if nodes.len() > MAX_CHANGED {
@@ -71,34 +53,38 @@ pub(super) fn changed(original: &Model, optimized: &Model, links: &[Link], ties:
 
 /// Nodes that went without a successor, as shape arithmetic does, join a removed node that read them.
 /// Each joins only one, or a shared mask would tie all layers into one region.
-fn attach_vanished(original: &Model, removed: &[NodeId], added: &[NodeId], sets: &mut Sets) {
+fn attach_vanished(original: &Model, removed: &[NodeId], added: &[NodeId], sets: &mut DisjointSets) {
     let is_removed: FxHashSet<NodeId> = removed.iter().copied().collect();
-    let mut placed: FxHashSet<usize> = added.iter().map(|&node| sets.find(node)).collect();
+    let mut placed: FxHashSet<usize> = added.iter().map(|&node| sets.root(node.index())).collect();
     let mut joins = Vec::new();
     for &node in removed {
         let readers = original[node].outputs().iter().flatten().flat_map(|&value| original[value].readers());
         let holder = original[original[node].graph()].parent();
         if let Some(reader) = readers.chain(holder).find(|reader| is_removed.contains(reader))
-            && sets.find(reader) != sets.find(node)
-            && placed.insert(sets.find(node))
+            && sets.root(reader.index()) != sets.root(node.index())
+            && placed.insert(sets.root(node.index()))
         {
             joins.push((node, reader));
         }
     }
-    joins.into_iter().for_each(|(node, reader)| sets.join(node, reader));
+    joins.into_iter().for_each(|(node, reader)| sets.unite(node.index(), reader.index()));
 }
 
 /// The connected stretches of nodes that rewriting left alone.
 pub(super) fn unchanged(original: &Model, optimized: &Model) -> Vec<Region> {
     let is_old = |node: &NodeId| node.index() < original.node_capacity();
     let kept: Vec<NodeId> = drawn_nodes(optimized).into_iter().filter(is_old).collect();
-    let mut sets = Sets((0..original.node_capacity()).collect());
+    let mut sets = DisjointSets::new(original.node_capacity());
     for &node in &kept {
         let feeders = Item::Node(node).feeders(optimized);
-        feeders.into_iter().filter_map(Item::node).filter(is_old).for_each(|feeder| sets.join(feeder, node));
+        feeders
+            .into_iter()
+            .filter_map(Item::node)
+            .filter(is_old)
+            .for_each(|feeder| sets.unite(feeder.index(), node.index()));
     }
     let mut members = IndexMap::<usize, Vec<NodeId>>::new();
-    kept.into_iter().for_each(|node| members.entry(sets.find(node)).or_default().push(node));
+    kept.into_iter().for_each(|node| members.entry(sets.root(node.index())).or_default().push(node));
     let pieces = members.values().flat_map(|nodes| even_pieces(nodes, MAX_UNCHANGED));
     pieces.map(|piece| Region { before: piece.to_vec(), after: piece.to_vec() }).collect()
 }
