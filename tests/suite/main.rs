@@ -6,6 +6,7 @@ mod deployment;
 mod engines;
 mod golden;
 mod harness;
+mod layering;
 mod operators;
 mod page;
 mod portable;
