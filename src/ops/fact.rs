@@ -70,7 +70,8 @@ impl Fact {
     /// Adds symbolic elements, which become a constant if all are numbers. They are dropped if they
     /// are too many, do not fit the shape, or could wrap around in the element type.
     #[must_use]
-    pub(crate) fn with_elements(mut self, elements: impl IntoIterator<Item = Option<Dim>>) -> Fact {
+    #[doc(hidden)]
+    pub fn with_elements(mut self, elements: impl IntoIterator<Item = Option<Dim>>) -> Fact {
         let (Some(dtype), Some(shape)) = (self.dtype, self.static_shape()) else { return self };
         let range = if dtype == DType::Bool { Some((0, 1)) } else { dtype.integer_range() };
         let count = crate::tensor::element_count(&shape).ok().filter(|&count| count <= MAX_SYMBOLIC_ELEMENTS);
