@@ -1,90 +1,12 @@
 //! Running models for quantization: calibrating before it, and measuring the loss after it.
 
-use std::path::{Path, PathBuf};
-
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Engine, SessionOptions, Tensors};
+use super::{Engine, Samples, SessionOptions};
 use crate::convert::{Calibration, Quantized, Quantizer};
-use crate::error::{Context, Error, Result, ensure, invalid};
-use crate::exec::check_feed;
-use crate::ir::Model;
-use crate::tensor::{DType, Tensor};
-
-/// Sets of inputs, one run each. Files are read one at a time, so there may be more of them than memory holds.
-#[derive(Clone, Debug, Default)]
-pub struct Samples(Vec<Sample>);
-
-#[derive(Clone, Debug)]
-enum Sample {
-    File(PathBuf),
-    Given(Tensors),
-}
-
-impl Samples {
-    /// The samples in these files and folders.
-    pub fn find(paths: &[PathBuf]) -> Result<Samples> {
-        let mut samples = Samples::default();
-        paths.iter().try_for_each(|path| samples.add_files(path))?;
-        Ok(samples)
-    }
-
-    /// Adds a file as it is, or a folder's `.npz` files in the order of their names.
-    pub fn add_files(&mut self, path: &Path) -> Result<()> {
-        let files = match path.metadata().context(|| path.display())?.is_dir() {
-            true => archives_in(path).context(|| path.display())?,
-            false => vec![path.to_owned()],
-        };
-        self.0.extend(files.into_iter().map(Sample::File));
-        Ok(())
-    }
-
-    /// Adds inputs that are in memory.
-    pub fn add(&mut self, inputs: Tensors) {
-        self.0.push(Sample::Given(inputs));
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Hands each set of inputs to `run`, and tells `progress` how many are done, and of how many.
-    fn for_each(
-        &self,
-        model: &Model,
-        mut progress: impl FnMut(usize, usize),
-        mut run: impl FnMut(&Tensors) -> Result<()>,
-    ) -> Result<()> {
-        progress(0, self.0.len());
-        for (done, sample) in self.0.iter().enumerate() {
-            crate::interrupt::check()?;
-            let (inputs, place) = match sample {
-                Sample::File(path) => (crate::npz::read(path)?, path.display().to_string()),
-                Sample::Given(inputs) => (inputs.clone(), format!("sample {done}")),
-            };
-            check_sample(model, &inputs).and_then(|()| run(&inputs)).context(|| place)?;
-            progress(done + 1, self.0.len());
-        }
-        Ok(())
-    }
-}
-
-fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    files.retain(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npz")));
-    files.sort();
-    if files.is_empty() { Err(Error::Usage("the folder has no .npz file".into())) } else { Ok(files) }
-}
-
-fn check_sample(model: &Model, inputs: &Tensors) -> Result<()> {
-    check_feed(model, inputs)?;
-    for (name, tensor) in inputs.iter().filter(|(_, tensor)| tensor.dtype() == DType::F32) {
-        ensure!(!tensor.values::<f32>()?.iter().any(|value| value.is_nan()), "the input `{name}` holds NaN");
-    }
-    Ok(())
-}
+use crate::error::{Result, invalid};
+use crate::tensor::Tensor;
 
 /// Runs the float model on each sample, and adds what its tensors hold to `calibration`.
 pub fn calibrate(
@@ -172,7 +94,7 @@ pub fn quantization_loss(
         .collect();
     layers.sort_by(|a, b| b.rms_error.total_cmp(&a.rms_error));
     let outputs = outputs.into_iter().map(|(name, tally)| tally.into_loss(name)).collect();
-    Ok(QuantizationLoss { runs: samples.0.len(), outputs, layers })
+    Ok(QuantizationLoss { runs: samples.len(), outputs, layers })
 }
 
 /// The differences in one tensor, summed over runs.

@@ -102,6 +102,29 @@ impl CheckArgs {
     }
 }
 
+/// The one set of inputs that a command runs on.
+#[derive(Args)]
+#[command(next_help_heading = "Inputs")]
+pub(super) struct InputArgs {
+    /// An .npz file with an array for each input [default: generated inputs]
+    #[arg(id = "inputs", long = "inputs", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// The seed of generated inputs
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "inputs")]
+    seed: u64,
+    #[command(flatten)]
+    sizes: SizeArgs,
+}
+
+impl InputArgs {
+    /// How to generate them, if there is no file.
+    pub(super) fn generated(self) -> InputOptions {
+        let mut options = InputOptions { seed: self.seed, ..InputOptions::default() };
+        self.sizes.apply(&mut options);
+        options
+    }
+}
+
 /// The sizes of generated inputs.
 #[derive(Args)]
 #[command(next_help_heading = "Sizes of generated inputs")]

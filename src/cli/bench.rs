@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::args::{PassArgs, SizeArgs};
+use super::args::{InputArgs, PassArgs};
 use super::provider::ProviderArgs;
 use super::{Console, Status};
-use crate::check::{self, BenchOptions, Engine, InputOptions};
+use crate::check::{self, BenchOptions, Engine};
 use crate::error::Result;
 use crate::passes::Level;
 use crate::report::BenchReport;
@@ -43,14 +43,8 @@ pub(super) struct Bench {
     /// Also give time and GFLOP/s for each node, on the native engine
     #[arg(long)]
     profile: bool,
-    /// An .npz file with an array for each input [default: generated inputs]
-    #[arg(long, value_name = "FILE")]
-    inputs: Option<PathBuf>,
-    /// The seed of generated inputs
-    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "inputs")]
-    seed: u64,
     #[command(flatten)]
-    sizes: SizeArgs,
+    inputs: InputArgs,
     #[command(flatten)]
     passes: PassArgs,
     #[command(flatten)]
@@ -61,8 +55,6 @@ impl Bench {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
         let load = |path: &PathBuf| Ok((path.display().to_string(), console.load(path)?));
         let models: Vec<_> = self.models.iter().map(load).collect::<Result<_>>()?;
-        let mut generated = InputOptions { seed: self.seed, ..InputOptions::default() };
-        self.sizes.apply(&mut generated);
         let options = BenchOptions {
             levels: self.level,
             provider: self.provider.options(&self.engine)?,
@@ -73,8 +65,8 @@ impl Bench {
             rounds: self.rounds,
             round_time: Duration::from_millis(self.round_time),
             profile: self.profile,
-            given: self.inputs.as_deref().map(crate::npz::read).transpose()?,
-            generated,
+            given: self.inputs.file.as_deref().map(crate::npz::read).transpose()?,
+            generated: self.inputs.generated(),
             passes: self.passes.options(Level::Disable),
         };
         if cfg!(debug_assertions) {

@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use clap::Args;
 
-use super::args::{PassArgs, SizeArgs, read_inputs};
+use super::args::{InputArgs, PassArgs, read_inputs};
 use super::provider::ProviderArgs;
 use super::{Console, Status};
-use crate::check::{self, Engine, InputOptions, SessionOptions};
+use crate::check::{self, Engine, SessionOptions};
 use crate::error::{Context, Result};
 use crate::jobs;
 use crate::passes::Level;
@@ -19,9 +19,6 @@ use crate::report::RunReport;
 pub(super) struct Run {
     /// The model, as a binary or in ONNX's text syntax
     model: PathBuf,
-    /// An .npz file with an array for each input [default: generated inputs]
-    #[arg(long, value_name = "FILE")]
-    inputs: Option<PathBuf>,
     /// Write the outputs to this .npz file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -37,11 +34,8 @@ pub(super) struct Run {
     /// How far to optimize first [default: all; basic for tract, which lacks some of the later operators]
     #[arg(long)]
     level: Option<Level>,
-    /// The seed of generated inputs
-    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "inputs")]
-    seed: u64,
     #[command(flatten)]
-    sizes: SizeArgs,
+    inputs: InputArgs,
     #[command(flatten)]
     passes: PassArgs,
     #[command(flatten)]
@@ -54,11 +48,10 @@ impl Run {
         self.engine.require()?;
         let mut model = console.load(&self.model)?;
         let place = || self.model.display();
-        let inputs = match &self.inputs {
+        let inputs = match &self.inputs.file {
             Some(path) => read_inputs(&model, path)?,
             None => {
-                let mut options = InputOptions { seed: self.seed, ..InputOptions::default() };
-                self.sizes.apply(&mut options);
+                let mut options = self.inputs.generated();
                 if let Some(provider) = &provider {
                     check::prefer_usual_shapes(&mut options, &model, provider).context(place)?;
                 }
