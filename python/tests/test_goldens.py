@@ -59,7 +59,9 @@ def test_a_missing_snapshot_fails_and_is_not_written(model: Path) -> None:
 def test_the_command_reads_the_same_snapshot(model: Path) -> None:
     check_model(model, level="extended", skip=["identity"], directives={"dims": "N=3"}, bless=True)
     assert "# level: extended\n# skip: identity\n# dims: N=3\n" in model.with_suffix(".snapshot").read_text()
-    assert "1 of 1 passed" in python(model.parent, "-m", "graphwright", "golden", "model.onnx", "--engine=ort").stdout
+    assert (
+        "1 of 1 case passed" in python(model.parent, "-m", "graphwright", "golden", "model.onnx", "--engine=ort").stdout
+    )
     check_model(model.read_bytes(), model.with_suffix(".snapshot"))
 
 
