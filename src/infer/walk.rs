@@ -8,7 +8,7 @@ use crate::ir::{
     AttrValue, Attributes, DimSize, GraphId, MAX_NESTING, MAX_RANK, Model, NodeId, Operator, Opsets, ValueId, ValueInfo,
 };
 use crate::ir::{Type, TypeKind};
-use crate::ops::{Call, Content, Fact, MAX_SYMBOLIC_ELEMENTS};
+use crate::ops::{Call, Content, Fact, MAX_SYMBOLIC_ELEMENTS, work};
 
 /// Nested loops and calls revisit their bodies. This many visits per node, plus a base, keep the total linear.
 const VISITS_PER_NODE: usize = 16;
@@ -16,6 +16,9 @@ const BASE_VISITS: usize = 1 << 20;
 
 /// Inference evaluates operators whose constant inputs have no more elements than this.
 const MAX_EVALUATED_INPUT: usize = 1024;
+
+/// Attributes can make even such a call costly, as a pool's padding does.
+const MAX_EVALUATED_STEPS: u64 = 1 << 16;
 
 /// What some exporters write for an unknown size. Two axes that carry one of these need not be equal.
 const PLACEHOLDER_NAMES: [&str; 5] = ["", "?", "*", "-1", "None"];
@@ -169,7 +172,8 @@ pub(super) fn infer_call(call: &Call) -> Option<Vec<Fact>> {
         *fact = Fact::new(fact.dtype, None);
     }
     if is_worth_evaluating(call, &facts) {
-        for (fact, tensor) in facts.iter_mut().zip(call.evaluate().unwrap_or_default()) {
+        let (results, _) = work::within(MAX_EVALUATED_STEPS, || call.evaluate());
+        for (fact, tensor) in facts.iter_mut().zip(results.unwrap_or_default()) {
             *fact = tensor.into();
         }
     }

@@ -11,7 +11,7 @@ use crate::tensor::Shape;
 /// How deep subgraphs, types and function calls may nest. Protobuf's own libraries stop at about 32 subgraphs.
 pub(crate) const MAX_NESTING: usize = 64;
 
-/// The most axes that a stored or declared tensor may have, as in NumPy.
+/// The most axes that a tensor may have, as in NumPy.
 pub(crate) const MAX_RANK: usize = 64;
 
 /// Refuses to go deeper than the limit, which bounds every recursion over a model.

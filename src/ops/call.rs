@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use smallvec::SmallVec;
 
-use super::{Builder, Fact, Fallback, Op, lookup};
+use super::{Builder, Fact, Fallback, Op, lookup, work};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
-use crate::ir::{Attributes, Operator, ValueId, ValueList};
+use crate::ir::{Attributes, Operator, ValueId, ValueList, check_rank};
 use crate::tensor::{DType, Shape, Tensor};
 
 /// A source of symbols for sizes that only a run can tell.
@@ -103,7 +103,12 @@ impl<'a> Call<'a> {
     #[doc(hidden)]
     pub fn evaluate(&self) -> Result<Vec<Tensor>> {
         self.check_arity()?;
-        self.op.evaluate.ok_or_else(|| unsupported!("the evaluator does not implement {}", self.op.name))?(self)
+        let evaluate =
+            self.op.evaluate.ok_or_else(|| unsupported!("the evaluator does not implement {}", self.op.name))?;
+        work::spend_on_inputs(self)?;
+        let results = evaluate(self)?;
+        results.iter().try_for_each(|result| check_rank(result.rank()))?;
+        Ok(results)
     }
 
     /// Writes the call in standard operators, reading the given operands.
@@ -146,6 +151,7 @@ impl<'a> Call<'a> {
     /// The type and static shape that inference gives an output, so that evaluation need not repeat it.
     pub(crate) fn output_layout(&self, slot: usize) -> Result<(DType, Shape)> {
         let fact = self.infer()?.into_iter().nth(slot).unwrap_or_default();
+        check_rank(fact.rank().unwrap_or(0))?;
         fact.dtype.zip(fact.static_shape()).ok_or_else(|| invalid!("the shape of output {slot} cannot be determined"))
     }
 

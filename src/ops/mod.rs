@@ -17,6 +17,7 @@ mod movement;
 pub(crate) mod nchwc;
 mod onnx_runtime;
 mod table;
+pub(crate) mod work;
 
 pub use builder::Builder;
 pub use call::{Call, Symbols, normalize_axis};

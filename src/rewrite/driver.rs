@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::apply::{Applied, apply};
 use super::checks::{Approved, approve};
+use super::effort::Effort;
 use super::roster::{Author, Roster};
 use super::worklist::{Site, Worklist};
 use super::{Decline, Event, Miss, Node, Pass, Record, Rewrite, Value, Watcher, keep};
@@ -43,6 +44,7 @@ pub(super) struct Context<'a> {
     pub opset: i64,
     /// The bytes of constants added so far, less those freed.
     pub grown: i64,
+    pub effort: &'a Effort,
 }
 
 impl Context<'_> {
@@ -65,6 +67,7 @@ pub(crate) struct Driver<'m> {
     record: Record,
     stage: usize,
     grown: i64,
+    effort: Effort,
     fuel: usize,
     /// The passes that have nothing to propose for the model as it is now.
     settled: FxHashSet<String>,
@@ -75,7 +78,7 @@ impl<'m> Driver<'m> {
     /// Infers the model's facts, and changes nothing yet.
     pub fn new(model: &'m mut Model, settings: Settings) -> Driver<'m> {
         let fuel = FUEL_PER_SITE * (model.node_capacity() + model.value_capacity() + 16);
-        let facts = Facts::of(model);
+        let (facts, effort) = (Facts::of(model), Effort::of(model, settings.growth_budget));
         let (kept, record) = (keep::with_enclosing(model, &settings.keep), Record::default());
         Driver {
             model,
@@ -85,6 +88,7 @@ impl<'m> Driver<'m> {
             record,
             stage: 0,
             grown: 0,
+            effort,
             fuel,
             settled: FxHashSet::default(),
             watcher: None,
@@ -159,7 +163,8 @@ impl<'m> Driver<'m> {
     fn ask<'p>(&mut self, roster: &mut Roster<'p>, site: Site) -> Result<Option<(Author<'p>, Approved)>> {
         let model = &*self.model;
         let (facts, settings, kept) = (&self.facts, &self.settings, &self.kept);
-        let context = &Context { model, facts, settings, kept, opset: model.opset(), grown: self.grown };
+        let context =
+            &Context { model, facts, settings, kept, opset: model.opset(), grown: self.grown, effort: &self.effort };
         let declines = &mut self.record.declines;
         let nearest_node = || match site {
             Site::Node(node) => Some(node),

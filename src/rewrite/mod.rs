@@ -11,6 +11,7 @@ mod answer;
 mod apply;
 mod checks;
 mod driver;
+mod effort;
 pub(crate) mod foresight;
 mod growth;
 mod keep;

@@ -1,5 +1,6 @@
 //! One interface to the engines that can execute a model.
 
+mod memory;
 mod ort;
 mod ort_library;
 mod ort_provider;
@@ -118,6 +119,7 @@ impl Engine {
         }
         crate::interrupt::check()?;
         let model = &*self.settle_block_size(model)?;
+        memory::check_largest_tensor(model)?;
         match self {
             Engine::Native => {
                 let mut native = exec::Options::default();

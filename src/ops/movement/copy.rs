@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::error::{Error, Result, ensure, unsupported};
+use crate::ops::work::spend_on;
 use crate::tensor::{DType, Shape, Tensor, element_count};
 
 /// A tensor that is being filled in row-major order with elements of other tensors of its type.
@@ -27,8 +28,10 @@ enum Cells {
 
 /// An empty vector with room for `count` items, or an error where that is more than the machine has.
 pub(super) fn reserve<T>(count: usize) -> Result<Vec<T>> {
+    spend_on::<T>(count)?;
     let mut items = Vec::new();
-    items.try_reserve_exact(count).map_err(|_| Error::Limit(format!("{count} elements do not fit in memory")))?;
+    let too_large = |_| Error::Limit(format!("{} bytes do not fit in memory", count as u128 * size_of::<T>() as u128));
+    items.try_reserve_exact(count).map_err(too_large)?;
     Ok(items)
 }
 

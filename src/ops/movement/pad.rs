@@ -1,6 +1,6 @@
 //! Pad, CenterCropPad and Trilu, which surround or replace elements with a filler.
 
-use super::copy::{Filler, zero};
+use super::copy::{Filler, reserve, zero};
 use super::with_moved_elements;
 use super::{distinct_axes, if_known, list, moved_list, rearranged, requested_size, same_type, shape_of};
 use crate::dim::Dim;
@@ -131,9 +131,12 @@ fn padded(data: &Tensor, shape: &[usize], amounts: &[(i64, i64)], mode: PadMode,
         let block: usize = shape[last + 1..].iter().product();
         let mut rows = vec![Some(0)];
         for (sources, size) in sources[..last].iter().zip(data.shape()) {
-            rows = rows.iter().flat_map(|&row| sources.iter().map(move |&at| Some(row? * size + at?))).collect();
+            let mut longer = reserve(rows.len() * sources.len())?;
+            longer.extend(rows.iter().flat_map(|&row| sources.iter().map(move |&at| Some(row? * size + at?))));
+            rows = longer;
         }
-        let runs: Vec<_> = sources[last].chunk_by(|a, b| a.map(|a| a + 1) == *b).collect();
+        let mut runs = reserve(shape[last])?;
+        runs.extend(sources[last].chunk_by(|a, b| a.map(|a| a + 1) == *b));
         for row in rows {
             for run in &runs {
                 match row.zip(run[0]) {
@@ -161,7 +164,9 @@ fn sources(size: usize, padded: usize, (before, after): (i64, i64), mode: PadMod
             Some(at.rem_euclid(period).min((-at).rem_euclid(period)))
         }
     };
-    Ok((0..padded as i128).map(|at| source(at - before.max(0)).map(|at| (first + at) as usize)).collect())
+    let mut sources = reserve(padded)?;
+    sources.extend((0..padded as i128).map(|at| source(at - before.max(0)).map(|at| (first + at) as usize)));
+    Ok(sources)
 }
 
 fn centered_shape(call: &Call) -> Result<Dims> {

@@ -16,7 +16,7 @@ pub(in crate::ops) const OPS: &[Op] = &[
     Op::new("SequenceEmpty", 11).inputs(0, 0).infer(|_| Ok(listed(Vec::new()))),
     Op::new("SequenceConstruct", 11)
         .inputs(1, usize::MAX)
-        .infer(|call| Ok(listed(call.inputs.iter().flatten().map(|&item| item.clone()).collect()))),
+        .infer(|call| Ok(listed(call.inputs.iter().flatten().map(|&item| as_item(item)).collect()))),
     Op::new("SequenceAt", 11).inputs(2, 2).infer(item_at),
     Op::new("SequenceInsert", 11).inputs(2, 3).infer(insert),
     Op::new("SequenceErase", 11).inputs(1, 2).infer(erase),
@@ -26,13 +26,24 @@ pub(in crate::ops) const OPS: &[Op] = &[
         .defaults(&[("axis", Fallback::Int(0)), ("keepdims", Fallback::Int(1))])
         .infer(split),
     Op::new("ConcatFromSequence", 11).defaults(&[("new_axis", Fallback::Int(0))]).infer(concatenate),
-    Op::new("Optional", 15)
-        .inputs(0, 1)
-        .infer(|call| Ok(vec![Content::Optional(call.optional(0).cloned().unwrap_or_default().into()).into()])),
+    Op::new("Optional", 15).inputs(0, 1).infer(optional),
     Op::new("OptionalGetElement", 15).infer(get_element),
     HAS_ELEMENT,
     HAS_ELEMENT.since(18).inputs(0, 1),
 ];
+
+/// A sequence holds tensors. Forgetting anything else keeps a chain of calls from nesting facts without end.
+fn as_item(fact: &Fact) -> Fact {
+    match fact.content {
+        Content::Sequence(_) | Content::SequenceOf(_) | Content::Optional(_) => Fact::default(),
+        _ => fact.clone(),
+    }
+}
+
+fn optional(call: &Call) -> Result<Vec<Fact>> {
+    let inner = call.optional(0).filter(|inner| !matches!(inner.content, Content::Optional(_)));
+    Ok(vec![Content::Optional(inner.cloned().unwrap_or_default().into()).into()])
+}
 
 fn listed(items: Vec<Fact>) -> Vec<Fact> {
     let is_long = items.len() > MAX_LISTED_ITEMS;
@@ -71,7 +82,7 @@ fn item_at(call: &Call) -> Result<Vec<Fact>> {
 }
 
 fn insert(call: &Call) -> Result<Vec<Fact>> {
-    let (sequence, new) = (call.input(0)?, call.input(1)?);
+    let (sequence, new) = (call.input(0)?, &as_item(call.input(1)?));
     if let Some(items) = items(call)?
         && let Some(index) = index(call, 2, items.len() as i64)?
     {

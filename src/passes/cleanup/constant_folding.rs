@@ -7,8 +7,10 @@
 //! folded through when what follows it is small.
 //!
 //! It leaves alone random operators, initializers that a caller may override, and weights that are stored in
-//! a narrow type on purpose. The driver holds it to the growth budget, and never stores a shared weight twice.
-//! Integer results are exact; a float result may differ from a runtime's in the last bits.
+//! a narrow type on purpose. The driver holds it to the growth budget and to a limit on work, and never stores a shared
+//! weight twice. Integer results are exact; a float result may differ from a runtime's in the last bits.
+
+use rustc_hash::FxHashSet;
 
 use crate::exec::{self, Budget};
 use crate::ops::Fact;
@@ -34,10 +36,10 @@ fn fold(node: Node) -> Answer {
         let slots = 0..node.model()[node.id].outputs().len();
         slots.map(|slot| node.output_at(slot)?.fact().constant().cloned()).collect()
     } else {
-        matching!(reads_only_stored(node, MAX_DEPTH));
+        let (read, written) = (stored_bytes(node).or_miss()?, result_bytes(node));
         check_foldable(node)?;
-        node.afford(result_bytes(node))?;
-        evaluate(node)?.into_iter().map(Some).collect::<Vec<_>>()
+        node.afford(written)?;
+        node.compute(read.saturating_add(written), || evaluate(node))?.into_iter().map(Some).collect::<Vec<_>>()
     };
     let mut patch = node.patch();
     for (slot, tensor) in results.into_iter().enumerate() {
@@ -49,12 +51,29 @@ fn fold(node: Node) -> Answer {
     Ok(patch)
 }
 
-fn reads_only_stored(node: Node, depth: usize) -> bool {
-    let is_settled = |value: Value| {
-        let step = value.producer().filter(|step| depth > 0 && step.entry().is_some() && !dequantizes(*step));
-        value.is_stored() || step.is_some_and(|step| reads_only_stored(step, depth - 1))
-    };
-    node.inputs().all(is_settled) && node.model().captures(node.id).into_iter().all(|id| node.value(id).is_stored())
+/// The size of the stored constants that a node is computed from; `None` if it needs anything else.
+fn stored_bytes(node: Node) -> Option<usize> {
+    let mut constants = FxHashSet::default();
+    let mut steps = vec![node.id];
+    // Level by level, so that a step that is read a thousand times is looked at once.
+    for _ in 0..=MAX_DEPTH {
+        for step in std::mem::take(&mut steps).into_iter().map(|step| node.node(step)) {
+            for value in step.inputs() {
+                if value.is_stored() {
+                    constants.insert(value.id);
+                } else {
+                    steps.push(value.producer().filter(|step| step.entry().is_some() && !dequantizes(*step))?.id);
+                }
+            }
+            for captured in node.model().captures(step.id) {
+                constants.insert(node.value(captured).is_stored().then_some(captured)?);
+            }
+        }
+        steps.sort_unstable();
+        steps.dedup();
+    }
+    let sizes = constants.into_iter().filter_map(|constant| byte_len(node.value(constant).fact()));
+    steps.is_empty().then(|| sizes.fold(0, usize::saturating_add))
 }
 
 /// DequantizeLinear, or a Cast that widens a weight.

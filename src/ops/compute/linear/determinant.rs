@@ -16,6 +16,7 @@ fn infer(call: &Call) -> Result<Vec<Fact>> {
 fn evaluate(call: &Call) -> Result<Vec<Tensor>> {
     let (x, (_, shape)) = (call.tensor(0)?, call.output_layout(0)?);
     let (size, mut results) = (x.shape()[x.rank() - 1], filled(&shape, 1.0)?);
+    spend(&[x.len(), size])?;
     for (result, matrix) in results.iter_mut().zip(floats(x)?.chunks_mut((size * size).max(1))) {
         *result = determinant(matrix.chunks_mut(size).collect());
     }

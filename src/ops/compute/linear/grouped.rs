@@ -24,6 +24,7 @@ fn evaluate<T: Number>(call: &Call) -> Result<Tensor> {
     let bias = call.optional_tensor(3)?;
     ensure!(bias.is_none_or(|bias| bias.shape() == [groups, columns]), "the bias needs a row for each group");
     let (bias, mut y, mut workspace) = (bias.map(T::load).transpose()?, filled(&shape, T::ZERO)?, Workspace::new());
+    T::spend_on_products(y.len(), depth)?;
     for (index, (y, group)) in y.chunks_mut(columns.max(1)).zip(call.tensor(2)?.to_i64s()?).enumerate() {
         let group = position_below(group, groups)?;
         let weights = Factor::new(&weights[group * first * second..], first, second).transposed_if(transposed);

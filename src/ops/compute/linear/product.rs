@@ -95,6 +95,7 @@ fn gemm_as<T: Number>(call: &Call, view: &Gemm, shape: &[usize]) -> Result<Tenso
         [.., rows, columns] if view.trans_a => ([rows, columns], true),
         ref sizes => ([sizes[..sizes.len() - 1].iter().product(), sizes[sizes.len() - 1]], false),
     };
+    T::spend_on_products(y.len(), stored[usize::from(!transposed)])?;
     let product_len = stored[usize::from(transposed)] * shape[shape.len() - 1];
     for (index, y) in y.chunks_mut(product_len.max(1)).enumerate() {
         let matrix = Factor::new(&left[index * stored[0] * stored[1]..], stored[0], stored[1]);
@@ -146,6 +147,7 @@ pub(in crate::ops::compute) fn multiply_stacks<T: Number>(
     if y.is_empty() || depth == 0 {
         return Ok(y);
     }
+    T::spend_on_products(y.len(), depth)?;
     let mut workspace = Workspace::new();
     if b.len() == depth * columns {
         // One right operand serves the whole stack, whose rows then form a single matrix.

@@ -91,6 +91,8 @@ pub(in crate::ops::compute) fn convolve<T: Number>(
         return Ok(y);
     }
     let [plane, taps, windows] = [x_shape, w_shape, shape].map(|shape| shape[2..].iter().product::<usize>());
+    spend(&[x.len() / plane, taps, windows])?;
+    T::spend_on_products(y.len(), channels * taps)?;
     let spans = window.spans(&x_shape[2..], &shape[2..], &window.pads_for(&x_shape[2..])?)?;
     // Taps in the padding are never written, so they stay zero for all groups.
     let mut patches = filled(&[channels, taps, windows], T::ZERO)?;
@@ -191,6 +193,7 @@ fn conv_transpose<T: Number>(call: &Call) -> Result<Tensor> {
     if !y.is_empty() && !x.is_empty() {
         let (input, output) = (&x.shape()[2..], &shape[2..]);
         let [windows, taps, plane] = [input, &window.kernel, output].map(|sizes| sizes.iter().product::<usize>());
+        spend(&[y.len() / plane, taps, windows, channels.div_ceil(T::TERMS_PER_STEP)])?;
         let spans = window.spans(output, input, &window.transposed_pads(call, input, output)?)?;
         let mut patches = filled(&[features, taps, windows], T::ZERO)?;
         let (x, w, mut workspace) = (T::load(x)?, T::load(w)?, Workspace::new());

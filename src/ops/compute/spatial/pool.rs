@@ -53,7 +53,7 @@ impl<'a> Pool<'a> {
         let shape = shape.ok_or_else(|| unsupported!("runtimes differ on how many windows fit {:?}", x.shape()))?;
         ensure!(!x.shape()[2..].contains(&0), "there is nothing to pool in shape {:?}", x.shape());
         let pads = window.pads_for(&x.shape()[2..])?;
-        element_count(&shape)?;
+        spend(&[element_count(&shape)?, element_count(&window.kernel)?])?;
         let spans = if shape.contains(&0) { Vec::new() } else { window.spans(&x.shape()[2..], &shape[2..], &pads)? };
         Ok(Pool { x, shape, window, pads, spans })
     }

@@ -58,6 +58,7 @@ fn samples_by_bin(start: f32, extent: f32, bins: usize, ratio: i64, size: usize)
     if count > MAX_SAMPLES {
         return Err(unsupported!("{count} samples across a bin are too many"));
     }
+    spend(&[bins, count + 1, size_of::<Neighbours>()])?;
     let sample = |bin: usize, index: usize| {
         let x = start + bin as f32 * bin_size + (index as f32 + 0.5) * bin_size / count as f32;
         if !(-1.0..=size as f32).contains(&x) {
@@ -86,6 +87,8 @@ fn roi_align(call: &Call) -> Result<Vec<Tensor>> {
             samples_by_bin(start, if half_pixel { end - start } else { (end - start).max(1.0) }, bins, ratio, size)
         };
         let (rows, columns) = (along(1, shape[2], height)?, along(0, shape[3], width)?);
+        let [tall, wide] = [&rows, &columns].map(|bins| bins.iter().flatten().flatten().count());
+        spend(&[channels, tall, wide])?;
         for plane in image.chunks(height * width).skip(position_below(sample as i64, batch)? * channels).take(channels)
         {
             for (rows, columns) in rows.iter().flat_map(|rows| columns.iter().map(move |columns| (rows, columns))) {
@@ -106,6 +109,7 @@ fn max_roi_pool(call: &Call) -> Result<Vec<Tensor>> {
     require_elements(call, [0])?;
     let (x, (_, shape), scale) = (call.tensor(0)?, call.output_layout(0)?, call.float("spatial_scale")?);
     let ([batch, channels, height, width], image, mut y) = (sizes_of(x)?, floats(x)?, room_for(&shape)?);
+    spend(&[shape[0], channels, height + shape[2], width + shape[3]])?;
     for region in floats_shaped(call.tensor(1)?, &[shape[0], 5])?.chunks(5) {
         let pixels = |axis: usize, bin: usize, bins: usize, size: usize| {
             let [start, end] = [axis + 1, axis + 3].map(|edge| (region[edge] as f32 * scale).round());
@@ -153,6 +157,7 @@ fn suppress(call: &Call) -> Result<Vec<Tensor>> {
         })
     };
     let rectangles: Vec<Rectangle> = boxes.values::<f32>()?.chunks(4).map(to_rectangle).collect();
+    spend(&[scores.len(), limit.min(count)])?;
     let mut selected = Vec::new();
     for (line, scores) in floats(scores)?.chunks(count.max(1)).enumerate() {
         let rectangles = &rectangles[line / classes * count..];

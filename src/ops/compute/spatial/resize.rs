@@ -162,6 +162,7 @@ impl Axis {
     fn taps(&self, call: &Call, position: usize) -> Result<Taps> {
         let transformation = transformation(call)?;
         let source = self.source(transformation, position)?;
+        ensure!(source.abs() < 1e18, "position {position} comes from {source}, which is no coordinate");
         if transformation == "tf_crop_and_resize" && !(0.0..=(self.from - 1) as f32).contains(&source) {
             return Ok(Taps::new());
         }
@@ -194,6 +195,8 @@ impl Axis {
         let flag = |name| if is_legacy(call) { Ok(false) } else { call.flag(name) };
         let squeeze = if flag("antialias")? { f64::from(self.scale).min(1.0) } else { 1.0 };
         let (reach, last, exclude_outside) = (radius / squeeze, self.from as i64 - 1, flag("exclude_outside")?);
+        ensure!(reach < 1e9, "a scale of {} is too small for antialiasing", self.scale);
+        spend(&[2 * reach as usize, size_of::<(usize, f64)>()])?;
         let mut taps: Taps = ((source - reach).floor() as i64 + 1..(source + reach).ceil() as i64)
             .filter(|at| !exclude_outside || (0..=last).contains(at))
             .map(|at| (at.clamp(0, last) as usize, weight((at as f64 - source).abs() * squeeze)))
@@ -253,7 +256,11 @@ fn resize(call: &Call) -> Result<Vec<Tensor>> {
     let (mut values, mut current) = (floats(x)?, Shape::from(x.shape()));
     let mut extrapolated = Vec::new();
     for (place, axis) in changing_axes(call, x.shape(), &shape)? {
-        let taps = (0..axis.to).map(|position| axis.taps(call, position)).collect::<Result<Vec<_>>>()?;
+        let mut taps: Vec<Taps> = room_for(&[axis.to])?;
+        for position in 0..axis.to {
+            taps.push(axis.taps(call, position)?);
+        }
+        spend(&[values.len() / axis.from, taps.iter().map(Vec::len).sum()])?;
         let inner: usize = current[place + 1..].iter().product();
         current[place] = axis.to;
         let mut next = room_for(&current)?;

@@ -132,6 +132,7 @@ fn grid_sample(call: &Call) -> Result<Vec<Tensor>> {
             return Err(unsupported!("runtimes differ on cubic sampling beyond the border"));
         }
         let taps = taps(&point, sizes, interpolation, outside)?;
+        spend(&[channels, taps.len()])?;
         for line in (0..channels).map(|channel| index / points * channels + channel) {
             y[line * points + index % points] = weighted_sum(&image[line * plane..], &taps);
         }

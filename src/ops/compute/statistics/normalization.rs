@@ -254,6 +254,7 @@ fn local_response(call: &Call) -> Result<Vec<Tensor>> {
     let (x, size) = (call.tensor(0)?, positive_attribute(call, "size")?);
     ensure!(x.rank() >= 2, "the input has no channels");
     let [alpha, beta, bias] = [call.float("alpha")?, call.float("beta")?, call.float("bias")?].map(f64::from);
+    spend(&[x.len(), size.min(x.shape()[1])])?;
     let (mut values, mut squares) = (floats(x)?, Vec::new());
     update_lines(&mut values, x.shape(), 1..2, &mut |line| {
         squares.clear();

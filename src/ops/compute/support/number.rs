@@ -6,6 +6,7 @@ use half::{bf16, f16};
 
 use crate::error::{Error, Result, ensure, invalid, unsupported};
 use crate::kernels::{Gemm, Matrix, Workspace};
+use crate::ops::work::{spend, spend_on};
 use crate::tensor::{DType, Element, Tensor, element_count};
 
 /// The most elements in a result or a scratch buffer.
@@ -17,6 +18,7 @@ const MAX_EXACT_INTEGER: u128 = 1 << 53;
 /// An empty vector with room for a tensor of this shape.
 pub fn room_for<T>(shape: &[usize]) -> Result<Vec<T>> {
     let (count, mut values) = (element_count(shape)?, Vec::new());
+    spend_on::<T>(count)?;
     if count > MAX_ELEMENTS || values.try_reserve_exact(count).is_err() {
         return Err(Error::Limit(format!("a tensor of shape {shape:?} is too large to compute")));
     }
@@ -139,6 +141,8 @@ impl<'a, T> Factor<'a, T> {
 pub trait Number: Copy + PartialOrd + 'static {
     const ZERO: Self;
     const ONE: Self;
+    /// How many terms of a matrix product make one step of work.
+    const TERMS_PER_STEP: usize = 1;
 
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
@@ -147,6 +151,11 @@ pub trait Number: Copy + PartialOrd + 'static {
 
     /// A float attribute, if this type holds it.
     fn from_attribute(value: f32) -> Option<Self>;
+
+    /// Counts the work of products that give so many `results`, each a sum of `depth` terms.
+    fn spend_on_products(results: usize, depth: usize) -> Result<()> {
+        spend(&[results, depth.div_ceil(Self::TERMS_PER_STEP)])
+    }
 
     /// Overwrites the start of `product`.
     fn multiply(a: Factor<Self>, b: Factor<Self>, product: &mut [Self], _: &mut Workspace) {
@@ -166,6 +175,7 @@ pub trait Number: Copy + PartialOrd + 'static {
 impl Number for f32 {
     const ZERO: f32 = 0.0;
     const ONE: f32 = 1.0;
+    const TERMS_PER_STEP: usize = 16;
 
     fn plus(self, other: f32) -> f32 {
         self + other

@@ -153,6 +153,7 @@ fn recur(call: &Call) -> Result<Vec<Tensor>> {
     ensure!(clip > 0.0, "attribute `clip` must be positive");
 
     let mut y = filled(&y_shape, 0.0)?;
+    spend(&[y.len(), gates, width + hidden])?;
     for (direction, &backward) in directions.iter().enumerate() {
         let (input_bias, state_bias) = bias[direction * 2 * rows..].split_at(rows);
         let cell = Cell {

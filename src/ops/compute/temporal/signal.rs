@@ -44,6 +44,15 @@ impl Fourier {
         Ok(Fourier(roots))
     }
 
+    /// Counts the work of so many transforms: for each, the length times the sum of its prime factors.
+    fn spend_on(&self, transforms: usize) -> Result<()> {
+        let (mut rest, mut factors) = (self.0.len(), 0);
+        while let Some(factor) = (2..=rest).find(|&factor| rest.is_multiple_of(factor)) {
+            (rest, factors) = (rest / factor, factors + factor);
+        }
+        spend(&[transforms, self.0.len(), factors])
+    }
+
     /// Cooley and Tukey's algorithm, which splits by the smallest prime factor.
     fn transform(&self, signal: &[Complex]) -> Vec<Complex> {
         let len = signal.len();
@@ -117,6 +126,7 @@ fn dft(call: &Call) -> Result<Vec<Tensor>> {
     let (size, inner) = (x.shape()[axis], x.shape()[axis + 1..x.rank() - 1].iter().product::<usize>());
     let len = dft_length(call, &size.into())?.as_usize().unwrap_or(0);
     let (fourier, parts, mut y) = (Fourier::new(len, inverse)?, shape[x.rank() - 1], filled(&shape, 0.0)?);
+    fourier.spend_on(y.len() / (shape[axis] * parts))?;
     let divisor = if inverse { len as f64 } else { 1.0 };
     for (block, y) in complex_values(x)?.chunks(size * inner).zip(y.chunks_mut(shape[axis] * inner * parts)) {
         for start in 0..inner {
@@ -161,6 +171,7 @@ fn stft(call: &Call) -> Result<Vec<Tensor>> {
     let frame = frame_length(call)?.as_usize().unwrap_or(0);
     let (fourier, window) = (Fourier::new(frame, false)?, floats_or(call.optional_tensor(2)?, &[frame], 1.0)?);
     let mut y = room_for(&shape)?;
+    fourier.spend_on(shape[0] * shape[1])?;
     for samples in complex_values(&x)?.chunks(len).flat_map(|signal| signal.windows(frame).step_by(step)) {
         let weighted: Vec<Complex> =
             samples.iter().zip(&window).map(|(x, weight)| x.map(|part| part * weight)).collect();

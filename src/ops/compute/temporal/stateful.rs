@@ -89,6 +89,7 @@ fn linear_attention(call: &Call) -> Result<Vec<Tensor>> {
 
     let mut states = floats_or(call.optional_tensor(3)?, &state_shape, 0.0)?;
     let mut y = room_for(&y_shape)?;
+    spend(&[element_count(&y_shape)?, key_size])?;
     let mut history = if call.outputs > 2 { room_for(&history_shape)? } else { Vec::new() };
     let (state_len, readers) = (key_size * value_size, heads.output / heads.value);
     for token in 0..batch * tokens {
@@ -137,6 +138,7 @@ fn causal_conv(call: &Call) -> Result<Vec<Tensor>> {
     let (x, weights) = (floats(call.tensor(0)?)?, floats_shaped(call.tensor(1)?, &[channels, 1, taps])?);
     let bias = floats_or(call.optional_tensor(2)?, &[channels], 0.0)?;
     let (past, history) = (floats_or(call.optional_tensor(3)?, &state_shape, 0.0)?, state_shape[2]);
+    spend(&[x.len(), taps])?;
     let (mut y, mut present) = (Vec::new(), Vec::new());
     for line in 0..if len + history == 0 { 0 } else { batch * channels } {
         let joined = [&past[line * history..][..history], &x[line * len..][..len]].concat();
