@@ -39,8 +39,8 @@ pub use engine::{
     Bounds, BuildPrecision, Engine, PlacedNode, Placement, Provider, ProviderOptions, Session, SessionOptions,
     ShapeProfile, Tensors, ort_dump,
 };
-pub(crate) use inputs::prefer_usual_shapes;
 pub use inputs::{InputOptions, Sizes, generate_inputs};
+pub(crate) use inputs::{prefer_usual_shapes, read_inputs};
 pub(crate) use levels::levels_with;
 pub use levels::{LevelOutcome, LevelsOptions, levels};
 pub use portability::{DomainUse, NonStandard, Portability, portability};

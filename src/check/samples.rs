@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Tensors;
-use crate::error::{Context, Error, Result, ensure};
+use super::inputs::{input_sets, read_inputs};
+use crate::error::{Context, Result, ensure};
 use crate::exec::check_feed;
 use crate::ir::Model;
 use crate::tensor::DType;
@@ -26,10 +27,10 @@ impl Samples {
         Ok(samples)
     }
 
-    /// Adds a file as it is, or a folder's `.npz` files in the order of their names.
+    /// Adds a file as it is, or a folder's files of tensors and test data sets in the order of their names.
     pub fn add_files(&mut self, path: &Path) -> Result<()> {
         let files = match path.metadata().context(|| path.display())?.is_dir() {
-            true => archives_in(path).context(|| path.display())?,
+            true => input_sets(path).context(|| path.display())?,
             false => vec![path.to_owned()],
         };
         self.0.extend(files.into_iter().map(Sample::File));
@@ -61,7 +62,7 @@ impl Samples {
         for (done, sample) in self.0.iter().enumerate() {
             crate::interrupt::check()?;
             let (inputs, place) = match sample {
-                Sample::File(path) => (crate::npz::read(path)?, path.display().to_string()),
+                Sample::File(path) => (read_inputs(model, path)?, path.display().to_string()),
                 Sample::Given(inputs) => (inputs.clone(), format!("sample {done}")),
             };
             check_sample(model, &inputs).and_then(|()| run(&inputs)).context(|| place)?;
@@ -69,13 +70,6 @@ impl Samples {
         }
         Ok(())
     }
-}
-
-fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    files.retain(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npz")));
-    files.sort();
-    if files.is_empty() { Err(Error::Usage("the folder has no .npz file".into())) } else { Ok(files) }
 }
 
 fn check_sample(model: &Model, inputs: &Tensors) -> Result<()> {

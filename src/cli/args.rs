@@ -2,13 +2,12 @@
 
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::check::{Engine, InputOptions, Tensors, VerifyOptions};
-use crate::error::{Context, Result};
-use crate::exec::check_feed;
+use crate::check::{Engine, InputOptions, VerifyOptions, read_inputs};
+use crate::error::Result;
 use crate::ir::Model;
 use crate::passes::{self, Level};
 
@@ -73,7 +72,7 @@ pub(super) struct CheckArgs {
     /// Threads for each run
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// An .npz file of inputs to use instead of generated ones; may be repeated
+    /// Inputs to use instead of generated ones: an .npz, .npy or .pb file, or a test data set; may be repeated
     #[arg(long, value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// The seed of generated inputs
@@ -106,7 +105,7 @@ impl CheckArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Inputs")]
 pub(super) struct InputArgs {
-    /// An .npz file with an array for each input [default: generated inputs]
+    /// An .npz, .npy or .pb file, or a test data set [default: generated inputs]
     #[arg(id = "inputs", long = "inputs", value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// The seed of generated inputs
@@ -142,12 +141,6 @@ impl SizeArgs {
         options.dims.extend(self.dim);
         options.shapes.extend(self.shape);
     }
-}
-
-pub(super) fn read_inputs(model: &Model, path: &Path) -> Result<Tensors> {
-    let inputs = crate::npz::read(path)?;
-    check_feed(model, &inputs).context(|| path.display())?;
-    Ok(inputs)
 }
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {

@@ -65,7 +65,7 @@ impl Bench {
             rounds: self.rounds,
             round_time: Duration::from_millis(self.round_time),
             profile: self.profile,
-            given: self.inputs.file.as_deref().map(crate::npz::read).transpose()?,
+            given: self.inputs.file.as_deref().map(|path| check::read_inputs(&models[0].1, path)).transpose()?,
             generated: self.inputs.generated(),
             passes: self.passes.options(Level::Disable),
         };

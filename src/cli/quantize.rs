@@ -20,7 +20,7 @@ pub(super) struct Quantize {
     /// Where to write the result
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// Typical inputs: .npz files with an array for each input, or folders of them
+    /// Typical inputs: .npz, .npy or .pb files, test data sets, or folders of them
     #[arg(long, value_name = "PATH", num_args = 1.., required_unless_present = "cache")]
     calibration: Vec<PathBuf>,
     /// How the range of an activation is chosen

@@ -8,7 +8,7 @@ use super::args::{CheckArgs, PassArgs};
 use super::{Console, Status};
 use crate::check::{LevelsOptions, Verdict};
 use crate::error::{Context, Result};
-use crate::files::Pending;
+use crate::files::{Pending, protect_sources};
 use crate::passes::Level;
 use crate::report::{Format, Page, PageReport, WrittenFile};
 
@@ -56,6 +56,7 @@ impl Report {
         let outputs = self.output.iter().map(|path| Output::open(path).context(|| path.display()));
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
         let model = console.load(&self.model)?;
+        self.output.iter().try_for_each(|path| protect_sources(&model, path))?;
         let verify = (!self.no_verify).then(|| self.check.options(&model)).transpose()?;
         let options = LevelsOptions { passes: self.passes.options(Level::All), verify, ..LevelsOptions::default() };
         let name = self.model.file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use clap::Args;
 
-use super::args::{InputArgs, PassArgs, read_inputs};
+use super::args::{InputArgs, PassArgs};
 use super::provider::ProviderArgs;
 use super::{Console, Status};
 use crate::check::{self, Engine, SessionOptions};
 use crate::error::{Context, Result};
+use crate::files::protect_sources;
 use crate::jobs;
 use crate::passes::Level;
 use crate::report::RunReport;
@@ -47,9 +48,10 @@ impl Run {
         let provider = self.provider.options(&[self.engine])?;
         self.engine.require()?;
         let mut model = console.load(&self.model)?;
+        self.output.iter().try_for_each(|path| protect_sources(&model, path))?;
         let place = || self.model.display();
         let inputs = match &self.inputs.file {
-            Some(path) => read_inputs(&model, path)?,
+            Some(path) => check::read_inputs(&model, path)?,
             None => {
                 let mut options = self.inputs.generated();
                 if let Some(provider) = &provider {

@@ -7,14 +7,11 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use super::names::folder_of;
+use super::pending::is_stream;
 use super::{format, mapped};
 use crate::error::{Context, Result, ensure, invalid};
 use crate::ir::DataFiles;
-
-/// The folder that holds `path`.
-pub(super) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
 
 /// The data files of one model, each opened once.
 pub(crate) struct Folder<'a> {
@@ -36,6 +33,7 @@ impl<'a> Folder<'a> {
     fn resolve(&self, location: &str) -> Result<PathBuf> {
         let descends = Path::new(location).components().all(|c| matches!(c, Component::Normal(_) | Component::CurDir));
         ensure!(descends, "it must lie inside the model's folder, at a relative path without `..`");
+        ensure!(!is_stream(self.model), "a model that comes from a pipe has no folder to hold it");
         let folder = folder_of(self.model);
         let path = folder.join(location).canonicalize().map_err(|error| match error.kind() {
             ErrorKind::NotFound => invalid!("it is missing; it belongs in the model's folder"),

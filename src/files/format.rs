@@ -57,6 +57,16 @@ pub(crate) fn refuse_failed_download(content: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// The content of a text file, without its byte-order mark.
+pub(crate) fn as_text(content: &[u8]) -> Result<&str> {
+    refuse_failed_download(content)?;
+    ensure!(!matches!(content, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]), "it is {UTF16}");
+    let content = content.strip_prefix(UTF8_MARK).unwrap_or(content);
+    str::from_utf8(content).map_err(|error| {
+        invalid!("line {} is not UTF-8", content[..error.valid_up_to()].split(|&byte| byte == b'\n').count())
+    })
+}
+
 /// The format of a model file, or an error that says what the file is instead.
 pub(super) fn identify(content: &[u8]) -> Result<Format> {
     ensure!(!content.is_empty(), "the file is empty");

@@ -65,10 +65,8 @@ fn parse(content: &Bytes, folder: &mut impl DataFiles) -> Result<Loaded> {
 }
 
 fn parse_text(content: &[u8], folder: &mut impl DataFiles) -> Result<Model> {
-    let text = str::from_utf8(content).map_err(|error| {
-        let line = content[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-        invalid!("line {line} is not UTF-8: the file is neither a binary model nor a text one")
-    })?;
+    let text =
+        format::as_text(content).map_err(|why| invalid!("{why}: the file is neither a binary model nor a text one"))?;
     let parsed = text::parse_file(text, folder);
     // Without a graph's arrow this is some other text, and a syntax error alone would mislead.
     if text.contains("=>") { parsed } else { parsed.context(|| "this is text, but not an ONNX model") }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::folder::folder_of;
+use super::names::folder_of;
 use super::{mapped, system};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 
 /// How much of a mapped weight is resident at a time.
 const CHUNK: usize = 4 << 20;
@@ -26,6 +26,12 @@ enum State {
     Named(TempPath),
     /// The target is a pipe or a device, which cannot be replaced and is written directly.
     Stream,
+}
+
+/// Replaces a file in one step. An error names the file, which is then as it was.
+pub(crate) fn write(path: &Path, content: &[u8]) -> Result<()> {
+    let mut pending = Pending::create(path).context(|| path.display())?;
+    pending.write_pieces([content]).and_then(|()| pending.commit()).context(|| path.display())
 }
 
 /// Whether a path is a pipe or a device, or a name for an open descriptor such as `/dev/stdout`.
@@ -85,7 +91,11 @@ impl Pending {
     pub fn write_pieces<'a>(&mut self, pieces: impl IntoIterator<Item = &'a [u8]>) -> io::Result<()> {
         for chunk in pieces.into_iter().flat_map(|piece| piece.chunks(CHUNK)) {
             crate::interrupt::check().map_err(io::Error::other)?;
-            self.file.write_all(chunk)?;
+            match self.file.write_all(chunk) {
+                // A reader such as `head` has seen enough.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+                written => written?,
+            }
             mapped::release(chunk);
         }
         Ok(())

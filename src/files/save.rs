@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::folder::folder_of;
+use super::names::{escaped, folder_of, has_extension};
 use super::pending::{Pending, is_stream};
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
@@ -38,6 +38,15 @@ pub fn save(model: &Model, path: impl AsRef<Path>) -> Result<Saved> {
     Output { model: &model.with_sound_names(), path, in_place }.save().context(|| path.display())
 }
 
+/// Refuses to let an output that is no model, such as a cache, take the place of the model or of its data.
+pub(crate) fn protect_sources(model: &Model, output: &Path) -> Result<()> {
+    let mut sources = model.sources.model.iter().chain(&model.sources.data);
+    if !is_stream(output) && output.canonicalize().is_ok_and(|output| sources.any(|source| *source == output)) {
+        return Err(Error::Usage("this is the model or its data file, which would be lost".into()).at(output.display()));
+    }
+    Ok(())
+}
+
 /// The canonical path of what writing to `path` replaces: a link itself, not what it leads to.
 fn entry(path: &Path) -> Option<PathBuf> {
     Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?))
@@ -55,7 +64,7 @@ impl Output<'_> {
         if self.path.canonicalize().is_ok_and(|path| self.model.sources.data.contains(&path)) {
             return Err(Error::Usage("this is the input's data file".to_owned()));
         }
-        if self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt")) {
+        if has_extension(self.path, "onnxtxt") {
             let warning = "text is not lossless: it drops doc strings, node metadata and how weights are stored";
             let saved = self.save_alone(&text::print_file(self.model)?.into_bytes().into())?;
             return Ok(Saved { warnings: vec![warning.to_owned()], ..saved });
@@ -89,7 +98,7 @@ impl Output<'_> {
 
     /// The first name for a data file that is usable: `NAME.data`, then `NAME.1.data` and so on.
     fn data_name(&self, is_usable: impl Fn(&str, &Path) -> bool) -> String {
-        let model = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let model = escaped(self.path.file_name().unwrap_or_default());
         let numbered = (1u64..).map(|number| format!("{model}.{number}.data"));
         let mut names = std::iter::once(format!("{model}.data")).chain(numbered);
         names.find(|name| is_usable(name, &self.path.with_file_name(name))).unwrap_or_default()

@@ -6,6 +6,7 @@ use super::{Host, Origin, Outcome, save, to_opset};
 use crate::check::{self, Census, Engine, Samples, SessionOptions};
 use crate::convert::{QuantizeOptions, Quantizer};
 use crate::error::Result;
+use crate::files::protect_sources;
 use crate::ir::Model;
 use crate::passes;
 use crate::report::QuantizationReport;
@@ -45,6 +46,8 @@ impl Quantize {
         engine.require()?;
         let session = SessionOptions { threads: self.threads, ..SessionOptions::default() };
 
+        let table = self.tensorrt_table.iter().map(|(path, _)| path);
+        self.save_cache.iter().chain(table).try_for_each(|path| protect_sources(&model, path))?;
         let weight_bytes_before = Census::of(&model).weight_bytes;
         if model.opset() < Quantizer::LEAST_OPSET {
             let change = origin.blame(to_opset(&mut model, Quantizer::LEAST_OPSET, passes, host))?;
@@ -74,7 +77,7 @@ impl Quantize {
             save(&quantized.model, output, host)?;
         }
         let report = QuantizationReport {
-            output: self.output.clone(),
+            output: self.output.as_ref().map(|path| path.display().to_string()),
             form: options.form,
             method: options.method,
             engine: has_inputs.then_some(engine),

@@ -1,11 +1,11 @@
 //! Looking into a run of `optimize`: dumps, and the bisection of a failed verification.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Host;
 use crate::check::{self, Bisection, Verdict, Verification, VerifyOptions};
 use crate::error::{Context, Result};
-use crate::files::Pending;
+use crate::files;
 use crate::ir::Model;
 use crate::passes::{self, Options};
 use crate::text::print_readable;
@@ -34,7 +34,7 @@ impl Study {
             progress(done, stops.len());
             let mut state = model.clone();
             passes::optimize(&mut state, &Options { stop_after: Some(after), ..options.clone() })?;
-            write_text(&folder.join(format!("{after:0digits$}-{name}.txt")), &print_readable(&state))?;
+            files::write(&folder.join(format!("{after:0digits$}-{name}.txt")), print_readable(&state).as_bytes())?;
         }
         drop(progress);
         host.tell("note", &format!("wrote {} dumps to {}", stops.len(), folder.display()));
@@ -58,14 +58,10 @@ impl Study {
             Err(_) => bisect().ok().flatten().inspect(|found| host.tell("hint", &found.summary())),
         };
         if let Some((path, case)) = self.save_case.as_ref().zip(found.as_ref().and_then(|found| found.case.as_ref())) {
-            write_text(path, case)?;
+            files::protect_sources(model, path)?;
+            files::write(path, case.as_bytes())?;
             host.tell("note", &format!("wrote the golden case to {}", path.display()));
         }
         Ok(found)
     }
-}
-
-fn write_text(path: &Path, text: &str) -> Result<()> {
-    let mut file = Pending::create(path).context(|| path.display())?;
-    file.write_pieces([text.as_bytes()]).and_then(|()| file.commit()).context(|| path.display())
 }

@@ -15,7 +15,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::error::{Context, Error, Result, ensure, invalid};
-use crate::files::{self, Folder, Pending};
+use crate::files::{self, Folder};
 use crate::ir::{DataFiles, NoDataFiles};
 use crate::onnx;
 use crate::tensor::Tensor;
@@ -23,6 +23,22 @@ use crate::tensor::Tensor;
 /// An archive may unpack to this many bytes, or to [`MOST_EXPANSION`] times its size if that is more.
 const ALWAYS_UNPACKED: u64 = 1 << 30;
 const MOST_EXPANSION: u64 = 100;
+
+/// What a file of tensors holds.
+pub(crate) enum Content {
+    Named(IndexMap<String, Tensor>),
+    /// An `.npy` array, or a `TensorProto` without a name.
+    Unnamed(Tensor),
+}
+
+impl Content {
+    fn named(self, otherwise: &str) -> IndexMap<String, Tensor> {
+        match self {
+            Content::Named(tensors) => tensors,
+            Content::Unnamed(tensor) => IndexMap::from([(otherwise.to_owned(), tensor)]),
+        }
+    }
+}
 
 /// Reads an `.npz` archive, an `.npy` array or an ONNX `TensorProto`, whichever the file holds.
 ///
@@ -32,8 +48,11 @@ const MOST_EXPANSION: u64 = 100;
 /// Name the file, the array and the cause.
 pub fn read(path: impl AsRef<Path>) -> Result<IndexMap<String, Tensor>> {
     let path = path.as_ref();
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    files::read(path).and_then(|content| decode_with(&content, &stem, &mut Folder::of(path))).context(|| path.display())
+    Ok(read_content(path)?.named(&path.file_stem().unwrap_or_default().to_string_lossy()))
+}
+
+pub(crate) fn read_content(path: &Path) -> Result<Content> {
+    files::read(path).and_then(|content| decode_with(&content, &mut Folder::of(path))).context(|| path.display())
 }
 
 /// As [`read`], from memory. A lone tensor without a name gets an empty one.
@@ -41,21 +60,24 @@ pub fn read(path: impl AsRef<Path>) -> Result<IndexMap<String, Tensor>> {
 /// # Errors
 /// Name the array and the cause.
 pub fn decode(content: Bytes) -> Result<IndexMap<String, Tensor>> {
-    decode_with(&content, "", &mut NoDataFiles)
+    Ok(decode_with(&content, &mut NoDataFiles)?.named(""))
 }
 
-fn decode_with(content: &Bytes, stem: &str, data_files: &mut dyn DataFiles) -> Result<IndexMap<String, Tensor>> {
+fn decode_with(content: &Bytes, data_files: &mut dyn DataFiles) -> Result<Content> {
     ensure!(!content.is_empty(), "the file is empty");
     if content.starts_with(b"PK") {
-        return unpack(content);
+        return unpack(content).map(Content::Named);
     }
-    let (name, tensor) = if content.starts_with(header::MAGIC) {
-        (None, array::decode(content)?)
-    } else {
-        files::refuse_failed_download(content)?;
-        onnx::decode_tensor(content, data_files).context(|| "it is no .npz or .npy file, and as an ONNX tensor")?
-    };
-    Ok(IndexMap::from([(name.filter(|name| !name.is_empty()).unwrap_or_else(|| stem.to_owned()), tensor)]))
+    if content.starts_with(header::MAGIC) {
+        return array::decode(content).map(Content::Unnamed);
+    }
+    files::refuse_failed_download(content)?;
+    let (name, tensor) =
+        onnx::decode_tensor(content, data_files).context(|| "it is no .npz or .npy file, and as an ONNX tensor")?;
+    Ok(match name.filter(|name| !name.is_empty()) {
+        Some(name) => Content::Named(IndexMap::from([(name, tensor)])),
+        None => Content::Unnamed(tensor),
+    })
 }
 
 fn unpack(content: &[u8]) -> Result<IndexMap<String, Tensor>> {
@@ -97,10 +119,10 @@ fn read_entry(entry: impl Read, size: u64) -> Result<Tensor> {
 /// If a tensor has another type that NumPy lacks, or the file cannot be written. An earlier file is then as it was.
 pub fn write(path: impl AsRef<Path>, tensors: &IndexMap<String, Tensor>) -> Result<()> {
     let path = path.as_ref();
-    pack(path, tensors).context(|| path.display())
+    files::write(path, &pack(tensors).context(|| path.display())?)
 }
 
-fn pack(path: &Path, tensors: &IndexMap<String, Tensor>) -> Result<()> {
+fn pack(tensors: &IndexMap<String, Tensor>) -> Result<Vec<u8>> {
     let failed = |error: ZipError| match error {
         ZipError::Io(error) => Error::Io(error),
         other => invalid!("{other}"),
@@ -117,7 +139,5 @@ fn pack(path: &Path, tensors: &IndexMap<String, Tensor>) -> Result<()> {
         archive.write_all(&header)?;
         archive.write_all(&elements)?;
     }
-    let mut pending = Pending::create(path)?;
-    pending.write_pieces([archive.finish().map_err(failed)?.get_ref().as_slice()])?;
-    Ok(pending.commit()?)
+    Ok(archive.finish().map_err(failed)?.into_inner())
 }

@@ -1,7 +1,6 @@
 //! The summary of `quantize`.
 
 use std::fmt;
-use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -16,7 +15,7 @@ const WORST: usize = 10;
 
 #[derive(Serialize)]
 pub(crate) struct QuantizationReport {
-    pub output: Option<PathBuf>,
+    pub output: Option<String>,
     pub form: QuantizedForm,
     pub method: RangeMethod,
     /// Absent if nothing had to be run.
@@ -58,7 +57,7 @@ impl fmt::Display for QuantizationReport {
         }
         let [before, after] = [self.weight_bytes_before, self.weight_bytes_after].map(|bytes| byte_size(bytes as u64));
         match &self.output {
-            Some(path) => writeln!(f, "\nWrote {}; the weights went from {before} to {after}", path.display()),
+            Some(path) => writeln!(f, "\nWrote {path}; the weights went from {before} to {after}"),
             None => writeln!(f, "\nThe weights went from {before} to {after}"),
         }
     }

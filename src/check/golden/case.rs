@@ -9,6 +9,7 @@ use super::expected;
 use crate::check::VerifyOptions;
 use crate::check::inputs::seed_weights;
 use crate::error::{Error, Result};
+use crate::files;
 use crate::ir::{DeclaredDim, DimSize, Model, TensorType, ValueId};
 use crate::passes::{self, Level};
 use crate::rewrite::Pass;
@@ -17,6 +18,7 @@ use crate::tensor::{Tensor, element_count};
 /// The channel block of expected graphs, which must not depend on the CPU.
 const BLOCK_SIZE: usize = 8;
 
+/// The most that the weights without data may take together.
 const MAX_SEEDED_BYTES: usize = 64 << 20;
 
 /// A model, how to optimize it, and what should happen.
@@ -41,7 +43,7 @@ impl Case {
         let folder = absolute.parent().and_then(Path::file_name);
         let known = passes::Options { custom: custom.to_vec(), ..passes::Options::default() };
         let pass = known.passes().find(|pass| folder.is_some_and(|folder| folder == pass.name()));
-        Case::parse_with(&std::fs::read_to_string(path)?, pass, custom)
+        Case::parse_with(files::as_text(&files::read(path)?)?, pass, custom)
     }
 
     /// As [`Case::read`], for the text of a case in the folder of `pass`.
@@ -50,7 +52,6 @@ impl Case {
     }
 
     pub(crate) fn parse_with(text: &str, pass: Option<&Pass>, custom: &[Pass]) -> Result<Case> {
-        let text = text.trim_start_matches('\u{feff}');
         let mut directives = Directives::parse(text)?;
         settle_passes(&mut directives, pass, custom)?;
 
@@ -135,9 +136,10 @@ fn settle_passes(directives: &mut Directives, pass: Option<&Pass>, custom: &[Pas
 
 /// Parses a model with zeros for the weights that have no data, and lists those.
 fn parse_with_blanks(text: &str) -> Result<(Model, Vec<(ValueId, Tensor)>)> {
-    let mut filled = Vec::new();
+    let (mut filled, mut room) = (Vec::new(), MAX_SEEDED_BYTES);
     let model = crate::text::parse_with(text, |name, declared| {
-        let blank = zeros(declared)?;
+        let blank = zeros(declared, room)?;
+        room -= blank.byte_len();
         filled.push((name.to_owned(), blank.clone()));
         Some(blank)
     })?;
@@ -148,12 +150,12 @@ fn parse_with_blanks(text: &str) -> Result<(Model, Vec<(ValueId, Tensor)>)> {
     Ok((model, blanks))
 }
 
-fn zeros(declared: &TensorType) -> Option<Tensor> {
+fn zeros(declared: &TensorType, room: usize) -> Option<Tensor> {
     let size = |dim: &DeclaredDim| match dim.size {
         DimSize::Value(size) => usize::try_from(size).ok(),
         _ => None,
     };
     let shape: Vec<usize> = declared.shape.as_ref()?.iter().map(size).collect::<Option<_>>()?;
-    let length = declared.dtype.byte_len(element_count(&shape).ok()?).filter(|&length| length <= MAX_SEEDED_BYTES)?;
+    let length = declared.dtype.byte_len(element_count(&shape).ok()?).filter(|&length| length <= room)?;
     Tensor::from_bytes(declared.dtype, &shape, Bytes::from(vec![0; length])).ok()
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use similar::TextDiff;
 
 use super::Case;
-use crate::error::{Context, Result};
-use crate::files::Pending;
+use crate::error::{Context, Error, Result};
+use crate::files;
 use crate::ir::Model;
 use crate::tensor::{DType, Tensor};
 use crate::text::{PrintOptions, print_with};
@@ -44,9 +44,11 @@ fn rounded(tensor: &Tensor) -> Result<Tensor> {
 
 /// The text of a stored result, if there is one.
 pub(super) fn read(path: &Path) -> Result<Option<String>> {
-    match std::fs::read_to_string(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => Ok(Some(read.context(|| path.display())?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
+    match files::read(path) {
+        Err(Error::Io(error)) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read
+            .and_then(|content| Ok(Some(files::as_text(&content)?.replace("\r\n", "\n"))))
+            .context(|| path.display()),
     }
 }
 
@@ -58,8 +60,7 @@ pub(crate) fn compare_or_bless(path: &Path, text: &str, bless: bool) -> Result<O
         None => format!("none is stored yet\n{text}"),
     };
     if bless {
-        let mut file = Pending::create(path).context(|| path.display())?;
-        file.write_pieces([text.as_bytes()]).and_then(|()| file.commit()).context(|| path.display())?;
+        files::write(path, text.as_bytes())?;
     }
     Ok(Some(difference))
 }

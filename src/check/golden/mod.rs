@@ -28,6 +28,7 @@ pub(crate) use expected::compare_or_bless;
 
 use super::Engine;
 use crate::error::{Context, Error, Result};
+use crate::files::has_extension;
 use crate::ir::Model;
 use crate::rewrite::Pass;
 
@@ -51,6 +52,7 @@ pub struct Harness {
 #[non_exhaustive]
 pub struct Outcome {
     /// The case's file; for a model that has none, its snapshot.
+    #[serde(serialize_with = "crate::files::serialize_path")]
     pub path: PathBuf,
     /// Whether its expected graph or snapshot was written anew.
     pub blessed: bool,
@@ -135,6 +137,10 @@ fn collect(path: &Path, cases: &mut Vec<PathBuf>) -> Result<()> {
     if path.metadata()?.is_dir() {
         return path.read_dir()?.try_for_each(|entry| collect(&entry?.path(), cases));
     }
+    // macOS leaves a `._NAME` beside each file on the disks of other systems.
+    if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._")) {
+        return Ok(());
+    }
     for (case, result) in [("onnxtxt", expected::EXTENSION), ("onnx", snapshot::EXTENSION)] {
         if has_extension(path, case) {
             cases.push(path.to_owned());
@@ -151,8 +157,4 @@ fn case_beside(result: &Path, extension: &str) -> PathBuf {
     let mut siblings = siblings.map(|entry| result.with_file_name(entry.file_name()));
     let found = siblings.find(|path| path.file_stem() == result.file_stem() && has_extension(path, extension));
     found.unwrap_or_else(|| result.with_extension(extension))
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }

@@ -2,15 +2,19 @@
 //!
 //! [`roles`] reads from the graph what each input is used for, [`sizes`] picks the open dimensions, and [`values`]
 //! draws the elements. No analysis finds every constraint, so there are several attempts, to be tried in turn.
+//! [`files`] reads the inputs that a user gives instead.
 
+mod files;
 mod roles;
 mod sizes;
 mod values;
 
 use std::ops::RangeInclusive;
 
+use bytes::Bytes;
 use indexmap::IndexMap;
 
+pub(crate) use self::files::{input_sets, read_inputs};
 use self::roles::{Role, role_of};
 use self::sizes::{Axis, SCHEMES, Scheme};
 use self::values::{Draw, Setting};
@@ -18,8 +22,11 @@ use super::ProviderOptions;
 use super::Tensors;
 use crate::error::{Context, Error, Result, unsupported};
 use crate::infer::Facts;
-use crate::ir::{DimSize, Model, Port, TensorType, TypeKind, ValueId};
+use crate::ir::{DimSize, Model, Port, TensorType, TypeKind, ValueId, check_rank};
 use crate::tensor::{DType, Tensor};
+
+/// The most that the inputs of one trial may take together.
+const MAX_GENERATED_BYTES: usize = 1 << 30;
 
 /// The sizes of open dimensions, by name.
 pub type Sizes = IndexMap<String, usize>;
@@ -45,6 +52,12 @@ struct Input {
     dtype: DType,
     axes: Vec<Axis>,
     role: Role,
+}
+
+impl Input {
+    fn shape(&self, sizes: &Sizes) -> Vec<usize> {
+        self.axes.iter().map(|axis| axis.size(sizes)).collect()
+    }
 }
 
 /// One choice of sizes and values.
@@ -93,6 +106,7 @@ impl<'a> Generator<'a> {
     /// The inputs of one trial, and their open sizes. Trial 1 is the large one; all others are small.
     pub(crate) fn generate(&self, attempt: Attempt, trial: usize) -> Result<(Sizes, Tensors)> {
         let sizes = sizes::choose(&self.inputs, &self.options.dims, attempt.scheme, usize::from(trial == 1));
+        self.check_size(&sizes)?;
         let setting = Setting {
             sizes: &sizes,
             row_length: self.row_length(&sizes),
@@ -100,9 +114,8 @@ impl<'a> Generator<'a> {
             cautious: attempt.cautious,
         };
         let mut tensors = Tensors::new();
-        for Input { name, dtype, axes, role } in &self.inputs {
-            let shape: Vec<usize> = axes.iter().map(|axis| axis.size(&sizes)).collect();
-            let draw = Draw { name, dtype: *dtype, shape: &shape, seed: self.options.seed, trial };
+        for input @ Input { name, dtype, role, .. } in &self.inputs {
+            let draw = Draw { name, dtype: *dtype, shape: &input.shape(&sizes), seed: self.options.seed, trial };
             let tensor = match (self.options.values.get(name), self.options.ranges.get(name)) {
                 (Some(values), _) => draw.given(values),
                 (None, Some(range)) => draw.uniform(range.clone()),
@@ -111,6 +124,22 @@ impl<'a> Generator<'a> {
             tensors.insert(name.clone(), tensor.context(|| format!("input `{name}`"))?);
         }
         Ok((sizes, tensors))
+    }
+
+    fn check_size(&self, sizes: &Sizes) -> Result<()> {
+        let mut total = 0usize;
+        for input in &self.inputs {
+            let (shape, place) = (input.shape(sizes), || format!("input `{}`", input.name));
+            check_rank(shape.len()).context(place)?;
+            let width = if input.dtype == DType::String { size_of::<Bytes>() } else { input.dtype.size().unwrap_or(1) };
+            total = total.saturating_add(shape.iter().fold(width, |bytes, &size| bytes.saturating_mul(size)));
+            if total > MAX_GENERATED_BYTES {
+                let why =
+                    format!("shape {shape:?} is too large to generate: the limit is 1 GiB for all inputs together");
+                return Err(Error::Limit(why).at(place()));
+            }
+        }
+        Ok(())
     }
 
     /// The first open axis that is not a batch, or else the second axis of the first input that has one.

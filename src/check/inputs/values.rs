@@ -10,10 +10,7 @@ use super::Sizes;
 use super::roles::Role;
 use crate::dim::{Dim, Symbol};
 use crate::error::{Error, Result, unsupported};
-use crate::tensor::{DType, Tensor, element_count};
-
-/// The most elements that one generated tensor may have.
-const MAX_ELEMENTS: usize = 1 << 26;
+use crate::tensor::{DType, Element, Tensor, element_count, with_element};
 
 /// One tensor to draw.
 pub(super) struct Draw<'a> {
@@ -123,12 +120,13 @@ impl Draw<'_> {
     }
 
     fn tabulate(&self, value_at: impl FnMut(usize) -> f64) -> Result<Tensor> {
-        Tensor::from_f64s(self.dtype, self.shape, &(0..self.count()?).map(value_at).collect::<Vec<_>>())
+        let values = (0..self.count()?).map(value_at);
+        with_element!(self.dtype, T => Tensor::new(self.shape, values.map(T::from_f64).collect()),
+            _ => Err(unsupported!("values of {} cannot be generated", self.dtype)))
     }
 
     fn count(&self) -> Result<usize> {
-        let count = element_count(self.shape).ok().filter(|&count| count <= MAX_ELEMENTS);
-        count.ok_or_else(|| Error::Limit(format!("shape {:?} is too large to generate", self.shape)))
+        element_count(self.shape)
     }
 
     /// Each name has its own stream, so adding a tensor to a model leaves the others' values alone.

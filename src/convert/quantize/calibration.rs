@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::histogram::{Histogram, RangeMethod};
 use super::scales::scale_for;
 use crate::error::{Context, Error, Result, ensure, invalid, unsupported};
-use crate::files::Pending;
+use crate::files;
 use crate::tensor::{DType, Tensor};
 
 const FORMAT: &str = "graphwright calibration";
@@ -69,14 +69,14 @@ impl Calibration {
     }
 
     pub(super) fn read(path: &Path) -> Result<Calibration> {
-        let text = std::fs::read(path)?;
-        let header =
-            serde_json::from_slice::<Header>(&text).map_err(|why| invalid!("not a calibration cache: {why}"))?;
+        let content = files::read(path)?;
+        let text = files::as_text(&content).context(|| "not a calibration cache")?;
+        let header = serde_json::from_str::<Header>(text).map_err(|why| invalid!("not a calibration cache: {why}"))?;
         ensure!(header.format == FORMAT, "not a calibration cache");
         if header.version != VERSION {
             return Err(unsupported!("the cache has version {}, and only {VERSION} can be read", header.version));
         }
-        let read: Calibration = serde_json::from_slice(&text).map_err(|why| invalid!("the cache is damaged: {why}"))?;
+        let read: Calibration = serde_json::from_str(text).map_err(|why| invalid!("the cache is damaged: {why}"))?;
         for (name, histogram) in &read.tensors {
             ensure!(histogram.is_sound(), "the cache is damaged at the tensor `{name}`");
         }
@@ -86,7 +86,7 @@ impl Calibration {
     /// Writes a cache for [`Quantizer::load_calibration`](super::Quantizer::load_calibration).
     pub fn save(&self, path: &Path) -> Result<()> {
         let text = serde_json::to_string(self).map_err(|why| invalid!("the cache cannot be written: {why}"))?;
-        write(path, &(text + "\n")).context(|| path.display())
+        files::write(path, (text + "\n").as_bytes())
     }
 
     /// Writes each tensor's scale in the text format of TensorRT's calibration cache.
@@ -100,12 +100,6 @@ impl Calibration {
                 table += &format!("{name}: {:08x}\n", scale_for(range).to_bits());
             }
         }
-        write(path, &table).context(|| path.display())
+        files::write(path, table.as_bytes())
     }
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    let mut file = Pending::create(path)?;
-    file.write_pieces([text.as_bytes()])?;
-    Ok(file.commit()?)
 }

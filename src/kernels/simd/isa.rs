@@ -1,6 +1,7 @@
 //! Detects the instruction sets of this CPU, and runs generic code on one of them.
 
 use std::fmt;
+use std::io::Write;
 use std::sync::OnceLock;
 
 use super::portable::Portable;
@@ -55,7 +56,9 @@ impl Isa {
             let Some(name) = std::env::var_os(Isa::VARIABLE).filter(|name| !name.is_empty()) else { return fastest };
             name.to_str().and_then(Isa::named).unwrap_or_else(|| {
                 let choices = Isa::available().map(Isa::name).collect::<Vec<_>>().join(", ");
-                eprintln!("warning: {} is {name:?}, but this CPU offers {choices}; using {fastest}", Isa::VARIABLE);
+                let warning = format!("{} is {name:?}, but this CPU offers {choices}; using {fastest}", Isa::VARIABLE);
+                // `eprintln!` would panic on a closed pipe.
+                let _ = writeln!(std::io::stderr(), "warning: {warning}");
                 fastest
             })
         })
