@@ -8,8 +8,8 @@
 //! text, and parsed at the end.
 
 mod chance;
+mod constants;
 mod graph;
-mod layers;
 mod motifs;
 mod node;
 mod size;

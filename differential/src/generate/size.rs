@@ -8,7 +8,9 @@ pub struct Size(pub [i64; 2]);
 
 /// A list of sizes, from numbers and sizes mixed.
 macro_rules! sizes {
-    ($($size:expr),*) => { Vec::<$crate::generate::size::Size>::from([$($crate::generate::size::Size::from($size)),*]) };
+    ($($size:expr),*) => {
+        Vec::<Size>::from([$(Size::from($size)),*])
+    };
 }
 pub(super) use sizes;
 

@@ -115,8 +115,8 @@ fn casts(g: &Graph) -> Option<Value> {
         x = g.cast(x, to);
     }
     Some(match g.range(0..=9) {
-        0 => g.shape_of(x),
-        1 => g.op("Size", &[x]).typed(I64, &[]),
+        0..=1 => g.shape_of(x),
+        2..=3 => g.op("Size", &[x]).typed(I64, &[]),
         _ => x,
     })
 }

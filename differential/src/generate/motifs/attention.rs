@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::recognize::normalized;
 use super::transposes::swap_last;
+use crate::generate::sources::filled;
 use crate::generate::spell::Cut;
 
 pub const MOTIFS: &[Motif] = &[attention, attention, attention, attention, rotation, embeddings, residual_norm];
@@ -59,7 +60,7 @@ fn masked(g: &Graph, scores: Value) -> Value {
     let lowest = if dtype == F16 { -60000.0 } else { g.pick(&[f32::MIN.into(), -1e30, -10000.0, f64::NEG_INFINITY]) };
     let flags = |dtype, shape: &[Size], first: bool| {
         let flag = |run: usize, index: usize| if index as i64 % keys.0[run] == 0 { first } else { g.coin() };
-        g.fed([0, 1].map(|run| crate::generate::sources::filled(dtype, shape, run, |index| flag(run, index).into())))
+        g.fed([0, 1].map(|run| filled(dtype, shape, run, |index| flag(run, index).into())))
     };
     let per_key = |dtype, first| {
         let flat = flags(dtype, &[scores.shape[0], keys], first);

@@ -2,7 +2,7 @@
 
 use super::linear::scaled_or_shifted;
 use super::prelude::*;
-use crate::generate::layers::Window;
+use crate::generate::spell::Window;
 
 pub const MOTIFS: &[Motif] = &[padded_window, summed_convs, residual, network, network, pool, transposed_conv, resize];
 

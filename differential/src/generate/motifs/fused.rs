@@ -3,7 +3,7 @@
 use super::linear::factor;
 use super::prelude::*;
 use super::transposes::{swap_last, transposed_to};
-use crate::generate::layers::Window;
+use crate::generate::spell::Window;
 
 pub const MOTIFS: &[Motif] = &[matmul, gemm, conv, gelu, skip_norm, multi_head, attention, attention, rotary_embedding];
 

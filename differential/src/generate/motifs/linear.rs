@@ -4,6 +4,7 @@ use super::movement::{long_axis, partition};
 use super::prelude::*;
 use super::shapes::reshaped;
 use super::transposes::{swap_last, transposed_to};
+use crate::generate::spell::Window;
 
 pub const MOTIFS: &[Motif] = &[
     biased_product,
@@ -144,7 +145,7 @@ fn siblings(g: &Graph) -> Option<Value> {
         1 => g.floats(2..=2),
         _ => g.floats(1..=3),
     };
-    let window = crate::generate::layers::Window::random(g, 1);
+    let window = Window::random(g, 1);
     let sibling = |width: i64| match kind {
         0 => g.conv_with(x, &window, width, 1),
         1 => {

@@ -16,6 +16,8 @@ pub const MOTIFS: &[Motif] = &[
     space_to_depth,
     expanded_operand,
     filled_operand,
+    filled_operand,
+    full_scatter,
     full_scatter,
 ];
 
@@ -159,8 +161,14 @@ fn expanded_operand(g: &Graph) -> Option<Value> {
     })
 }
 
+/// Data with a dynamic first axis. What depends on fixed sizes alone is folded before other rules see it.
+fn dynamic(g: &Graph, dtype: DType) -> Value {
+    let shape: Vec<Size> = [Size([3, 2])].into_iter().chain((0..g.range(0..=2)).map(|_| g.extent())).collect();
+    g.data_or(dtype, &shape, |x| (1..=3).contains(&x.rank()) && x.is_filled() && x.shape[0].fixed().is_none())
+}
+
 fn filled_operand(g: &Graph) -> Option<Value> {
-    let x = g.data_for("Add", 1..=3);
+    let x = dynamic(g, g.dtype_for("Add"));
     let shape = if g.percent(70) { x.shape.to_vec() } else { g.partner_shape(&x.shape) };
     let element = text::tensor(&filled(x.dtype, &[Size::ONE], 0, |_| g.pick(&[0.0, 1.0, 3.0])), None);
     let node = g.op("ConstantOfShape", &[g.sizes(&shape)]);
@@ -177,7 +185,7 @@ fn filled_operand(g: &Graph) -> Option<Value> {
 
 /// `x[:, :] = updates`, as exporters write it.
 fn full_scatter(g: &Graph) -> Option<Value> {
-    let x = g.filled_data(g.dtype_for("ScatterND"), 1..=3);
+    let x = dynamic(g, g.dtype_for("ScatterND"));
     let depth = g.range(1..=x.rank());
     let grid = &x.shape[..depth];
     let coordinate = |axis: usize| {

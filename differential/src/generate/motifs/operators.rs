@@ -1,6 +1,7 @@
 //! Plain operators that compute, for folding, inference, opset conversion and the native engine.
 
 use super::prelude::*;
+use crate::generate::size::broadcast;
 
 pub const MOTIFS: &[Motif] = &[
     |g| Some(g.activation(g.floats(0..=4))),
@@ -88,7 +89,7 @@ fn division(g: &Graph) -> Option<Value> {
     let x = g.data_for(op, 0..=3);
     let divisors: &[f64] = if x.dtype == U8 { &[1.0, 2.0, 3.0] } else { &[1.0, 2.0, 3.0, -2.0, -3.0] };
     let divisor = g.drawn(x.dtype, &g.partner_shape(&x.shape), || g.pick(divisors));
-    let shape = crate::generate::size::broadcast(&x.shape, &divisor.shape)?;
+    let shape = broadcast(&x.shape, &divisor.shape)?;
     let truncates = op == "Mod" && (x.dtype.is_float() || g.coin());
     Some(g.op(op, &[x, divisor]).with_if(truncates, "fmod", 1).gives(&shape))
 }

@@ -1,7 +1,7 @@
 //! Quantization, and products of quantized matrices.
 
 use super::prelude::*;
-use crate::generate::layers::Window;
+use crate::generate::spell::Window;
 
 pub const MOTIFS: &[Motif] = &[
     pair,

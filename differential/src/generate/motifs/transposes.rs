@@ -66,8 +66,9 @@ fn region(g: &Graph) -> Option<Value> {
 
 fn among_reshapes(g: &Graph) -> Option<Value> {
     let (x, first) = (g.data_for("Transpose", 2..=4), g.range(0..=1));
-    let step =
-        |y: Value, turn: usize| if turn % 2 == 0 { g.transpose(y, &g.shuffled(0..y.rank())) } else { reshaped(g, y) };
+    let step = |y: Value, turn: usize| {
+        if turn.is_multiple_of(2) { g.transpose(y, &g.shuffled(0..y.rank())) } else { reshaped(g, y) }
+    };
     Some((first..first + g.range(2..=4)).fold(x, step))
 }
 

@@ -1,11 +1,9 @@
-//! Elementwise and data-moving operators: the shape of each, and its spellings at the graph's opset.
+//! Operators that select, join and rearrange elements, or reduce axes.
 
-use graphwright::tensor::{DType, Tensor};
+use graphwright::tensor::DType;
 
-use super::graph::{Graph, Value};
-use super::size::{Shape, Size, broadcast, count, is_fixed};
-
-const COMPARISONS: [&str; 5] = ["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"];
+use crate::generate::graph::{Graph, Value};
+use crate::generate::size::{Shape, Size, broadcast, count};
 
 /// What a Slice takes from one axis.
 #[derive(Clone, Copy)]
@@ -32,72 +30,6 @@ impl Cut {
     }
 }
 
-/// Elementwise operators.
-impl Graph {
-    pub fn unary(&self, op: &str, x: Value) -> Value {
-        self.op(op, &[x]).alike()
-    }
-
-    /// An operator that broadcasts all its operands.
-    pub fn elementwise(&self, op: &str, operands: &[Value]) -> Value {
-        let shape = operands.iter().try_fold(Vec::new(), |shape, operand| broadcast(&shape, &operand.shape));
-        let is_variadic = ["Sum", "Mean", "Max", "Min"].contains(&op);
-        let are_alike = operands.iter().all(|operand| operand.shape == operands[0].shape);
-        self.require(shape.is_some() && (self.opset >= 8 || !is_variadic || are_alike));
-        let (node, shape) = (self.op(op, operands), shape.unwrap_or_default());
-        if COMPARISONS.contains(&op) { node.typed(DType::Bool, &shape) } else { node.gives(&shape) }
-    }
-
-    pub fn binary(&self, op: &str, a: Value, b: Value) -> Value {
-        self.elementwise(op, &[a, b])
-    }
-
-    /// With the operands in either order.
-    pub fn commuted(&self, op: &str, a: Value, b: Value) -> Value {
-        self.elementwise(op, &self.shuffled([a, b]))
-    }
-
-    /// An Add, or now and then a Sum.
-    pub fn add(&self, a: Value, b: Value) -> Value {
-        self.commuted(if a.dtype.is_float() && self.percent(15) { "Sum" } else { "Add" }, a, b)
-    }
-
-    /// Multiplies by about `factor`, or divides by its inverse.
-    pub fn times(&self, x: Value, factor: f64) -> Value {
-        match self.percent(65) {
-            true => self.commuted("Mul", x, self.about(x, factor)),
-            false => self.binary("Div", x, self.about(x, 1.0 / factor)),
-        }
-    }
-
-    /// Adds about `amount`, or subtracts its negative.
-    pub fn plus(&self, x: Value, amount: f64) -> Value {
-        match self.percent(85) {
-            true => self.commuted("Add", x, self.about(x, amount)),
-            false => self.binary("Sub", x, self.about(x, -amount)),
-        }
-    }
-
-    pub fn cast(&self, x: Value, to: DType) -> Value {
-        if x.dtype.is_float() && !to.is_float() {
-            self.require(x.exact && (to == DType::Bool || !self.has_specials));
-        }
-        // ONNX Runtime may skip the rounding to float16.
-        let exact = x.exact && (!x.dtype.is_float() || x.dtype.size() <= to.size());
-        self.op("Cast", &[x]).with("to", to.code()).exact(exact).typed(to, &x.shape)
-    }
-
-    pub fn clip(&self, x: Value, min: Option<f64>, max: Option<f64>) -> Value {
-        if self.opset >= 11 {
-            let [min, max] = [min, max].map(|bound| bound.map_or(Value::ABSENT, |bound| self.scalar(x.dtype, bound)));
-            return self.op("Clip", &[x, min, max]).alike();
-        }
-        let bounds = [("min", min), ("max", max)].into_iter().filter_map(|(name, bound)| Some((name, bound?)));
-        bounds.fold(self.op("Clip", &[x]), |node, (name, bound)| node.with(name, bound)).alike()
-    }
-}
-
-/// Operators that move data.
 impl Graph {
     /// An axis, counted from either end where the opset allows it.
     pub fn axis(&self, axis: usize, rank: usize) -> i64 {
@@ -251,61 +183,5 @@ impl Graph {
             _ => node.list(inputs_since, "axes", &self.axes(axes, x.rank())),
         };
         node.unless("keepdims", i64::from(keeps), 1).gives(&(0..x.rank()).filter_map(size).collect::<Vec<_>>())
-    }
-}
-
-/// Sizes as values.
-impl Graph {
-    pub fn shape_of(&self, x: Value) -> Value {
-        self.op("Shape", &[x]).typed(DType::I64, &[(x.rank() as i64).into()])
-    }
-
-    /// A vector of these sizes.
-    pub fn sizes(&self, sizes: &[Size]) -> Value {
-        if sizes.is_empty() || (is_fixed(sizes) && self.percent(88)) {
-            return self.ints(&sizes.iter().map(|size| size.least()).collect::<Vec<_>>());
-        }
-        self.hidden(|| match self.find(|value| *value.shape == *sizes).filter(|_| self.coin()) {
-            Some(holder) => self.shape_of(holder),
-            None => self.concat(&sizes.iter().map(|&size| self.measure(size)).collect::<Vec<_>>(), 0),
-        })
-    }
-
-    /// A vector of one size, read from a value that has it, or from two that have its factors.
-    pub fn measure(&self, size: Size) -> Value {
-        let holder = self.find(|value| value.shape.contains(&size));
-        if let Some(holder) = holder.filter(|_| size.fixed().is_none() || self.percent(25)) {
-            let axis = self.any((0..holder.rank()).filter(|&axis| holder.shape[axis] == size));
-            return self.length(holder, axis.unwrap_or(0));
-        }
-        if let Some(length) = size.fixed() {
-            return self.ints(&[length]);
-        }
-        let rest = |factor: Size| size.zip(factor, |whole, factor| whole / factor.max(1));
-        let divides = |factor: &Size| factor.fixed().is_none() && factor.least() > 0 && rest(*factor) * *factor == size;
-        let holder = self.find(|value| value.shape.iter().any(divides)).filter(|_| size.least() > 0);
-        match holder.and_then(|holder| Some((holder, holder.shape.iter().position(divides)?))) {
-            Some((holder, axis)) => {
-                self.commuted("Mul", self.length(holder, axis), self.measure(rest(holder.shape[axis])))
-            }
-            None => self.fed(size.0.map(|length| Tensor::vector([length]))),
-        }
-    }
-
-    /// The length of an axis as a vector, in one of the ways that exporters read it.
-    pub fn length(&self, x: Value, axis: usize) -> Value {
-        let start = self.axis(axis, x.rank());
-        let end = if start == -1 { i64::MAX } else { start + 1 };
-        match self.range(0..=9) {
-            0..=1 if self.opset >= 15 => self
-                .op("Shape", &[x])
-                .unless("start", start, 0)
-                .with_if(start != -1, "end", end)
-                .typed(DType::I64, &[Size::ONE]),
-            2..=3 => self.slice(self.shape_of(x), &[Cut::new(0, start, end)]),
-            4..=6 => self.unsqueeze(self.gather(self.shape_of(x), 0, self.scalar(DType::I64, start as f64)), &[0]),
-            7 => self.cast(self.gather(self.cast(self.shape_of(x), DType::I32), 0, self.ints(&[start])), DType::I64),
-            _ => self.gather(self.shape_of(x), 0, self.ints(&[start])),
-        }
     }
 }
