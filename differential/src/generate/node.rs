@@ -18,8 +18,7 @@ const MAX_RANK: usize = 6;
 const EXACT: &str = "Abs Ceil CenterCropPad Clip Compress Concat Constant ConstantOfShape DepthToSpace Dropout Expand \
     EyeLike Flatten Floor Gather GatherElements GatherND GlobalMaxPool Identity Max MaxPool Min Neg OneHot Pad \
     ReduceMax ReduceMin Relu Reshape ReverseSequence Round Sign Slice SpaceToDepth Split Squeeze Tile TopK Transpose \
-    Trilu
-    Unsqueeze Where";
+    Trilu Unsqueeze Where";
 
 /// Operators that turn a rounding error in an operand into a large one.
 const DISCONTINUOUS: &str = "ArgMax ArgMin Ceil DynamicQuantizeLinear Equal Floor Greater GreaterOrEqual Hardmax Less \
