@@ -27,3 +27,17 @@ pub mod rules {
     pub use crate::ops::{Fact, Fallback, Op};
     pub use crate::rewrite::foresight::{entry_for, facts_for};
 }
+
+/// The inputs that a golden case asks for.
+pub fn golden_inputs(case: &crate::check::golden::Case) -> crate::check::InputOptions {
+    case.verify_options().generated
+}
+
+/// Generated inputs, at the small sizes for trial 0 and the large ones for trial 1.
+pub fn trial_inputs(
+    model: &crate::ir::Model,
+    options: &crate::check::InputOptions,
+    trial: usize,
+) -> crate::Result<crate::check::Tensors> {
+    crate::check::inputs::for_trial(model, options, trial)
+}

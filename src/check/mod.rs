@@ -13,7 +13,7 @@ mod cost;
 mod diff;
 mod engine;
 pub mod golden;
-mod inputs;
+pub(crate) mod inputs;
 mod levels;
 mod nudge;
 mod portability;

@@ -261,12 +261,14 @@ impl Graph {
     }
 
     /// The outputs, for changing their declarations.
-    pub(crate) fn output_infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
+    #[doc(hidden)]
+    pub fn output_infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
         self.outputs.iter_mut().map(|port| &mut port.info)
     }
 
     /// Every declaration: of the inputs, the outputs, then inner values.
-    pub(crate) fn infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
+    #[doc(hidden)]
+    pub fn infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
         let ports = self.inputs.iter_mut().chain(&mut self.outputs).map(|port| &mut port.info);
         ports.chain(self.value_info.iter_mut().map(|(_, info)| info))
     }

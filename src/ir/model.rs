@@ -117,7 +117,8 @@ impl Model {
     }
 
     /// One more than the greatest [`ValueId::index`], for sizing side tables.
-    pub(crate) fn value_capacity(&self) -> usize {
+    #[doc(hidden)]
+    pub fn value_capacity(&self) -> usize {
         self.values.len()
     }
 
@@ -160,7 +161,8 @@ impl Model {
     }
 
     /// The graphs that no node holds: the main graph, then the function bodies.
-    pub(crate) fn roots(&self) -> impl Iterator<Item = GraphId> {
+    #[doc(hidden)]
+    pub fn roots(&self) -> impl Iterator<Item = GraphId> {
         std::iter::once(self.main()).chain(self.functions.iter().map(|function| function.body))
     }
 
@@ -191,7 +193,8 @@ impl Model {
     }
 
     /// A graph, then each graph that encloses it.
-    pub(crate) fn scopes(&self, graph: GraphId) -> impl Iterator<Item = GraphId> {
+    #[doc(hidden)]
+    pub fn scopes(&self, graph: GraphId) -> impl Iterator<Item = GraphId> {
         std::iter::successors(Some(graph), |&graph| Some(self[self[graph].parent?].graph))
     }
 
@@ -209,7 +212,8 @@ impl Model {
     }
 
     /// Everything that a node depends on: its inputs, then its captures.
-    pub(crate) fn dependencies(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
+    #[doc(hidden)]
+    pub fn dependencies(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
         self[node].inputs.iter().flatten().copied().chain(self.captures(node))
     }
 

@@ -36,7 +36,8 @@ impl Model {
     }
 
     /// The node after this one in its graph.
-    pub(crate) fn next_node(&self, node: NodeId) -> Option<NodeId> {
+    #[doc(hidden)]
+    pub fn next_node(&self, node: NodeId) -> Option<NodeId> {
         self[node].next
     }
 

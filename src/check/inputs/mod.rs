@@ -152,8 +152,13 @@ impl<'a> Generator<'a> {
 
 /// Generates one small set of inputs, without asking an engine whether the model accepts them.
 pub fn generate_inputs(model: &Model, options: &InputOptions) -> Result<Tensors> {
+    for_trial(model, options, 0)
+}
+
+/// As [`generate_inputs`], at the sizes of one trial.
+pub(crate) fn for_trial(model: &Model, options: &InputOptions, trial: usize) -> Result<Tensors> {
     let first = Attempt { scheme: SCHEMES[0], cautious: false };
-    Ok(Generator::new(model, options)?.generate(first, 0)?.1)
+    Ok(Generator::new(model, options)?.generate(first, trial)?.1)
 }
 
 /// Replaces the content of some weights with seeded values that suit their use, or lie in the given range.

@@ -51,6 +51,7 @@ fn from_difference(sub: Node) -> Answer {
 fn from_log(log: Node) -> Answer {
     let softmax = log.input(0)?.made_by("Softmax")?;
     let axis = Softmax::of(&softmax.call()?)?.axes.start as i64;
+    require_kernel("LogSoftmax", softmax.input(0)?.dtype()?)?;
     let whole = Spelling::new(softmax.input(0)?, log.output()?, [softmax, log]);
     whole.replace_by(Operator::new("LogSoftmax").with("axis", axis))
 }
@@ -64,12 +65,21 @@ fn replace(mut whole: Spelling, reduction: Node, name: &str) -> Answer {
         first + reduce.axes.len() == rank && reduce.axes.len() <= most,
         "{reduction} is not over the last axis alone"
     );
-    require!(matches!(dtype, DType::F16 | DType::F32 | DType::F64), "ONNX Runtime has no {name} kernel for {dtype}");
+    require_kernel(name, dtype)?;
     whole.check()?;
     if let Ok(unshifted) = without_maximum(whole.x, &reduce) {
         whole.x = unshifted;
     }
     whole.replace_by(Operator::new(name).with("axis", first as i64))
+}
+
+fn require_kernel(name: &str, dtype: DType) -> Match<()> {
+    require!(matches!(dtype, DType::F16 | DType::F32 | DType::F64), "ONNX Runtime has no {name} kernel for {dtype}");
+    require!(
+        (name, dtype) != ("LogSoftmax", DType::F64),
+        "ONNX Runtime's LogSoftmax on doubles turns NaN into numbers"
+    );
+    Ok(())
 }
 
 /// The `x` of `x - ReduceMax(x)`.

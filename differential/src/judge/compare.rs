@@ -1,0 +1,122 @@
+//! Comparing one output with the reference's, element by element.
+
+use graphwright::tensor::{DType, Tensor};
+
+/// A result may be this many times as far from the reference as the furthest noisy run is.
+const NOISE_FACTOR: f64 = 4.0;
+
+/// How close two results must be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Closeness {
+    /// Equal in every bit, NaN payloads aside.
+    Bits,
+    /// Equal up to the rounding of this float type. Integers, booleans and strings are equal.
+    Rounding(DType),
+}
+
+/// How two outputs differ.
+pub(super) struct Difference {
+    pub detail: String,
+    /// False if each element that differs is NaN or infinite on one side.
+    pub is_finite: bool,
+}
+
+/// The relative error that a type's rounding explains, and the least magnitude that it is measured against.
+fn tolerance(dtype: DType) -> (f64, f64) {
+    match dtype {
+        DType::F64 => (1e-9, 1e-6),
+        DType::F16 => (5e-3, 1e-4),
+        DType::BF16 => (4e-2, 1e-6),
+        _ => (1e-4, 1e-6),
+    }
+}
+
+/// A difference that is too large. `noisy` holds the reference's results under other rounding,
+/// and an element may differ by about as much as it does among them.
+pub(super) fn difference(want: &Tensor, got: &Tensor, closeness: Closeness, noisy: &[&Tensor]) -> Option<Difference> {
+    let plain = |detail| Some(Difference { detail, is_finite: true });
+    if want == got || noisy.iter().any(|other| other.shape() != want.shape()) {
+        return None;
+    }
+    if (want.dtype(), want.shape()) != (got.dtype(), got.shape()) {
+        return plain(format!("{}{:?} became {}{:?}", want.dtype(), want.shape(), got.dtype(), got.shape()));
+    }
+    let (Ok(wanted), Ok(found)) = (want.to_f64s(), got.to_f64s()) else {
+        return plain(format!("{want:?} became {got:?}"));
+    };
+    if !want.dtype().is_float() && wanted == found {
+        return plain(format!("{want:?} became {got:?}, which differs in bits that a double does not hold"));
+    }
+    let noisy: Vec<Vec<f64>> = noisy.iter().filter_map(|tensor| tensor.to_f64s().ok()).collect();
+    let (relative, scale) = match closeness {
+        Closeness::Rounding(dtype) if want.dtype().is_float() => {
+            let (relative, least) = tolerance(dtype);
+            (relative, typical_magnitude(&wanted).max(least))
+        }
+        _ => (0.0, 0.0),
+    };
+    let agrees = |at: usize| {
+        let (wanted, found) = (wanted[at], found[at]);
+        if closeness == Closeness::Bits {
+            return wanted.to_bits() == found.to_bits() || (wanted.is_nan() && found.is_nan());
+        }
+        let noise = noisy.iter().map(|other| distance(wanted, other[at])).fold(0.0, f64::max);
+        let magnitude = if wanted.is_finite() { wanted.abs().max(scale) } else { scale };
+        distance(wanted, found) <= relative * magnitude + NOISE_FACTOR * noise
+    };
+    let is_finite = |at: usize| wanted[at].is_finite() && found[at].is_finite();
+    let at = (0..wanted.len()).filter(|&at| !agrees(at)).min_by_key(|&at| !is_finite(at))?;
+    let detail =
+        format!("{:?} became {:?} at element {at} of {}{:?}", wanted[at], found[at], want.dtype(), want.shape());
+    Some(Difference { detail, is_finite: is_finite(at) })
+}
+
+/// NaN and each infinity are infinitely far from everything but themselves.
+fn distance(a: f64, b: f64) -> f64 {
+    if a == b || (a.is_nan() && b.is_nan()) {
+        0.0
+    } else if a.is_finite() && b.is_finite() {
+        (a - b).abs()
+    } else {
+        f64::INFINITY
+    }
+}
+
+/// The median, which a few huge elements cannot raise so far that they hide errors in the rest.
+fn typical_magnitude(elements: &[f64]) -> f64 {
+    let mut magnitudes: Vec<f64> = elements.iter().filter(|x| x.is_normal()).map(|x| x.abs()).collect();
+    let Some(last) = magnitudes.len().checked_sub(1) else { return 0.0 };
+    *magnitudes.select_nth_unstable_by(last / 2, f64::total_cmp).1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SINGLE: Closeness = Closeness::Rounding(DType::F32);
+
+    fn agree(want: &[f32], got: &[f32], closeness: Closeness, noisy: &[f32]) -> bool {
+        let noisy = Tensor::vector(noisy);
+        let runs = if noisy.is_empty() { vec![] } else { vec![&noisy] };
+        difference(&Tensor::vector(want), &Tensor::vector(got), closeness, &runs).is_none()
+    }
+
+    #[test]
+    fn bits_tell_the_zeros_apart_but_not_the_nans() {
+        assert!(!agree(&[0.0], &[-0.0], Closeness::Bits, &[]));
+        assert!(agree(&[0.0], &[-0.0], SINGLE, &[]));
+        assert!(agree(&[f32::NAN], &[-f32::NAN], Closeness::Bits, &[]));
+        assert!(!agree(&[f32::INFINITY], &[f32::NAN], SINGLE, &[]));
+    }
+
+    #[test]
+    fn a_huge_element_hides_no_error() {
+        assert!(!agree(&[1e9, 1.0, 2.0], &[1e9, 1.01, 2.0], SINGLE, &[]));
+    }
+
+    #[test]
+    fn noise_excuses_only_the_elements_that_it_moves() {
+        assert!(agree(&[1.0, 2.0], &[1.1, 2.0], SINGLE, &[0.95, 2.0]));
+        assert!(!agree(&[1.0, 2.0], &[1.0, 2.1], SINGLE, &[0.95, 2.0]));
+    }
+}
