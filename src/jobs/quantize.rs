@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Host, Origin, Outcome, save, to_opset};
+use super::{Host, Origin, Outcome, save};
 use crate::check::{self, Census, Engine, Samples, SessionOptions};
 use crate::convert::{QuantizeOptions, Quantizer};
 use crate::error::Result;
@@ -40,7 +40,7 @@ impl Quantize {
     pub const DEFAULT_PERCENTILE: f64 = 99.999;
 
     /// Does the job.
-    pub fn run(self, mut model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
+    pub fn run(self, model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
         let Quantize { options, passes, .. } = &self;
         let engine = self.engine.unwrap_or_else(|| Engine::Ort.require().map_or(Engine::Native, |()| Engine::Ort));
         engine.require()?;
@@ -49,11 +49,11 @@ impl Quantize {
         let table = self.tensorrt_table.iter().map(|(path, _)| path);
         self.save_cache.iter().chain(table).try_for_each(|path| protect_sources(&model, path))?;
         let weight_bytes_before = Census::of(&model).weight_bytes;
-        if model.opset() < Quantizer::LEAST_OPSET {
-            let change = origin.blame(to_opset(&mut model, Quantizer::LEAST_OPSET, passes, host))?;
+        let quantizer = origin.blame(Quantizer::new(model, passes))?;
+        if let Some(change) = quantizer.opset_change() {
+            change.warnings.iter().for_each(|warning| host.tell("warning", warning));
             host.tell("hint", &format!("opset {} became {}, for scales per channel", change.from, change.to));
         }
-        let quantizer = origin.blame(Quantizer::new(model, passes))?;
         quantizer.check(options)?;
         let mut calibration = match &self.cache {
             Some(path) => quantizer.load_calibration(path)?,

@@ -7,8 +7,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::histogram::{Histogram, RangeMethod};
+use super::identity::Identity;
 use super::scales::scale_for;
-use crate::error::{Context, Error, Result, ensure, invalid, unsupported};
+use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::files;
 use crate::tensor::{DType, Tensor};
 
@@ -20,7 +21,8 @@ const VERSION: u32 = 1;
 pub struct Calibration {
     #[serde(flatten)]
     header: Header,
-    model_sha256: String,
+    #[serde(flatten)]
+    identity: Identity,
     runs: u32,
     tensors: BTreeMap<String, Histogram>,
 }
@@ -32,9 +34,9 @@ struct Header {
 }
 
 impl Calibration {
-    pub(super) fn empty(model_sha256: String) -> Calibration {
+    pub(super) fn empty(identity: Identity) -> Calibration {
         let header = Header { format: FORMAT.into(), version: VERSION };
-        Calibration { header, model_sha256, runs: 0, tensors: BTreeMap::new() }
+        Calibration { header, identity, runs: 0, tensors: BTreeMap::new() }
     }
 
     /// How many runs have been observed.
@@ -42,7 +44,8 @@ impl Calibration {
         self.runs as usize
     }
 
-    /// Counts one run of [`Quantizer::probe`](super::Quantizer::probe).
+    /// Counts one run of the quantizer's probe.
+    #[doc(hidden)]
     pub fn observe(&mut self, inputs: &IndexMap<String, Tensor>, outputs: &IndexMap<String, Tensor>) -> Result<()> {
         let computed = outputs.iter().filter(|(name, _)| !inputs.contains_key(*name));
         for (name, tensor) in inputs.iter().chain(computed).filter(|(_, tensor)| tensor.dtype() == DType::F32) {
@@ -57,15 +60,17 @@ impl Calibration {
         self.tensors.get(tensor)?.range(method)
     }
 
-    pub(super) fn check_model(&self, model_sha256: &str) -> Result<()> {
-        if self.model_sha256 == model_sha256 {
-            return Ok(());
-        }
-        let (theirs, ours) = (&self.model_sha256, model_sha256);
-        Err(Error::Usage(format!(
-            "the calibration is stale: it was made for another model, or with other passes \
-             (content {theirs:.12}, not {ours:.12}); calibrate again"
-        )))
+    /// Whether any run has told of a tensor.
+    pub(super) fn has_seen(&self, tensor: &str) -> bool {
+        self.tensors.contains_key(tensor)
+    }
+
+    /// What still holds for the same model, however it is optimized now.
+    pub(super) fn carried_to(&self, current: &Identity) -> Result<Calibration> {
+        self.identity.check_model(current)?;
+        let mut carried = Calibration { identity: current.clone(), ..self.clone() };
+        carried.tensors.retain(|name, _| self.identity.agrees_on(current, name));
+        Ok(carried)
     }
 
     pub(super) fn read(path: &Path) -> Result<Calibration> {

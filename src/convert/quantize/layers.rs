@@ -76,6 +76,7 @@ impl Planner<'_> {
             None if model[value].initializer().is_some() => {
                 Err("a weight is sparse, or an input with a default; --freeze-initializers fixes those".into())
             }
+            None if !self.calibration.has_seen(name) => Err(format!("calibration has not seen `{name}`")),
             None => (self.activation_scale(value).map(Scales::single))
                 .ok_or_else(|| format!("calibration saw nothing but zeros in `{name}`")),
         }

@@ -4,6 +4,7 @@
 
 mod calibration;
 mod histogram;
+mod identity;
 mod layers;
 mod pairs;
 mod rounding;
@@ -16,14 +17,18 @@ use serde::Serialize;
 
 pub use self::calibration::Calibration;
 pub use self::histogram::RangeMethod;
+use self::identity::Identity;
 use self::layers::{Layer, OPERATORS, Planner};
 use self::pairs::Pairs;
-use super::constants;
+use super::{OpsetChange, constants, to_opset};
 use crate::error::{Context, Error, Result, unsupported};
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, Use, ValueId, ValueInfo};
 use crate::passes::{self, Level};
 use crate::tensor::DType;
+
+/// The first opset with a scale for each channel.
+const LEAST_OPSET: i64 = 13;
 
 /// Where the QuantizeLinear and DequantizeLinear nodes go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -53,7 +58,8 @@ pub struct QuantizeOptions {
 pub struct Quantizer {
     model: Model,
     facts: Facts,
-    fingerprint: String,
+    identity: Identity,
+    raised: Option<OpsetChange>,
 }
 
 /// A quantized model, and an account of its layers.
@@ -85,23 +91,31 @@ pub(crate) struct Twin {
 }
 
 impl Quantizer {
-    /// The first opset with a scale for each channel. [`to_opset`](super::to_opset) raises an older model to it.
-    pub(crate) const LEAST_OPSET: i64 = 13;
-
     /// Optimizes a model, to level `basic` at most, so that its weights are final before they are rounded.
-    pub fn new(mut model: Model, passes: &passes::Options) -> Result<Quantizer> {
-        if model.opset() < Quantizer::LEAST_OPSET {
-            let advice = format!("convert the model to opset {} first", Quantizer::LEAST_OPSET);
-            return Err(unsupported!("opset {} has no scales per channel; {advice}", model.opset()));
+    /// An opset below 13 is raised to that first.
+    pub fn new(given: Model, passes: &passes::Options) -> Result<Quantizer> {
+        let mut converted = given.clone();
+        if passes.freeze_initializers {
+            converted.freeze_defaults();
         }
-        constants::allow_unlisted(&mut model);
-        passes::optimize(&mut model, &passes::Options { level: passes.level.min(Level::Basic), ..passes.clone() })?;
+        let raised = (given.opset() < LEAST_OPSET).then(|| to_opset(&mut converted, LEAST_OPSET)).transpose()?;
+        constants::allow_unlisted(&mut converted);
+
+        let mut model = converted.clone();
+        let passes = passes::Options { level: passes.level.min(Level::Basic), ..passes.clone() };
+        let record = passes::optimize(&mut model, &passes)?;
         model.make_names_unique();
-        let quantizer = Quantizer { facts: Facts::of(&model), fingerprint: crate::onnx::fingerprint(&model), model };
+        let identity = Identity::of(&given, &converted, &model, &record);
+        let quantizer = Quantizer { facts: Facts::of(&model), identity, raised, model };
         if quantizer.candidates().is_empty() {
             return Err(unsupported!("nothing can be quantized: the model has none of {}", OPERATORS.join(", ")));
         }
         Ok(quantizer)
+    }
+
+    /// The conversion that an old opset needed.
+    pub fn opset_change(&self) -> Option<&OpsetChange> {
+        self.raised.as_ref()
     }
 
     /// The optimized float model. Ranges and layers go by the names in here.
@@ -110,6 +124,7 @@ impl Quantizer {
     }
 
     /// The float model, with every float32 tensor that its main graph computes as an output.
+    #[doc(hidden)]
     pub fn probe(&self) -> Model {
         let mut probe = self.model.clone();
         for value in self.model.values(self.model.main()) {
@@ -122,18 +137,16 @@ impl Quantizer {
 
     /// A calibration of this model that has observed nothing yet.
     pub fn new_calibration(&self) -> Calibration {
-        Calibration::empty(self.fingerprint.clone())
+        Calibration::empty(self.identity.clone())
     }
 
     /// Reads a cache, and refuses it unless it was made for this very model.
     pub fn load_calibration(&self, path: &Path) -> Result<Calibration> {
-        let calibration = Calibration::read(path).context(|| path.display())?;
-        calibration.check_model(&self.fingerprint).context(|| path.display())?;
-        Ok(calibration)
+        Calibration::read(path).and_then(|read| read.carried_to(&self.identity)).context(|| path.display())
     }
 
     /// Fails on options that [`Quantizer::quantize`] would refuse, without the wait for a calibration.
-    pub fn check(&self, options: &QuantizeOptions) -> Result<()> {
+    pub(crate) fn check(&self, options: &QuantizeOptions) -> Result<()> {
         match options.method {
             RangeMethod::Percentile(percent) if !(percent > 0.0 && percent <= 100.0) => {
                 Err(Error::Usage(format!("a percentile is above 0 and at most 100, not {percent}")))
@@ -148,7 +161,7 @@ impl Quantizer {
     /// If the calibration is another model's, an exclusion matches no layer, or no layer is left to quantize.
     pub fn quantize(&self, calibration: &Calibration, options: &QuantizeOptions) -> Result<Quantized> {
         self.check(options)?;
-        calibration.check_model(&self.fingerprint)?;
+        let calibration = &calibration.carried_to(&self.identity)?;
         let planner = Planner { model: &self.model, facts: &self.facts, calibration, options };
         let excluded = self.excluded(options)?;
         let (mut layers, mut skipped) = (Vec::new(), Vec::new());
