@@ -2,6 +2,7 @@
 
 mod allocation;
 mod cli;
+mod compatibility;
 mod deployment;
 mod engines;
 mod files;
