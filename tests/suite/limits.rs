@@ -222,7 +222,7 @@ fn absurd_sizes_are_an_error_in_every_command_that_runs_a_model() {
     for (graph, message) in [
         ("(float[100000,100000,100000] x) => (float[] y) { y = ReduceSum(x) }".to_owned(), "too large to generate"),
         (format!("({inputs}) => (float[] y) {{ y = Add(x0, x99) }}"), "1 GiB for all inputs together"),
-        (format!("(float[1] c0) => (float[] y) {{ {doubling} y = Relu(c50) }}"), "not fit in memory"),
+        (format!("(float[1] c0) => (float[] y) {{ {doubling} y = Relu(c50) }}"), "which does not fit in memory"),
     ] {
         workspace.write("big.onnxtxt", &format!("{HEADER} g {graph}"));
         for command in ["run big.onnxtxt", "bench big.onnxtxt", "verify big.onnxtxt big.onnxtxt --engine native"] {

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use super::{BenchOptions, BenchRow, StepTime, Summary};
+use crate::check::engine::memory::check_largest_tensor;
 use crate::check::inputs::batch_of;
 use crate::check::{Census, Engine, Session, SessionOptions, Tensors};
 use crate::error::{Context, Result};
@@ -135,6 +136,7 @@ fn load_contenders(models: &[(String, Model)], options: &BenchOptions) -> Result
 
 /// The engine's own fusions belong to the fusing levels. Below them they would hide what the passes buy.
 fn native_plan(graph: &Model, level: Level, options: &BenchOptions) -> Result<exec::Plan> {
+    check_largest_tensor(graph)?;
     exec::Plan::new(
         graph,
         &exec::Options::default().with_threads(options.threads.get()).with_fuse(level >= Level::Extended),

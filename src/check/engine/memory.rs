@@ -7,7 +7,7 @@ use crate::ir::Model;
 /// Fails if the main graph computes a tensor that is known to be larger than the system will allocate.
 ///
 /// An engine would find that out only on its way there, and some end the process when they do.
-pub(super) fn check_largest_tensor(model: &Model) -> Result<()> {
+pub(in crate::check) fn check_largest_tensor(model: &Model) -> Result<()> {
     let facts = Facts::of(model);
     let bytes = |value| {
         let (dtype, shape) = facts.get(value).dtype.zip(facts.get(value).static_shape())?;

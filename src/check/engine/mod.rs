@@ -1,6 +1,6 @@
 //! One interface to the engines that can execute a model.
 
-mod memory;
+pub(super) mod memory;
 mod ort;
 mod ort_library;
 mod ort_provider;
