@@ -1,5 +1,7 @@
 //! Every pass, with its level and its place in the pipeline.
 
+use std::sync::LazyLock;
+
 use rustc_hash::FxHashSet;
 
 use super::Level::{self, All, Basic, Extended};
@@ -154,14 +156,18 @@ const LAYOUT: Stage = Stage {
 const FUSE_RESIDUALS: Stage =
     Stage { name: "fuse residuals", stays_on: false, passes: &[(All, &fused::conv_add::PASS)] };
 
+/// A pass that runs in two stages is listed twice.
 fn entries() -> impl Iterator<Item = (Level, &'static Pass)> {
-    let mut seen = FxHashSet::default();
-    STAGES.iter().flat_map(|stage| stage.passes).copied().filter(move |(_, pass)| seen.insert(pass.name()))
+    STAGES.iter().flat_map(|stage| stage.passes).copied()
 }
 
 /// The built-in passes, in the order in which they first run.
 pub fn all() -> impl Iterator<Item = &'static Pass> {
-    entries().map(|(_, pass)| pass)
+    static DISTINCT: LazyLock<Vec<&Pass>> = LazyLock::new(|| {
+        let mut seen = FxHashSet::default();
+        entries().map(|(_, pass)| pass).filter(|pass| seen.insert(pass.name())).collect()
+    });
+    DISTINCT.iter().copied()
 }
 
 /// The lowest level that runs a pass. For a pass from elsewhere, the lowest whose promise it keeps.

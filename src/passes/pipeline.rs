@@ -1,12 +1,13 @@
 //! Running the chosen passes on a model from start to finish.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
 
 use super::catalogue::STAGES;
 use super::{Level, Options, cleanup, control};
 use crate::error::{Context, Result};
 use crate::infer;
-use crate::ir::{DeclaredDim, DimSize, Model, NodeId, ValueId, ValueInfo};
+use crate::ir::{DeclaredDim, DimSize, Model, NodeId, Use, ValueId, ValueInfo};
 use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings, Watcher};
 
 /// The default growth budget of a model with few weights.
@@ -107,10 +108,24 @@ fn list_weights_as_inputs(model: &mut Model, mut declared: FxHashMap<ValueId, Va
         let Some(tensor) = model[value].constant() else { continue };
         let shape = tensor.shape().iter().map(|&size| DeclaredDim::from(DimSize::Value(size as i64))).collect();
         let info = declared.remove(&value).unwrap_or(ValueInfo::of_tensor(tensor.dtype(), Some(shape)));
+        copy_where_returned(model, value);
         model.hoist_constant(value, main);
         model.add_input(value, info);
     }
     model.make_names_unique();
+}
+
+/// A subgraph may not return a value of an outer graph as it is.
+fn copy_where_returned(model: &mut Model, value: ValueId) {
+    for reader in model[value].uses().to_vec() {
+        if let Use::Output(graph, _) = reader
+            && graph != model.main()
+        {
+            let copy = model.add_value(graph, model[value].name.clone());
+            model.append_node(graph, "Identity".into(), smallvec![Some(value)], smallvec![Some(copy)]);
+            model.redirect(reader, copy);
+        }
+    }
 }
 
 fn hints(model: &Model, options: &Options, record: &Record) -> Vec<String> {

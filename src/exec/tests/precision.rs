@@ -61,3 +61,10 @@ fn quantized_products_scale_their_result() {
     );
     assert!(!kernels.contains(&"evaluator") && !kernels.contains(&"activation"), "{kernels:?}");
 }
+
+#[test]
+fn a_half_precision_clip_stops_at_its_own_largest_number() {
+    let x = Tensor::from_f64s(DType::F16, &[2], &[f64::NEG_INFINITY, f64::INFINITY]).unwrap();
+    let plan = Plan::new(&model("g (float16[2] x) => (float16[] y) { y = Clip(x) }"), &Options::default()).unwrap();
+    assert_eq!(plan.run(&Feed::from([("x".into(), x)])).unwrap()["y"].to_f64s().unwrap(), [-65504.0, 65504.0]);
+}

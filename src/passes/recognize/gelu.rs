@@ -13,7 +13,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use super::spelling::Spelling;
 use crate::ir::Operator;
 use crate::passes::guards::check_float_kernel;
-use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, matching};
+use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, matching, require};
 
 pub const PASS: Pass = Pass::rounding("gelu", "Names a spelled-out Gelu", &[Rule::on(ROOTS, standard)]);
 
@@ -28,7 +28,12 @@ fn standard(gate: Node) -> Answer {
 }
 
 fn for_ort(gate: Node) -> Answer {
-    find(gate)?.replace_by(if gate.is("Erf") { "com.microsoft.Gelu" } else { "com.microsoft.FastGelu" })
+    let whole = find(gate)?;
+    if gate.is("Erf") {
+        return whole.replace_by("com.microsoft.Gelu");
+    }
+    require!(whole.x.rank()? > 0, "ONNX Runtime's FastGelu refuses a scalar");
+    whole.replace_by("com.microsoft.FastGelu")
 }
 
 fn find(gate: Node) -> Match<Spelling> {

@@ -27,11 +27,16 @@ fn simplify(node: Node, known: &mut KnownSizes) -> Answer {
     node.inputs().chain(node.outputs()).for_each(|value| known.note_axes(value, node));
     let output = node.output()?;
     let sizes = Sizes::of(output.fact()).filter(|_| !node.is("Identity") && node.outputs().count() == 1).or_miss()?;
-    if let Some(earlier) = known.equal(&sizes, node) {
-        return node.forward(earlier);
-    }
-    if let Some(patch) = reassemble(node, &sizes, known) {
-        return Ok(patch);
+    // Readers leave a late Shape for an early one, so that must not give way to the late one again.
+    let is_early = node.is("Shape") && !known.is_late_shape(node);
+    match known.equal(&sizes, node) {
+        Some(earlier) if is_early && earlier.producer().is_some_and(|shape| known.is_late_shape(shape)) => {}
+        Some(earlier) => return node.forward(earlier),
+        None => {
+            if let Some(patch) = reassemble(node, &sizes, known) {
+                return Ok(patch);
+            }
+        }
     }
     known.note_content(sizes, output, node);
     Err(Miss::NoMatch)

@@ -77,10 +77,8 @@ pub fn activation_of(call: &Call) -> Option<Activation> {
     Some(match call.op.name {
         "Clip" => {
             let Clip { min, max } = Clip::of(call).ok()?;
-            Activation::Clip {
-                min: min.map_or(f32::MIN, |min| min as f32),
-                max: max.map_or(f32::MAX, |max| max as f32),
-            }
+            let largest = widest_bound(call).min(f32::MAX.into());
+            Activation::Clip { min: min.unwrap_or(-largest) as f32, max: max.unwrap_or(largest) as f32 }
         }
         "Celu" => Activation::Celu { alpha: float("alpha")? },
         "Erf" => Activation::Erf,
@@ -213,6 +211,16 @@ fn infer_clip(call: &Call) -> Result<Vec<Fact>> {
     })])
 }
 
+/// The magnitude of a bound that a Clip omits.
+fn widest_bound(call: &Call) -> f64 {
+    match call.optional(0).and_then(|x| x.dtype) {
+        Some(DType::F16) => half::f16::MAX.to_f64(),
+        Some(DType::BF16) => half::bf16::MAX.to_f64(),
+        Some(DType::F64) if call.opset >= 11 => f64::MAX,
+        _ => f32::MAX.into(),
+    }
+}
+
 fn clip(call: &Call) -> Result<Vec<Tensor>> {
     let x = call.tensor(0)?;
     shared_dtype(call, 0..3)?;
@@ -225,12 +233,7 @@ fn clip(call: &Call) -> Result<Vec<Tensor>> {
         let (min, max) = (bound(1, i128::MIN)?, bound(2, i128::MAX)?);
         return integer_unary(call, &|x| clamp(x, min, max));
     }
-    let largest = match x.dtype() {
-        DType::F16 => half::f16::MAX.to_f64(),
-        DType::BF16 => half::bf16::MAX.to_f64(),
-        DType::F64 if call.opset >= 11 => f64::MAX,
-        _ => f32::MAX.into(),
-    };
+    let largest = widest_bound(call);
     let Clip { min, max } = Clip::of(call)?;
     let (min, max) = (min.unwrap_or(-largest), max.unwrap_or(largest));
     Ok(vec![map_floats(x, |x| clamp(x, min, max))?])
