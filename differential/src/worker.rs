@@ -16,7 +16,7 @@ use crate::sample::Sample;
 use crate::shrink::shrink;
 
 /// A step takes milliseconds, so a worker that is silent for this long hangs.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// What came of one seed.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -30,9 +30,8 @@ pub struct Outcome {
 
 #[derive(Serialize, Deserialize)]
 enum Message {
-    /// ONNX Runtime is about to run the original.
-    Reference,
-    Subject(String),
+    /// A subject starts, or else ONNX Runtime's work on the original.
+    Starting(Option<String>),
     Judged(Outcome),
     Shrunk(Finding),
     Done,
@@ -47,11 +46,11 @@ fn send(message: &Message) {
 
 /// The child's side: judges seeds until its input ends.
 pub fn serve(corpus: &Corpus) -> io::Result<()> {
-    let judge = Judge { announce: |subject| send(&Message::Subject(subject.to_string())), ..Judge::default() };
+    let judge =
+        Judge { announce: |subject| send(&Message::Starting(subject.map(ToString::to_string))), ..Judge::default() };
     for line in io::stdin().lines() {
         let seed = line?.parse().map_err(io::Error::other)?;
         let sample = Sample::of_seed(seed, corpus);
-        send(&Message::Reference);
         if let Some(verdict) = sample.and_then(|sample| judge.judge(&sample, seed)) {
             send(&Message::Judged(Outcome {
                 accepted: true,
@@ -92,8 +91,7 @@ impl Worker {
         let (mut outcome, mut activity) = (Outcome::default(), Some("making the graph".to_owned()));
         let fate = loop {
             match running.messages.recv_timeout(PATIENCE) {
-                Ok(Message::Reference) => activity = None,
-                Ok(Message::Subject(subject)) => activity = Some(subject),
+                Ok(Message::Starting(subject)) => activity = subject,
                 Ok(Message::Judged(judged)) => outcome = judged,
                 Ok(Message::Shrunk(finding)) => outcome.finding = Some(finding),
                 Ok(Message::Done) => {

@@ -1,11 +1,14 @@
 //! A seeded slice of the full run, and proof that the judge catches wrong passes.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
 use graphwright::check::Engine;
+use graphwright::passes::{self, Level, Options};
 use graphwright::rewrite::Pass;
 use graphwright_differential::finding::{Finding, read_sample};
+use graphwright_differential::generate::generate;
 use graphwright_differential::judge::{Check, Failure, Judge, Subject};
 use graphwright_differential::mutate::Corpus;
 use graphwright_differential::sample::Sample;
@@ -14,11 +17,32 @@ use graphwright_differential::shrink::shrink;
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
 #[test]
-fn a_seeded_slice_passes_and_fires_every_rule() {
+fn a_seeded_slice_passes() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_graphwright-differential"));
     let output = command.args(["--graphs", "200", "--out"]).arg(Path::new(SCRATCH).join("slice")).output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{text}");
+}
+
+#[test]
+fn the_generator_reaches_every_rule() {
+    let rules = passes::all().flat_map(|pass| (0..pass.rule_count()).map(|rule| (pass.name().to_owned(), rule)));
+    let mut silent: BTreeSet<_> = rules.collect();
+    for seed in 0..5000 {
+        let model = generate(seed).model;
+        // Some rules are overtaken by others unless their pass runs alone.
+        let mut waiting = Options::default();
+        waiting.only = silent.iter().map(|(pass, _)| pass.clone()).collect();
+        for options in [Options::at(Level::All), waiting] {
+            for rewrite in passes::optimize(&mut model.clone(), &options).unwrap().rewrites {
+                silent.remove(&(rewrite.pass, rewrite.rule));
+            }
+        }
+        if silent.is_empty() {
+            return;
+        }
+    }
+    panic!("these rules never fire: {silent:?}");
 }
 
 /// The first failure that a judge finds.

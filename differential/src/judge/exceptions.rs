@@ -1,6 +1,7 @@
 //! The cases in which a difference from ONNX Runtime is no fault. Each is counted in the summary.
 
 use graphwright::ir::{Model, NodeId, Operator, ValueId};
+use graphwright::passes;
 use graphwright::tensor::{DType, Tensor};
 
 use super::Subject;
@@ -29,45 +30,67 @@ pub(super) struct Exception {
 
 /// docs/differential.md gives the grounds for each.
 const EXCEPTIONS: &[Exception] = &[
-    Exception {
-        name: "float16 steps are not rounded",
-        applies: |site| site.symptom == Symptom::Rounding && site.input_type(0) == Some(DType::F16),
-    },
-    Exception {
-        name: "a computed Reshape entry is 0",
-        applies: |site| {
-            site.is("Reshape")
-                && site.int("allowzero") != Some(1)
-                && site.is_computed(1)
-                && site.holds(1, |size| size == 0.0)
-        },
-    },
-    Exception {
-        name: "NaN or an infinity enters a sum of products",
-        applies: |site| site.symptom == Symptom::NotFinite && site.is(PRODUCTS) && site.meets(|x| !x.is_finite()),
-    },
-    Exception { name: "NaN is ranked", applies: |site| site.is(RANKINGS) && site.meets(f64::is_nan) },
-    Exception {
-        name: "double is computed with float32 constants or steps",
-        applies: |site| site.symptom == Symptom::SinglePrecision && site.is(PARTLY_SINGLE),
-    },
-    Exception {
-        name: "a Loop without iterations has scan outputs",
-        applies: |site| site.is("Loop") && site.outputs().any(|output| output.shape().first() == Some(&0)),
-    },
-    Exception {
-        name: "fused attention refuses empty operands",
-        applies: |site| {
-            matches!(site.symptom, Symptom::Refusal(message) if message.contains("Attention"))
-                && site.is("MatMul")
-                && (0..2).filter_map(|slot| site.input(slot)).any(Tensor::is_empty)
-        },
-    },
+    // ONNX Runtime departs from ONNX, or ONNX leaves the result open.
+    exception("float16 steps are not rounded", |site| {
+        site.symptom == Symptom::Rounding && site.input_type(0) == Some(DType::F16)
+    }),
+    exception("the last bit depends on an element's place", |site| {
+        site.symptom == Symptom::Rounding && site.is(VECTORIZED) && site.runs("push-transposes hoist-over-split")
+    }),
+    exception("a constant factor is summed in another order", |site| {
+        site.symptom == Symptom::Rounding && site.is("MatMul Gemm") && site.runs("duplicate-weights")
+    }),
+    exception("double is computed with float32 steps", |site| {
+        site.symptom == Symptom::SinglePrecision && site.is(PARTLY_SINGLE)
+    }),
+    exception("Where loses the sign of a zero", |site| {
+        site.symptom == Symptom::Rounding && site.is("Where") && site.meets(|x| x == 0.0 && x.is_sign_negative())
+    }),
+    exception("NaN is ranked", |site| site.is(RANKINGS) && site.meets(f64::is_nan)),
+    exception("NaN or an infinity is quantized", |site| site.is(QUANTIZERS) && site.meets(|x| !x.is_finite())),
+    exception("Dropout is training", |site| site.is("Dropout") && site.holds(2, |training| training != 0.0)),
+    exception("Squeeze has unsorted axes before opset 11", |site| {
+        let axes = site.op().attributes.ints("axes").ok().flatten();
+        site.is("Squeeze") && site.model.opset() < 11 && axes.is_some_and(|axes| !axes.is_sorted())
+    }),
+    exception("a Loop without iterations has scan outputs", |site| {
+        site.is("Loop") && site.outputs().any(|output| output.shape().first() == Some(&0))
+    }),
+    exception("a shape is not a vector", |site| {
+        site.is("Expand") && site.input(1).is_some_and(|shape| shape.rank() != 1)
+    }),
+    // Rewrites that hold in real arithmetic.
+    exception("NaN or an infinity enters a sum of products", |site| {
+        site.symptom == Symptom::NotFinite && site.is(PRODUCTS) && site.meets(|x| !x.is_finite())
+    }),
+    exception("a spelled-out Softmax leaves the range of its type", |site| {
+        let overflows = site.is("Exp") && site.yields(f64::is_infinite);
+        let underflows = site.is("Softmax") && site.yields(|x| x < f32::MIN_POSITIVE.into());
+        site.runs("softmax") && (overflows || (underflows && site.symptom == Symptom::NotFinite))
+    }),
+    // Stated limits of graphwright.
+    exception("a Reshape of an empty tensor", |site| {
+        let is_assumed = if site.int("allowzero") == Some(1) { site.converts() } else { site.is_computed(1) };
+        site.is("Reshape") && is_assumed && site.reads_empty()
+    }),
+    exception("fused attention or rotation refuses empty operands", |site| {
+        (site.is_refused_by("Attention") || site.is_refused_by("RotaryEmbedding")) && site.reads_empty()
+    }),
+    exception("EmbedLayerNormalization refuses a negative id", |site| {
+        site.is_refused_by("EmbedLayerNormalization") && site.is("Gather") && site.holds(1, |id| id < 0.0)
+    }),
 ];
 
-const PRODUCTS: &str = "Conv ConvTranspose FusedConv MatMul FusedMatMul Gemm FusedGemm Einsum Resize Upsample";
-const PARTLY_SINGLE: &str = "Gelu GroupNormalization LayerNormalization RMSNormalization LogSoftmax";
-const RANKINGS: &str = "MaxPool GlobalMaxPool ReduceMax ReduceMin ArgMax ArgMin TopK Hardmax";
+const VECTORIZED: &str = "Cos Elu Erf Exp Gelu Log Mish Pow Selu Sigmoid Sin Softplus Swish Tanh";
+const PARTLY_SINGLE: &str = "Gelu GroupNormalization LayerNormalization RMSNormalization RoiAlign Shrink";
+const QUANTIZERS: &str = "DynamicQuantizeLinear DynamicQuantizeMatMul";
+const RANKINGS: &str = "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin TopK";
+const PRODUCTS: &str = "Attention Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm GRU InstanceNormalization LRN LSTM MatMul \
+    MultiHeadAttention Resize RNN Upsample";
+
+const fn exception(name: &'static str, applies: fn(&Site) -> bool) -> Exception {
+    Exception { name, applies }
+}
 
 /// A node of the original, in one run.
 struct Site<'a> {
@@ -120,6 +143,25 @@ impl Site<'_> {
         is_among(self.op(), names)
     }
 
+    /// Whether the subject runs one of these passes.
+    fn runs(&self, passes: &str) -> bool {
+        let options = self.subject.options();
+        passes.split(' ').any(|name| passes::find(name).is_ok_and(|pass| options.selects(pass)))
+    }
+
+    fn converts(&self) -> bool {
+        matches!(self.subject, Subject::Opset(_))
+    }
+
+    fn is_refused_by(&self, operator: &str) -> bool {
+        matches!(self.symptom, Symptom::Refusal(message) if message.contains(&format!("{operator} node")))
+    }
+
+    /// Whether an output has such an element.
+    fn yields(&self, test: impl Fn(f64) -> bool) -> bool {
+        self.outputs().filter_map(|tensor| tensor.to_f64s().ok()).flatten().any(test)
+    }
+
     fn int(&self, name: &str) -> Option<i64> {
         self.op().attributes.int(name).ok().flatten()
     }
@@ -147,6 +189,11 @@ impl Site<'_> {
             return (0..self.model[self.node].inputs().len()).any(|slot| self.holds(slot, test));
         }
         self.values.values().filter_map(|tensor| tensor.to_f64s().ok()).flatten().any(test)
+    }
+
+    /// Whether the first input is empty; inside a body, whether any value is.
+    fn reads_empty(&self) -> bool {
+        self.input(0).map_or_else(|| self.values.values().any(Tensor::is_empty), Tensor::is_empty)
     }
 
     /// Whether an input has such an element.

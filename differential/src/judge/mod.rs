@@ -91,8 +91,9 @@ pub struct Verdict {
 pub struct Judge {
     /// Passes to check beside the built-in ones.
     pub custom: Vec<Pass>,
-    /// Is told of each subject before it starts, so that a crash can be laid at its door.
-    pub announce: fn(&Subject),
+    /// Is told of each subject before it starts, so that a crash can be laid at its door. `None` stands for
+    /// ONNX Runtime at work on the original.
+    pub announce: fn(Option<&Subject>),
 }
 
 impl Default for Judge {

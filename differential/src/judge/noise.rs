@@ -5,7 +5,7 @@
 
 use graphwright::infer::Facts;
 use graphwright::ir::{Model, NodeId, Operator, Use, ValueId};
-use graphwright::tensor::DType;
+use graphwright::tensor::{DType, Tensor};
 
 use crate::edit::{has_subgraph, insert_before, interpose};
 
@@ -65,16 +65,32 @@ fn perturb(model: &mut Model, place: NodeId, value: ValueId, dtype: DType, opera
         DType::F64 => 4.0 * f64::EPSILON as f32,
         _ => 4.0 * f32::EPSILON,
     };
-    let cast = |dtype: DType| Operator::new("Cast").with("to", i64::from(dtype.code()));
-    let uniform = |model: &Model, low: f32, high: f32| {
-        let random = Operator::new("RandomUniformLike").with("dtype", i64::from(DType::F64.code()));
-        random.with("low", low).with("high", high).with("seed", model.value_capacity() as f32)
-    };
     let wide = insert_before(model, place, cast(DType::F64), &[value]);
-    let mut noise = insert_before(model, place, uniform(model, -step, step), &[wide]);
+    let mut noise = random_like(model, place, wide, step);
     if operator == "Mul" {
         noise = insert_before(model, place, "Exp".into(), &[noise]);
     }
     let moved = insert_before(model, place, operator.into(), &[wide, noise]);
     insert_before(model, place, cast(dtype), &[moved])
+}
+
+/// Random doubles from `-step` to `step`, in the shape of `like`.
+fn random_like(model: &mut Model, place: NodeId, like: ValueId, step: f32) -> ValueId {
+    let seed = model.value_capacity() as i64;
+    if model.opset() < 22 {
+        let random = Operator::new("RandomUniformLike").with("low", -step).with("high", step);
+        return insert_before(model, place, random.with("seed", seed as f32), &[like]);
+    }
+    // From here on, the only random operator that ONNX Runtime has is Dropout. It gives 0 or twice its input.
+    let mut add = |op: Operator, inputs: &[ValueId]| insert_before(model, place, op, inputs);
+    let ratio = add(Operator::new("Constant").with("value", Tensor::scalar(0.5f32)), &[]);
+    let training = add(Operator::new("Constant").with("value", Tensor::scalar(true)), &[]);
+    let shape = add("Shape".into(), &[like]);
+    let steps = add(Operator::new("ConstantOfShape").with("value", Tensor::vector([f64::from(step)])), &[shape]);
+    let dropped = add(Operator::new("Dropout").with("seed", seed), &[steps, ratio, training]);
+    add("Sub".into(), &[dropped, steps])
+}
+
+fn cast(dtype: DType) -> Operator {
+    Operator::new("Cast").with("to", i64::from(dtype.code()))
 }

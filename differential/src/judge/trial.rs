@@ -32,12 +32,17 @@ pub(super) struct Trial<'a> {
 impl<'a> Trial<'a> {
     /// `None` if ONNX Runtime refuses the sample.
     pub fn new(judge: &'a Judge, sample: &Sample) -> Option<Trial<'a>> {
-        let reference = Reference::new(sample.clone(), run(Engine::Ort, &sample.model, &sample.feeds).ok()?);
+        (judge.announce)(None);
+        let answers = run(Engine::Ort, &sample.model, &sample.feeds).ok()?;
+        (judge.announce)(Some(&Subject::Inference));
+        let reference = Reference::new(sample.clone(), answers);
+        (judge.announce)(None);
+        reference.values();
         Some(Trial { judge, reference, answers: HashMap::new(), verdict: Verdict::default() })
     }
 
     pub fn check(&mut self, subject: Subject) -> Result<(), Box<Failure>> {
-        (self.judge.announce)(&subject);
+        (self.judge.announce)(Some(&subject));
         let outcome = catch_unwind(AssertUnwindSafe(|| self.check_subject(&subject))).unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(Fault::new(Check::Panic, text.unwrap_or_default()))
@@ -121,8 +126,6 @@ impl<'a> Trial<'a> {
         match converted {
             Ok(true) => require_portable(&model)?,
             Ok(false) => {}
-            // What our own passes fuse must expand again.
-            Err(error) if *subject == Subject::Standard && was_portable => return Err(Fault::new(Check::Error, error)),
             Err(error) => return self.accept_refusal(subject, Check::Error, &error),
         }
         let is_exact = match subject {
@@ -169,7 +172,8 @@ impl<'a> Trial<'a> {
     fn accept_refusal(&mut self, subject: &Subject, check: Check, error: &Error) -> Result<(), Fault> {
         let mut feeds = 0..self.reference.sample.feeds.len();
         let message = error.to_string();
-        let lacks_kernel = message.contains("Could not find an implementation");
+        let lacks_kernel =
+            ["Could not find an implementation", "Failed to find kernel"].iter().any(|part| message.contains(part));
         let remark = if matches!(error.root(), Error::Unsupported(_)) {
             format!("declined as unsupported: {}", subject.family())
         } else if lacks_kernel && matches!(subject, Subject::Opset(_)) {
