@@ -35,7 +35,7 @@ impl Model {
     /// The model as it is if its names lead to the right values, else a copy with unique names.
     pub(crate) fn with_sound_names(&self) -> Cow<'_, Model> {
         let mut model = Cow::Borrowed(self);
-        if !self.names_are_sound(self.main(), &mut Vec::new()) {
+        if !self.roots().all(|root| self.names_are_sound(root, &mut Vec::new())) {
             model.to_mut().make_names_unique();
         }
         model
@@ -61,14 +61,20 @@ impl Model {
         is_sound
     }
 
-    /// Renames values and nodes of the main graph and its subgraphs until no two share a name.
+    /// Renames values and nodes until no two share a name within the main graph or a function, subgraphs included.
     ///
     /// Edits connect ids, but a file connects names, so a clash would rewire the graph. The model's
     /// inputs and outputs keep their names; among the rest, the older one does.
     #[doc(hidden)]
     pub fn make_names_unique(&mut self) {
-        let (main, graphs) = (self.main(), self.nested_graphs(self.main()));
-        let interface: FxHashSet<_> = self[main].inputs.iter().chain(&self[main].outputs).map(Port::value).collect();
+        for root in self.roots().collect::<Vec<_>>() {
+            self.make_names_unique_in(root);
+        }
+    }
+
+    fn make_names_unique_in(&mut self, root: GraphId) {
+        let graphs = self.nested_graphs(root);
+        let interface: FxHashSet<_> = self[root].inputs.iter().chain(&self[root].outputs).map(Port::value).collect();
         let mut values: Vec<_> = graphs.iter().flat_map(|&graph| self.values(graph)).collect();
         values.sort_unstable_by_key(|value| (!interface.contains(value), *value));
         let mut names = Namespace::default();

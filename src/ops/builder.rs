@@ -91,7 +91,10 @@ impl Builder {
 
     /// Squeeze of the given axes.
     pub fn squeeze(&mut self, data: ValueId, axes: impl Into<Vec<i64>>) -> ValueId {
-        self.with_list("Squeeze".into(), data, ("axes", axes.into()), 1)[0]
+        // Before opset 11, ONNX's shape inference misreads axes that are out of order.
+        let mut axes = axes.into();
+        axes.sort_unstable();
+        self.with_list("Squeeze".into(), data, ("axes", axes), 1)[0]
     }
 
     /// Unsqueeze at the given axes of the result.

@@ -102,6 +102,7 @@ fn a_meaning_that_the_target_lacks_is_refused() {
         (11, 10, "Resize(x, scales, scales)", "`asymmetric`"),
         (10, 11, "Resize(x, scales)", "how `nearest` shrinks"),
         (21, 22, "MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)", "starts in the padding"),
+        (19, 18, "AveragePool <kernel_shape = [1], strides = [2], auto_pad = \"SAME_UPPER\"> (x)", "negative"),
         (13, 14, "SimplifiedLayerNormalization(x, scales)", "not a standard operator"),
     ] {
         let constants = "int64[6] pads = {0, 0, 1, 0, 0, 1}, float[3] scales = {1, 1, 0.5}";

@@ -11,6 +11,7 @@
 use super::polynomial::Polynomial;
 use super::spelling::Spelling;
 use crate::ir::Operator;
+use crate::ops;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching, require};
 
@@ -33,11 +34,9 @@ fn swish(gate: Node, name: &str) -> Answer {
     whole.expect("the offset inside Sigmoid", offset, 0.0)?;
     let operator = Operator::new(name).with("alpha", alpha as f32);
     check_float_kernel(&operator.op_type, whole.x)?;
-    require!(
-        name != "Swish" || gate.opset() <= 24,
-        "ONNX Runtime runs Swish at opset 24 only, not at {}",
-        gate.opset()
-    );
+    if let Some(last) = ops::last_opset_in_onnx_runtime(&operator) {
+        require!(gate.opset() <= last, "ONNX Runtime runs {name} at opset {last} only, not at {}", gate.opset());
+    }
     whole.replace_by(operator)
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Adapter, Draft, need};
 use crate::error::Result;
-use crate::ops::Content;
+use crate::ops::{AutoPad, Content, Window};
 
 pub(super) const ADAPTERS: &[Adapter] = &[
     Adapter::new(
@@ -70,7 +70,22 @@ fn pool_options(d: &mut Draft) -> Result<()> {
     let axes = d.call.attributes.ints("dilations")?.map_or(0, <[i64]>::len);
     d.remove_default("dilations", vec![1; axes])?;
     // AveragePool got the one in opset 10, and the other in 19.
-    if d.call.opset == 19 { Ok(()) } else { d.remove_default("ceil_mode", 0) }
+    if d.call.opset == 19 { check_padding_is_not_negative(d) } else { d.remove_default("ceil_mode", 0) }
+}
+
+/// A stride beyond the window can leave elements over, which `SAME_UPPER` and `SAME_LOWER` pad by less than nothing.
+fn check_padding_is_not_negative(d: &Draft) -> Result<()> {
+    let window = Window::of_pool(&d.call)?;
+    let may_leave_some = |axis: usize| {
+        let size = d.shape(0).ok().and_then(|shape| shape.get(2 + axis)?.as_usize());
+        let stride = window.strides[axis];
+        size.map_or(stride, |size| size.saturating_sub(1) % stride + 1) > window.extent(axis)
+    };
+    need!(
+        !(matches!(window.auto_pad, AutoPad::SameUpper | AutoPad::SameLower) && (0..window.rank()).any(may_leave_some)),
+        "its padding may be negative, which ONNX Runtime refuses before opset 19"
+    );
+    Ok(())
 }
 
 fn max_pool_indices(d: &mut Draft) -> Result<()> {

@@ -73,7 +73,9 @@ pub(super) fn count_from_front(d: &mut Draft) -> Result<()> {
     }
     if let Some(axes) = d.call.attributes.ints("axes")? {
         let added = if d.op.is("Unsqueeze") { axes.len() } else { 0 };
-        let axes = axes.iter().map(|&axis| from_front(d, axis, added)).collect::<Result<Vec<_>>>()?;
+        let mut axes = axes.iter().map(|&axis| from_front(d, axis, added)).collect::<Result<Vec<_>>>()?;
+        // ONNX's shape inference for the first Squeeze misreads axes that are out of order.
+        axes.sort_unstable();
         d.set("axes", axes);
     }
     Ok(())
