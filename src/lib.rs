@@ -38,5 +38,9 @@ pub mod rewrite;
 pub mod tensor;
 pub mod text;
 
+// Their types appear in signatures, so callers need these very versions.
+#[doc(no_inline)]
+pub use {bytes, half, indexmap, ndarray, smallvec};
+
 pub use error::{Error, Result};
 pub use files::{Loaded, Saved, load, load_with_warnings, save};
