@@ -17,7 +17,7 @@ const DEFAULT_OPSET: i64 = 17;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StandardOptions {
-    /// The block size of a blocked model that does not record it. The default is found by [`block_size`].
+    /// The block size of a blocked model that does not record it. By default its shapes and weights tell, or this CPU.
     pub block_size: Option<usize>,
     /// Whether the passes of level `basic` clean up afterwards. They do by default.
     pub tidy: bool,

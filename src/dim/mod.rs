@@ -1,9 +1,9 @@
 //! Dimensions as algebra: canonical polynomials over sizes that are only known at run time.
 //!
-//! A [`Dim`] is an integer constant or a sum of [`Term`]s, each a product of [`Atom`]s. Sums and products have one
+//! A [`Dim`] is an integer constant or a sum of terms, each a product of atoms. Sums and products have one
 //! canonical form, so equal `Dim`s are equal at run time. The converse does not hold: ask [`Dim::known_eq`] whether
 //! two of them differ. Arithmetic is exact. A result that overflows or grows too large becomes an
-//! [`Atom::Opaque`], which is equal only to its own clones.
+//! opaque size, which is equal only to its own clones.
 //!
 //! ```
 //! use graphwright::dim::Dim;

@@ -221,7 +221,8 @@ impl Model {
     }
 
     /// Turns the main graph's inputs that have a default into constants, and returns their old ports.
-    pub(crate) fn freeze_defaults(&mut self) -> Vec<Port> {
+    #[doc(hidden)]
+    pub fn freeze_defaults(&mut self) -> Vec<Port> {
         let main = self.main();
         let (frozen, required): (Vec<Port>, _) =
             std::mem::take(&mut self[main].inputs).into_iter().partition(|port| self[port.value].initializer.is_some());

@@ -50,7 +50,7 @@ impl Workspace {
 
     /// Calls `body(task, workspace)` for each task, in parallel. Each thread gets a workspace of its own; a lone
     /// task gets this one, and with it all the threads.
-    pub fn for_each(&mut self, tasks: usize, body: impl Fn(usize, &mut Workspace) + Sync) {
+    pub(crate) fn for_each(&mut self, tasks: usize, body: impl Fn(usize, &mut Workspace) + Sync) {
         match &self.pool {
             Some(pool) if tasks > 1 => {
                 let workspaces = Disjoint::new(&mut self.per_thread);
@@ -62,7 +62,7 @@ impl Workspace {
     }
 
     /// Like [`for_each`](Self::for_each), with a task for each of `values.chunks_mut(chunk_len)`.
-    pub fn for_each_chunk<T: Send>(
+    pub(crate) fn for_each_chunk<T: Send>(
         &mut self,
         values: &mut [T],
         chunk_len: usize,

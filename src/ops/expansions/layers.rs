@@ -19,10 +19,11 @@ pub(in crate::ops) fn group_normalization(call: &Call, operands: Operands, build
     let (mut f, groups) = (Formula::new(call, operands, builder), positive_attribute(call, "num_groups")?);
     ensure!(groups <= MAX_GROUPS, "{groups} groups are too many");
     let (x, scale, bias) = (f.input(0)?, f.input(1)?, f.input(2)?);
-    let normalize = Operator::new("InstanceNormalization").with("epsilon", call.float("epsilon")?);
     let (grouped, shape) = (f.reshape(x, [0, groups as i64, -1]), f.node("Shape", [x]));
+    let epsilon = call.float("epsilon")?;
     if call.opset < 21 {
-        let normalized = f.node(normalize, [grouped, scale, bias]);
+        let is_double = f.dtype == Some(DType::F64);
+        let normalized = normalize_instances(&mut f, [grouped, scale, bias], epsilon, is_double)?;
         return Ok(smallvec![Some(f.node("Reshape", [normalized, shape]))]);
     }
 
@@ -31,13 +32,31 @@ pub(in crate::ops) fn group_normalization(call: &Call, operands: Operands, build
     let convert = |f: &mut Formula, value, to| if given == wide { value } else { f.cast(value, to) };
     let [ones, zeros] = [1.0, 0.0].map(|number| Tensor::from_f64s(wide, &[groups], &vec![number; groups]));
     let inputs = [convert(&mut f, grouped, wide), f.constant(ones?), f.constant(zeros?)];
-    let normalized = f.node(normalize, inputs);
+    let normalized = normalize_instances(&mut f, inputs, epsilon, wide == DType::F64)?;
     let normalized = convert(&mut f, normalized, given);
     let normalized = f.node("Reshape", [normalized, shape]);
     let per_channel: Vec<i64> = (1..rank_of(call, 0)?).map(|axis| if axis == 1 { -1 } else { 1 }).collect();
     let [scale, bias] = [scale, bias].map(|vector| f.reshape(vector, per_channel.clone()));
     let scaled = f.node("Mul", [normalized, scale]);
     Ok(smallvec![Some(f.node("Add", [scaled, bias]))])
+}
+
+/// InstanceNormalization of a tensor with three axes. It is spelled out for double, in which ONNX Runtime lacks it.
+fn normalize_instances(f: &mut Formula, inputs: [ValueId; 3], epsilon: f32, is_double: bool) -> Result<ValueId> {
+    if !is_double {
+        return Ok(f.node(Operator::new("InstanceNormalization").with("epsilon", epsilon), inputs));
+    }
+    let [x, scale, bias] = inputs;
+    let mean = f.reduce("ReduceMean", x, [2], true);
+    let centred = f.node("Sub", [x, mean]);
+    let squares = f.node("Mul", [centred, centred]);
+    let variance = f.reduce("ReduceMean", squares, [2], true);
+    let padded = f.with_number("Add", variance, epsilon.into())?;
+    let deviation = f.node("Sqrt", [padded]);
+    let standard = f.node("Div", [centred, deviation]);
+    let [scale, bias] = [scale, bias].map(|vector| f.unsqueeze(vector, [1]));
+    let scaled = f.node("Mul", [standard, scale]);
+    Ok(f.node("Add", [scaled, bias]))
 }
 
 pub(in crate::ops) fn rotary_embedding(call: &Call, operands: Operands, builder: &mut Builder) -> Result<ValueList> {

@@ -38,7 +38,7 @@ fn clip_up(d: &mut Draft) -> Result<()> {
     let dtype = d.dtype(0)?;
     for (slot, name) in [(1, "min"), (2, "max")] {
         // An absent bound was the extreme of float, and becomes the extreme of the element type.
-        if d.op.attributes.remove(name).is_some() || dtype == DType::F64 {
+        if d.op.attributes.remove(name).is_some() || matches!(dtype, DType::F64 | DType::F16) {
             let bound = d.call.float(name)?;
             d.set_constant(slot, Tensor::from_f64s(dtype, &[], &[bound.into()])?);
         }
@@ -47,9 +47,12 @@ fn clip_up(d: &mut Draft) -> Result<()> {
 }
 
 fn clip_down(d: &mut Draft) -> Result<()> {
-    for (slot, name, unbounded) in [(1, "min", f32::NEG_INFINITY), (2, "max", f32::INFINITY)] {
-        if d.call.optional(slot).is_none() && d.dtype(0)? == DType::F64 {
-            d.set(name, unbounded);
+    for (slot, name, sign) in [(1, "min", -1.0), (2, "max", 1.0)] {
+        // An absent bound is the extreme of the element type, and would become the extreme of float.
+        match d.call.optional(slot).is_none().then(|| d.dtype(0)).transpose()? {
+            Some(DType::F64) => d.set(name, sign * f32::INFINITY),
+            Some(DType::F16) => d.set(name, sign * half::f16::MAX.to_f32()),
+            _ => {}
         }
         d.input_to_float(slot, name)?;
     }
