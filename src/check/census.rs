@@ -43,7 +43,7 @@ impl Census {
     }
 
     /// The operators that this model has more of than another, and by how many.
-    pub fn surplus_over(&self, other: &Census) -> OpCounts {
+    pub(crate) fn surplus_over(&self, other: &Census) -> OpCounts {
         let surplus = |(name, count): (&String, &usize)| {
             let more = count.saturating_sub(other.operators.get(name).copied().unwrap_or(0));
             (more > 0).then(|| (name.clone(), more))

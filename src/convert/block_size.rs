@@ -42,7 +42,7 @@ pub enum Evidence {
 
 impl BlockSize {
     /// The kind of CPU on which ONNX Runtime reads the model correctly.
-    pub fn cpu(self) -> &'static str {
+    pub(crate) fn cpu(self) -> &'static str {
         Block::new(self.channels).map_or("an unknown CPU", Block::cpu)
     }
 

@@ -72,7 +72,7 @@ impl ThreadPool {
     ///
     /// `thread` is below [`threads`](Self::threads), and no two calls of one job that overlap in time get the same.
     /// A panic in `body` continues in the caller.
-    pub fn run(&self, tasks: usize, body: impl Fn(usize, usize) + Sync) {
+    pub(crate) fn run(&self, tasks: usize, body: impl Fn(usize, usize) + Sync) {
         if tasks <= 1 || self.workers.is_empty() || self.shared.busy.swap(true, Acquire) {
             return (0..tasks).for_each(|task| body(task, 0));
         }

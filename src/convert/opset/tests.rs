@@ -103,12 +103,28 @@ fn a_meaning_that_the_target_lacks_is_refused() {
         (10, 11, "Resize(x, scales)", "how `nearest` shrinks"),
         (21, 22, "MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)", "starts in the padding"),
         (19, 18, "AveragePool <kernel_shape = [1], strides = [2], auto_pad = \"SAME_UPPER\"> (x)", "negative"),
+        (11, 10, "Clip(x, undefined)", "cannot be NaN"),
         (13, 14, "SimplifiedLayerNormalization(x, scales)", "not a standard operator"),
     ] {
-        let constants = "int64[6] pads = {0, 0, 1, 0, 0, 1}, float[3] scales = {1, 1, 0.5}";
+        let constants = "int64[6] pads = {0, 0, 1, 0, 0, 1}, float[3] scales = {1, 1, 0.5}, float undefined = {nan}";
         let message = refusal(opset, target, &format!("g (float[1,1,4] x) => (y) <{constants}> {{ y = {node} }}"));
         assert!(message.contains(reason), "{message}");
     }
+}
+
+#[test]
+fn branches_of_a_fixed_and_an_open_size_need_opset_11() {
+    let graph = "g (bool c, float[N] x, float[4] z) => (y) {
+        y = If (c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Neg(z) }>
+    }";
+    assert!(refusal(11, 10, graph).contains("must agree in shape"));
+}
+
+#[test]
+fn a_ratio_that_would_be_refused_as_an_input_is_dropped() {
+    let mut dropout = model(10, "g (float[2] x) => (float[2] y) { y = Dropout <ratio = 1.0> (x) }");
+    to_opset(&mut dropout, 12).unwrap();
+    assert!(crate::text::print(&dropout).contains("y = Dropout(x)"));
 }
 
 #[test]

@@ -118,7 +118,7 @@ impl<'a> Gemm<'a> {
     }
 
     /// Like [`run`](Self::run), with rows `row_stride` apart. What lies between them is left alone.
-    pub fn run_strided(&self, y: &mut [f32], row_stride: usize, workspace: &mut Workspace) {
+    pub(crate) fn run_strided(&self, y: &mut [f32], row_stride: usize, workspace: &mut Workspace) {
         let [rows, columns] = self.shape;
         if rows == 0 || columns == 0 {
             return;

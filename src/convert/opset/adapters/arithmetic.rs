@@ -55,6 +55,7 @@ fn clip_down(d: &mut Draft) -> Result<()> {
             _ => {}
         }
         d.input_to_float(slot, name)?;
+        need!(!d.op.attributes.float(name)?.is_some_and(f32::is_nan), "before opset 11 `{name}` cannot be NaN");
     }
     // Of crossed bounds the upper one wins, which the old version does not allow for.
     if let Some((min, max)) = d.op.attributes.float("min")?.zip(d.op.attributes.float("max")?)
@@ -76,7 +77,10 @@ fn dropout_up(d: &mut Draft) -> Result<()> {
     d.keep_outputs(1);
     if let Some(ratio) = d.call.attributes.float("ratio")? {
         d.remove("ratio");
-        d.set_constant(1, Tensor::scalar(ratio));
+        // Outside training it has no effect, but as an input it is checked.
+        if (0.0..1.0).contains(&ratio) {
+            d.set_constant(1, Tensor::scalar(ratio));
+        }
     }
     Ok(())
 }

@@ -22,19 +22,25 @@ fn constant(d: &mut Draft) -> Result<()> {
 }
 
 fn branch_shapes(d: &mut Draft) -> Result<()> {
+    let (model, facts, attributes) = (d.model, d.facts, d.call.attributes);
     let outputs = |name| -> Result<_> {
-        let branch = d.call.attributes.graph(name)?;
-        Ok(branch.into_iter().flat_map(|branch| d.model[branch].outputs()).map(|port| d.facts.get(port.value())))
+        let branch = attributes.graph(name)?;
+        Ok(branch.into_iter().flat_map(|branch| model[branch].outputs()).map(|port| facts.get(port.value())))
     };
     for (then, otherwise) in outputs("then_branch")?.zip(outputs("else_branch")?) {
-        let differ = then.shape.as_ref().zip(otherwise.shape.as_ref()).is_some_and(|(a, b)| are_known_to_differ(a, b));
+        let differ = then.shape.as_ref().zip(otherwise.shape.as_ref()).is_some_and(|(a, b)| disagree(a, b));
         need!(!differ, "before opset 11 its branches must agree in shape, but they give {then} and {otherwise}");
+        if then.shape.is_none() || then.shape != otherwise.shape {
+            d.assumption = Some("its branches are taken to agree in shape");
+        }
     }
     Ok(())
 }
 
-fn are_known_to_differ(a: &[Dim], b: &[Dim]) -> bool {
-    a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.known_eq(b) == Some(false))
+/// A number in one branch would be taken for the size in the other too.
+fn disagree(a: &[Dim], b: &[Dim]) -> bool {
+    let sizes_disagree = |(a, b): (&Dim, &Dim)| a.as_int() != b.as_int() || a.known_eq(b) == Some(false);
+    a.len() != b.len() || a.iter().zip(b).any(sizes_disagree)
 }
 
 fn loop_state(d: &mut Draft) -> Result<()> {
