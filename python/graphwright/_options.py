@@ -17,7 +17,7 @@ from ._models import FilePath
 if TYPE_CHECKING:
     from .rules import Rule
 
-Level: TypeAlias = Literal["disable", "basic", "extended", "all"]
+Level: TypeAlias = Literal["disable", "basic", "extended", "all", 0, 1, 2, 3]
 Engine: TypeAlias = Literal["native", "ort"]
 Names: TypeAlias = str | Iterable[str]
 Samples: TypeAlias = Feed | FilePath | Iterable[Feed | FilePath]
@@ -195,9 +195,9 @@ class Keywords:
     def passes(self, default_level: Level) -> dict[str, object]:
         """`level` and the `PassOptions`."""
         budget, rules = self._given.get("growth_budget"), self._given.get("rules", ())
-        level = self.text("level")
+        level = self._given.get("level", default_level)
         return {
-            "level": default_level if level is None else level,
+            "level": str(level) if type(level) is int else _text("level", level),
             "rules": list(rules) if _is_collection(rules) else [rules],
             "growth_budget": None if budget is None else byte_size("growth_budget", budget),
             **{name: self.names(name) for name in ("passes", "skip", "keep")},

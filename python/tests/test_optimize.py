@@ -53,6 +53,7 @@ def test_external_data_needs_a_path(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("keywords", "flags"),
     [
+        ({"level": 2}, "--level extended"),
         ({"level": "extended", "verify": True, "seed": 3}, "--level extended --verify --seed 3"),
         ({"passes": "identity"}, "--passes identity"),
         ({"skip": ["matmul-add"], "opset": 20}, "--skip matmul-add --opset 20"),
@@ -111,6 +112,7 @@ def test_warnings_point_at_the_caller_and_hints_name_keywords(tmp_path: Path) ->
     [
         ({"levle": "all"}, TypeError, "did you mean 'level'"),
         ({"level": "most"}, gw.UsageError, "most"),
+        ({"level": 4}, gw.UsageError, "0 to 3"),
         ({"skip": "matmul-ad"}, gw.UsageError, "matmul-add"),
         ({"dims": {"M": 1}}, gw.UsageError, "no dimension `M`"),
         ({"dims": {"N": -1}}, gw.UsageError, "dims="),
