@@ -100,6 +100,15 @@ fn an_entry_must_have_the_size_that_it_states() {
     assert!(read_entry(&array[..], array.len() as u64 - 1).unwrap_err().to_string().contains("damaged"));
 }
 
+#[test]
+fn an_empty_timestamp_is_no_panic() {
+    // The field of large sizes becomes a timestamp without content.
+    let mut file = deflated("x.npy", &npy("|u1", "False", "(1,)", &[7]));
+    let field = file.windows(5).rposition(|name| name == b"x.npy").unwrap() + 5;
+    file[field..field + 4].copy_from_slice(b"UT\0\0");
+    assert!(decode(file.into()).unwrap_err().to_string().contains("damaged"));
+}
+
 proptest! {
     #[test]
     fn a_damaged_archive_never_gives_other_numbers(position: prop::sample::Index, byte: u8) {
