@@ -68,13 +68,21 @@ fn keeps_hint(hint: &ValueInfo, fact: &Fact) -> bool {
 
 fn describe(mut info: ValueInfo, fact: &Fact, names: &mut SizeNames) -> Option<ValueInfo> {
     let old_shape = info.tensor().and_then(|tensor| tensor.shape.as_ref()).filter(|old| Some(old.len()) == fact.rank());
-    let declare = |(axis, size)| DeclaredDim {
-        size: names.declare(size),
-        denotation: old_shape.and_then(|old: &Vec<DeclaredDim>| old.get::<usize>(axis)?.denotation.clone()),
+    let declare = |(axis, size): (usize, &Dim)| {
+        let old = old_shape.map(|old| old[axis].clone()).unwrap_or_default();
+        match old.size {
+            // Inference has nothing to set against it, and a runtime may need it to load the model.
+            DimSize::Value(0..) if has_unnamed(size) => old,
+            _ => DeclaredDim { size: names.declare(size), ..old },
+        }
     };
     let shape = fact.shape.as_ref().map(|shape| shape.iter().enumerate().map(declare).collect());
     info.ty.get_or_insert_default().kind = TypeKind::Tensor(TensorType { dtype: fact.dtype?, shape });
     Some(info)
+}
+
+fn has_unnamed(size: &Dim) -> bool {
+    size.any_atom(&mut |atom| matches!(atom, Atom::Symbol(Symbol::Fresh(_))))
 }
 
 /// Fills in the sizes that an output leaves unknown, and replaces names that turn out to be constants.
@@ -124,8 +132,7 @@ impl SizeNames {
         if let Some(name) = self.given.get(size) {
             return DimSize::Param(name.clone());
         }
-        let has_unnamed = size.any_atom(&mut |atom| matches!(atom, Atom::Symbol(Symbol::Fresh(_))));
-        let formula = Some(size.to_string()).filter(|formula| !has_unnamed && formula.len() <= Self::MAX_FORMULA);
+        let formula = Some(size.to_string()).filter(|formula| !has_unnamed(size) && formula.len() <= Self::MAX_FORMULA);
         let mut name = formula.unwrap_or_else(|| format!("size_{}", self.given.len()));
         while !self.taken.insert(name.clone()) {
             name.push('_');

@@ -262,3 +262,11 @@ fn a_missing_operand_is_a_located_error() {
     let error = check_arity(&infer("g (float[2] x) => (float[] y) { y = Gather(x) }").model).unwrap_err();
     assert_eq!(error.to_string(), "Gather `y`: it needs 2 inputs, and input 1 is missing");
 }
+
+#[test]
+fn a_declared_number_outlives_an_unnamed_size() {
+    let mut model = infer("g (float[4] x) => (int64[] y) <int64[1,3] at> { at = NonZero(x)  y = Neg(at) }").model;
+    let (declared, facts) = (model[model.main()].value_info.clone(), Facts::of(&model));
+    annotate(&mut model, &facts);
+    assert_eq!(model[model.main()].value_info, declared);
+}

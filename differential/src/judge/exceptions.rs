@@ -1,6 +1,7 @@
 //! The cases in which a difference from ONNX Runtime is no fault. Each is counted in the summary.
 
-use graphwright::ir::{Model, NodeId, Operator, ValueId};
+use graphwright::check::Engine;
+use graphwright::ir::{GraphId, Model, NodeId, Operator, ValueId};
 use graphwright::passes;
 use graphwright::tensor::{DType, Tensor};
 
@@ -38,7 +39,7 @@ const EXCEPTIONS: &[Exception] = &[
         site.symptom == Symptom::Rounding && site.is(VECTORIZED) && site.runs("push-transposes hoist-over-split")
     }),
     exception("a constant factor is summed in another order", |site| {
-        site.symptom == Symptom::Rounding && site.is("MatMul Gemm") && site.runs("duplicate-weights")
+        site.symptom == Symptom::Rounding && site.is("MatMul Gemm") && (site.runs("duplicate-weights") || site.folds(1))
     }),
     exception("double is computed with float32 steps", |site| {
         site.symptom == Symptom::SinglePrecision && site.is(PARTLY_SINGLE)
@@ -46,7 +47,24 @@ const EXCEPTIONS: &[Exception] = &[
     exception("Where loses the sign of a zero", |site| {
         site.symptom == Symptom::Rounding && site.is("Where") && site.meets(|x| x == 0.0 && x.is_sign_negative())
     }),
-    exception("NaN is ranked", |site| site.is(RANKINGS) && site.meets(f64::is_nan)),
+    exception("NaN is ranked", |site| {
+        let is_bound = site.is("Clip") && (site.holds(1, f64::is_nan) || site.holds(2, f64::is_nan));
+        is_bound || (site.is(RANKINGS) && site.meets(f64::is_nan))
+    }),
+    exception("LogSoftmax on doubles hides NaN", |site| {
+        site.is("LogSoftmax") && site.input_type(0) == Some(DType::F64) && site.meets(|x| !x.is_finite())
+    }),
+    exception("BatchNormalization is training", |site| {
+        site.is("BatchNormalization") && site.int("training_mode") == Some(1) && site.subject.engine() == Engine::Ort
+    }),
+    exception("the branches of an If differ in shape before opset 11", |site| {
+        let shapes = |branch: GraphId| {
+            site.model[branch].outputs().iter().map(|port| &site.reference.facts.get(port.value()).shape)
+        };
+        let branches: Vec<Vec<_>> = site.op().attributes.graphs().map(|branch| shapes(branch).collect()).collect();
+        let is_refused = matches!(site.symptom, Symptom::Refusal(message) if message.contains("Op (If)"));
+        is_refused && site.is("If") && site.model.opset() < 11 && branches.first() != branches.last()
+    }),
     exception("NaN or an infinity is quantized", |site| site.is(QUANTIZERS) && site.meets(|x| !x.is_finite())),
     exception("Dropout is training", |site| site.is("Dropout") && site.holds(2, |training| training != 0.0)),
     exception("Squeeze has unsorted axes before opset 11", |site| {
@@ -55,6 +73,13 @@ const EXCEPTIONS: &[Exception] = &[
     }),
     exception("a Loop without iterations has scan outputs", |site| {
         site.is("Loop") && site.outputs().any(|output| output.shape().first() == Some(&0))
+    }),
+    exception("a scale or bias of GroupNormalization has the wrong shape", |site| {
+        let channels = site.input(0).and_then(|x| x.shape().get(1).copied());
+        let length =
+            if site.model.opset() < 21 { site.int("num_groups").map(|groups| groups as usize) } else { channels };
+        let fits = |slot| site.input(slot).is_none_or(|vector| vector.shape() == length.as_slice());
+        site.is("GroupNormalization") && !(fits(1) && fits(2))
     }),
     exception("a shape is not a vector", |site| {
         site.is("Expand") && site.input(1).is_some_and(|shape| shape.rank() != 1)
@@ -76,16 +101,21 @@ const EXCEPTIONS: &[Exception] = &[
     exception("fused attention or rotation refuses empty operands", |site| {
         (site.is_refused_by("Attention") || site.is_refused_by("RotaryEmbedding")) && site.reads_empty()
     }),
+    exception("fused attention cannot regroup an empty batch", |site| {
+        let is_attention = site.is("Softmax") && site.runs("attention standard-attention");
+        site.is_refused_by("Reshape") && is_attention && site.reads_empty()
+    }),
     exception("EmbedLayerNormalization refuses a negative id", |site| {
         site.is_refused_by("EmbedLayerNormalization") && site.is("Gather") && site.holds(1, |id| id < 0.0)
     }),
 ];
 
 const VECTORIZED: &str = "Cos Elu Erf Exp Gelu Log Mish Pow Selu Sigmoid Sin Softplus Swish Tanh";
-const PARTLY_SINGLE: &str = "Gelu GroupNormalization LayerNormalization RMSNormalization RoiAlign Shrink";
+const PARTLY_SINGLE: &str =
+    "Attention Gelu GridSample GroupNormalization LayerNormalization RMSNormalization RoiAlign Shrink";
 const QUANTIZERS: &str = "DynamicQuantizeLinear DynamicQuantizeMatMul";
-const RANKINGS: &str = "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin TopK";
-const PRODUCTS: &str = "Attention Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm GRU InstanceNormalization LRN LSTM MatMul \
+const RANKINGS: &str = "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin Sign TopK";
+const PRODUCTS: &str = "Attention BatchNormalization Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm GRU InstanceNormalization LRN LSTM MatMul \
     MultiHeadAttention Resize RNN Upsample";
 
 const fn exception(name: &'static str, applies: fn(&Site) -> bool) -> Exception {
@@ -177,6 +207,13 @@ impl Site<'_> {
 
     fn input_type(&self, slot: usize) -> Option<DType> {
         self.reference.facts.get(self.model[self.node].input(slot)?).dtype
+    }
+
+    /// Whether an input is computed from constants only, so that a pass may store it.
+    fn folds(&self, slot: usize) -> bool {
+        let steps = self.model[self.node].input(slot).map(|value| ancestors(self.model, value)).unwrap_or_default();
+        let mut read = steps.iter().flat_map(|&step| self.model.dependencies(step)).map(|value| &self.model[value]);
+        !steps.is_empty() && read.all(|value| value.producer().is_some() || value.initializer().is_some())
     }
 
     fn is_computed(&self, slot: usize) -> bool {

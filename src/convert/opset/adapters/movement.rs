@@ -126,6 +126,15 @@ fn shape_range(d: &mut Draft) -> Result<()> {
         return Ok(());
     }
     let whole = d.emit_on(d.input(0)?);
-    let part = d.slice(whole, &[[0, start, end.unwrap_or(i64::MAX)]]);
+    let part = match d.shape(0).map(|shape| shape.len() as i64) {
+        // An older opset may hide the rank from ONNX's inference. The length of a Gather shows all the same,
+        // and ONNX Runtime refuses a Resize whose sizes have no known length.
+        Ok(rank) => {
+            let axis = |bound: i64| if bound < 0 { bound + rank } else { bound }.clamp(0, rank);
+            let axes = d.ints((axis(start)..axis(end.unwrap_or(rank))).collect::<Vec<_>>());
+            d.node("Gather", [whole, axes])
+        }
+        Err(_) => d.slice(whole, &[[0, start, end.unwrap_or(i64::MAX)]]),
+    };
     d.replace_by(part)
 }
