@@ -62,10 +62,11 @@ const EXCEPTIONS: &[Exception] = &[
             site.model[branch].outputs().iter().map(|port| &site.reference.facts.get(port.value()).shape)
         };
         let branches: Vec<Vec<_>> = site.op().attributes.graphs().map(|branch| shapes(branch).collect()).collect();
-        let is_refused = matches!(site.symptom, Symptom::Refusal(message) if message.contains("Op (If)"));
+        let is_refused = site.is_refused_with("Op (If)");
         is_refused && site.is("If") && site.model.opset() < 11 && branches.first() != branches.last()
     }),
     exception("NaN or an infinity is quantized", |site| site.is(QUANTIZERS) && site.meets(|x| !x.is_finite())),
+    exception("TopK is not sorted", |site| site.is("TopK") && site.int("sorted") == Some(0)),
     exception("Dropout is training", |site| site.is("Dropout") && site.holds(2, |training| training != 0.0)),
     exception("Squeeze has unsorted axes before opset 11", |site| {
         let axes = site.op().attributes.ints("axes").ok().flatten();
@@ -93,6 +94,9 @@ const EXCEPTIONS: &[Exception] = &[
         let underflows = site.is("Softmax") && site.yields(|x| x < f32::MIN_POSITIVE.into());
         site.runs("softmax") && (overflows || (underflows && site.symptom == Symptom::NotFinite))
     }),
+    exception("a spelled-out Sigmoid is close to 0", |site| {
+        site.runs("swish quick-gelu") && site.is("Exp") && site.holds(0, |x| x > 7.0)
+    }),
     // Stated limits of graphwright.
     exception("a Reshape of an empty tensor", |site| {
         let is_assumed = if site.int("allowzero") == Some(1) { site.converts() } else { site.is_computed(1) };
@@ -101,9 +105,19 @@ const EXCEPTIONS: &[Exception] = &[
     exception("fused attention or rotation refuses empty operands", |site| {
         (site.is_refused_by("Attention") || site.is_refused_by("RotaryEmbedding")) && site.reads_empty()
     }),
-    exception("fused attention cannot regroup an empty batch", |site| {
-        let is_attention = site.is("Softmax") && site.runs("attention standard-attention");
-        site.is_refused_by("Reshape") && is_attention && site.reads_empty()
+    exception("fused attention or rotation cannot regroup empty operands", |site| {
+        let fuses = site.runs("attention standard-attention rotary-embedding standard-rotary-embedding");
+        let has_empty_operand = (0..2).filter_map(|slot| site.input(slot)).any(Tensor::is_empty);
+        fuses
+            && site.is("Softmax Concat")
+            && has_empty_operand
+            && (site.is_refused_by("Reshape") || site.is_refused_with("Reshape `"))
+    }),
+    exception("adding 0 keeps the sign of a zero divisor", |site| {
+        let is_zero = |x: f64| x == 0.0;
+        let divides_by_zero =
+            (site.is("Div") && site.holds(1, is_zero)) || (site.is("Reciprocal") && site.holds(0, is_zero));
+        site.symptom != Symptom::Rounding && site.runs("add-zero") && divides_by_zero
     }),
     exception("EmbedLayerNormalization refuses a negative id", |site| {
         site.is_refused_by("EmbedLayerNormalization") && site.is("Gather") && site.holds(1, |id| id < 0.0)
@@ -184,7 +198,11 @@ impl Site<'_> {
     }
 
     fn is_refused_by(&self, operator: &str) -> bool {
-        matches!(self.symptom, Symptom::Refusal(message) if message.contains(&format!("{operator} node")))
+        self.is_refused_with(&format!("{operator} node"))
+    }
+
+    fn is_refused_with(&self, words: &str) -> bool {
+        matches!(self.symptom, Symptom::Refusal(message) if message.contains(words))
     }
 
     /// Whether an output has such an element.

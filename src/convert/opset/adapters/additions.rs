@@ -10,7 +10,6 @@ pub(super) const ADAPTERS: &[Adapter] = &[
         &[
             ("ArgMax", 12),
             ("ArgMin", 12),
-            ("Attention", 25),
             ("CausalConvWithState", 29),
             ("DepthToSpace", 11),
             ("GRU", 14),
@@ -43,12 +42,25 @@ pub(super) const ADAPTERS: &[Adapter] = &[
     .down(new_choices),
     Adapter::new("optional-operand", &[("OptionalGetElement", 18), ("OptionalHasElement", 18)]).down(optional_operand),
     Adapter::new("attention-padding", &[("Attention", 24)]).both(attention_padding),
+    Adapter::new("attention-heads", &[("Attention", 25)]).up(attention_heads).down(attention_window),
 ];
+
+/// Operands of rank 4 show their heads, and from opset 25 the attributes may not repeat them.
+fn attention_heads(d: &mut Draft) -> Result<()> {
+    if d.shape(0).is_ok_and(|shape| shape.len() == 4) {
+        d.remove("q_num_heads");
+        d.remove("kv_num_heads");
+    }
+    Ok(())
+}
+
+fn attention_window(d: &mut Draft) -> Result<()> {
+    d.remove_default("left_window_size", -1).and(d.remove_default("right_window_size", -1))
+}
 
 fn new_attributes(d: &mut Draft) -> Result<()> {
     match d.call.op.name {
         "ArgMax" | "ArgMin" => d.remove_default("select_last_index", 0),
-        "Attention" => d.remove_default("left_window_size", -1).and(d.remove_default("right_window_size", -1)),
         "CausalConvWithState" => d.remove_default("dilation", 1),
         "DepthToSpace" | "SpaceToDepth" => d.remove_default("mode", "DCR"),
         "GatherND" => d.remove_default("batch_dims", 0),
