@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::compare::is_byte;
+use super::{BuildPrecision, Provider, ProviderOptions};
 use crate::ir::Model;
 use crate::tensor::{DType, Tensor};
 
@@ -36,6 +37,7 @@ impl Tolerance {
 pub(super) enum Precision {
     Double,
     Single,
+    Tf32,
     Half,
     Quantized,
     BFloat,
@@ -54,6 +56,17 @@ impl Precision {
             Precision::of_type(DType::from_code(i32::try_from(target).ok()?))
         });
         declared.chain(stored).filter_map(Precision::of_type).chain(computed).max().unwrap_or(Precision::Double)
+    }
+
+    /// What becomes of this arithmetic on a provider.
+    pub(super) fn on(self, options: &ProviderOptions, allows_tf32: bool) -> Precision {
+        let is_tf32 = self == Precision::Single && options.provider != Provider::Cpu && allows_tf32;
+        self.max(match options.precision {
+            BuildPrecision::AsWritten if is_tf32 => Precision::Tf32,
+            BuildPrecision::AsWritten => self,
+            BuildPrecision::Fp16 => Precision::Half,
+            BuildPrecision::Int8 { .. } => Precision::Quantized,
+        })
     }
 
     fn of_type(dtype: DType) -> Option<Precision> {
@@ -75,6 +88,7 @@ impl Precision {
         let (limit, reason) = match own.max(self) {
             Precision::Double => (1e-9, "double keeps 16 digits, and reordered sums can lose several"),
             Precision::Single => (1e-4, "float32 keeps 7 digits, and reordered sums and fused functions lose up to 3"),
+            Precision::Tf32 => (5e-3, "a GPU may round factors to TF32, by 5e-4; NVIDIA_TF32_OVERRIDE=0 forbids that"),
             Precision::Half => (5e-3, "a model computes in float16, which rounds by 5e-4 at each step"),
             Precision::Quantized => (2e-2, "a model quantizes to 8 bits, where rounding may fall two steps apart"),
             Precision::BFloat => (4e-2, "a model computes in bfloat16, which rounds by 4e-3 at each step"),
@@ -90,4 +104,20 @@ pub(super) fn rounds_activations(model: &Model) -> bool {
         let op_type = &model[node].op().op_type;
         op_type.starts_with("DynamicQuantize") || op_type.starts_with("QLinear") || op_type == "QuantizeLinear"
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_float32_on_a_gpu_is_held_to_tf32() {
+        let limit = |written: Precision, provider, allows_tf32| {
+            written.on(&ProviderOptions { provider, ..Default::default() }, allows_tf32).tolerance(DType::F64).limit
+        };
+        assert_eq!(limit(Precision::Single, Provider::Cuda, true), 5e-3);
+        assert_eq!(limit(Precision::Single, Provider::Cuda, false), 1e-4);
+        assert_eq!(limit(Precision::Single, Provider::Cpu, true), 1e-4);
+        assert_eq!(limit(Precision::Double, Provider::TensorRt, true), 1e-9);
+    }
 }

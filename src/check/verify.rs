@@ -1,7 +1,7 @@
 //! Do two models give the same answers?
 
 use super::baseline::Baseline;
-use super::engine::{BuildPrecision, Engine, ProviderOptions, SessionOptions, Tensors};
+use super::engine::{Engine, ProviderOptions, SessionOptions, Tensors};
 use super::inputs::{InputOptions, generate_inputs, pin_dims, prefer_shapes};
 use super::tolerance::Precision;
 use super::{Difference, OutputCheck, Tolerance, Trial, Verdict, Verification};
@@ -66,12 +66,9 @@ impl Baseline<'_> {
             notes: self.notes.clone(),
             placement: None,
         };
-        let chosen = match self.options.provider.as_ref().map(|provider| &provider.precision) {
-            None | Some(BuildPrecision::AsWritten) => Precision::Double,
-            Some(BuildPrecision::Fp16) => Precision::Half,
-            Some(BuildPrecision::Int8 { .. }) => Precision::Quantized,
-        };
-        let precision = Precision::of(self.model).max(Precision::of(candidate)).max(chosen);
+        let written = Precision::of(self.model).max(Precision::of(candidate));
+        let allows_tf32 = std::env::var_os("NVIDIA_TF32_OVERRIDE").is_none_or(|switch| switch != "0");
+        let precision = self.options.provider.as_ref().map_or(written, |provider| written.on(provider, allows_tf32));
         let answers = self.answers_of(candidate, &mut found)?;
         for (position, answer) in answers.iter().enumerate() {
             found.trials.push(self.compare(position, answer, precision));
