@@ -27,6 +27,8 @@ fn hoist(node: Node) -> Answer {
     matching!((owner.is("Loop") || owner.is("Scan")) && !node.is("Identity") && !node.is("Constant"));
     matching!(node.op().attributes.graphs().next().is_none() && node.inputs().filter(is_local).all(Value::is_constant));
     require!(node.is_pure(), "{node} may give another result in each iteration");
+    let is_second_cast = node.is("Cast") && node.input(0)?.made_by("Cast").is_ok();
+    require!(!is_second_cast, "ONNX Runtime loses the result of two Casts in a row if only a subgraph reads it");
     let runs = owner.is("Loop") && trivial_loop::starts(owner) == Some(true);
     require!(runs || cannot_fail(node), "{owner} may run zero times, and {node} might fail outside it");
 

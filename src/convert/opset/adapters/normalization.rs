@@ -27,7 +27,14 @@ fn softmax_up(d: &mut Draft) -> Result<()> {
     let rows = d.node(Operator::new("Flatten").with("axis", axis), [x]);
     d.set("axis", -1);
     let inputs = [d.emit_on(rows), d.node("Shape", [x])];
-    let result = d.node("Reshape", inputs);
+    let mut reshape = Operator::new("Reshape");
+    // The shape of an empty input holds a 0, which only `allowzero` keeps from copying a size.
+    if d.target >= 14 {
+        reshape = reshape.with("allowzero", 1);
+    } else if !d.shape(0).is_ok_and(|shape| shape.iter().all(|size| size.lower_bound() > Some(0))) {
+        d.assumption = Some("the input is taken not to be empty");
+    }
+    let result = d.node(reshape, inputs);
     d.replace_by(result)
 }
 

@@ -1,8 +1,8 @@
 //! Changes to the operators that resize, sample or slide a window over an image.
 
 use super::{Adapter, Draft, need};
-use crate::error::{Result, ensure, invalid, unsupported};
-use crate::ops::{AutoPad, Window};
+use crate::error::{Result, invalid};
+use crate::ops::Window;
 use crate::tensor::Tensor;
 
 pub(super) const ADAPTERS: &[Adapter] = &[
@@ -170,22 +170,10 @@ fn last_window(d: &mut Draft) -> Result<()> {
         return Ok(());
     }
     let window = Window::of_pool(&d.call)?;
-    if matches!(window.auto_pad, AutoPad::SameUpper | AutoPad::SameLower) {
-        return Ok(());
-    }
-    for axis in 0..window.rank() {
-        let (stride, extent) = (window.strides[axis], window.extent(axis));
-        let (before, after) = (window.pads[axis], window.pads[window.rank() + axis]);
-        if after + stride <= extent {
-            continue;
-        }
-        let size = d.shape(0)?.get(2 + axis).and_then(|size| size.as_usize());
-        let size =
-            size.ok_or_else(|| unsupported!("its last window may start in the padding, which opset 22 drops"))?;
-        ensure!(size + before + after >= extent, "the window is larger than the input");
-        let start = (size + before + after - extent).next_multiple_of(stride);
-        need!(start < size + before, "its last window starts in the padding, which opset 22 drops");
-    }
+    need!(
+        !window.may_drop_last(d.call.input(0)?),
+        "its last window perhaps starts in the padding, which opset 22 drops"
+    );
     Ok(())
 }
 

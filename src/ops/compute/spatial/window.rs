@@ -132,6 +132,21 @@ impl Window {
         (!disputed && started.known_le(&Dim::ZERO) != Some(true)).then_some(started)
     }
 
+    /// Whether `ceil_mode` may add a window that starts beyond the input. Runtimes drop it, but until opset 22 ONNX's
+    /// shape inference counts it.
+    pub fn may_drop_last(&self, input: &Fact) -> bool {
+        let drops = |axis: usize| {
+            let (stride, extent) = (self.strides[axis], self.extent(axis));
+            let size = input.shape.as_ref().and_then(|shape| shape.get(2 + axis)?.as_usize());
+            let starts_beyond = |size: usize| {
+                let last = (size + self.total_pad(axis)).saturating_sub(extent).next_multiple_of(stride);
+                last >= size + self.pads[axis]
+            };
+            self.pads[self.rank() + axis] + stride > extent && size.is_none_or(starts_beyond)
+        };
+        self.ceil_mode && !self.keeps_size() && (0..self.rank()).any(drops)
+    }
+
     /// The padding for these spatial sizes, laid out like `pads`. It is not that of a transposed convolution.
     pub fn pads_for(&self, input: &[usize]) -> Result<Vec<usize>> {
         ensure!(input.len() == self.rank(), "a window of {} axes does not fit sizes {input:?}", self.rank());
