@@ -3,8 +3,8 @@
 import itertools
 
 import onnx
-import onnxruntime
-from onnxruntime.capi import _pybind_state
+import onnxruntime  # type: ignore[import-untyped]
+from onnxruntime.capi import _pybind_state  # type: ignore[import-untyped]
 
 TYPES = ["float", "float16", "double", "int32", "int64", "int8", "uint8", "bool"]
 OPSETS = range(7, 29)
@@ -22,7 +22,8 @@ def runs(name: str, dtype: str, opset: int) -> bool:
     kernels = [k for k in KERNELS if k.op_name == name and k.version_range[0] <= schema.since_version]
     kernels = [k for k in kernels if schema.since_version == k.version_range[0] or opset <= k.version_range[1] < 99]
     if not kernels:
-        return dtype in ("float", "float16") and (schema.has_function or schema.has_context_dependent_function)
+        has_body = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+        return dtype in ("float", "float16") and bool(has_body)
     # float16 runs through the float kernel, between Casts.
     wanted = {f"tensor({dtype})", "tensor(float)" if dtype == "float16" else ""}
     return any(wanted & set(k.type_constraints.get(data.type_str, wanted)) for k in kernels)
