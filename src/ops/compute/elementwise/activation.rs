@@ -211,12 +211,12 @@ fn infer_clip(call: &Call) -> Result<Vec<Fact>> {
     })])
 }
 
-/// The magnitude of a bound that a Clip omits.
+/// The magnitude of a bound that a Clip omits. Before opset 11 it is a float attribute, whatever the element type.
 fn widest_bound(call: &Call) -> f64 {
-    match call.optional(0).and_then(|x| x.dtype) {
+    match call.optional(0).and_then(|x| x.dtype).filter(|_| call.opset >= 11) {
         Some(DType::F16) => half::f16::MAX.to_f64(),
         Some(DType::BF16) => half::bf16::MAX.to_f64(),
-        Some(DType::F64) if call.opset >= 11 => f64::MAX,
+        Some(DType::F64) => f64::MAX,
         _ => f32::MAX.into(),
     }
 }

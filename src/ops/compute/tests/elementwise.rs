@@ -41,6 +41,13 @@ fn shifting_every_bit_out_is_defined_from_opset_28() {
 }
 
 #[test]
+fn a_half_precision_clip_has_the_bounds_of_float_before_opset_11() {
+    let lowest = [Tensor::from_f64s(DType::F16, &[1], &[f64::NEG_INFINITY]).unwrap()];
+    assert_eq!(run("Clip", 9, &lowest).unwrap().to_f64s().unwrap(), [f64::NEG_INFINITY]);
+    assert_eq!(run("Clip", 11, &lowest).unwrap().to_f64s().unwrap(), [-65504.0]);
+}
+
+#[test]
 fn signed_zeros_follow_onnx_runtime() {
     let zeros = float(&[2], &[-0.0, 0.0]);
     assert_eq!(run("Relu", 14, std::slice::from_ref(&zeros)).unwrap(), zeros);
