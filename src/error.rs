@@ -24,6 +24,9 @@ pub enum Error {
     /// An external engine is missing, or refused a model.
     #[error("{0}")]
     Engine(String),
+    /// ONNX Runtime crashed. It runs in a process of its own, so the caller lives on.
+    #[error("{0}")]
+    Crashed(String),
     /// The host asked for the work to stop, as the Python package does on Ctrl-C.
     #[error("interrupted")]
     Interrupted,

@@ -14,7 +14,7 @@ pub fn to_python(py: Python<'_>, error: &Error) -> PyErr {
         Error::Unsupported(_) => "UnsupportedError",
         Error::Usage(_) => "UsageError",
         Error::Limit(_) => "LimitError",
-        Error::Engine(_) => "EngineError",
+        Error::Engine(_) | Error::Crashed(_) => "EngineError",
         Error::Io(cause) if cause.kind() == ErrorKind::NotFound => "MissingFileError",
         Error::Io(_) => "FileError",
         _ => "Error",

@@ -1,33 +1,52 @@
-//! Results go to standard output and everything else to standard error. A closed pipe is no failure.
+//! Results go to standard output and everything else to standard error, unless an output file has taken either.
+//! A closed pipe is no failure.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressFinish};
 
 use super::Status;
 use crate::error::{Context, Result};
+use crate::files::shared_with;
 use crate::ir::Model;
 use crate::jobs::{Host, Outcome, Report};
 
 pub(super) struct Console {
     pub(super) json: bool,
+    stdout_is_taken: bool,
+    stderr_is_taken: bool,
 }
 
 impl Console {
+    /// The console of a command that writes these files.
+    pub(super) fn new(json: bool, outputs: &[&Path]) -> Console {
+        Console {
+            json,
+            stdout_is_taken: outputs.iter().any(|path| shared_with(path, io::stdout()).is_some()),
+            stderr_is_taken: outputs.iter().any(|path| shared_with(path, io::stderr()).is_some()),
+        }
+    }
+
     pub(super) fn report(&self, report: &dyn Report) -> Result<()> {
-        let mut stdout = std::io::stdout().lock();
-        match stdout.write_all(report.render(self.json)?.as_bytes()).and_then(|()| stdout.flush()) {
+        let (name, mut stream): (_, Box<dyn Write>) = match (self.stdout_is_taken, self.stderr_is_taken) {
+            (false, _) => ("standard output", Box::new(io::stdout())),
+            (true, false) => ("standard error", Box::new(io::stderr())),
+            (true, true) => return Ok(()),
+        };
+        match stream.write_all(report.render(self.json)?.as_bytes()).and_then(|()| stream.flush()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            written => written.context(|| "standard output"),
+            written => written.context(|| name),
         }
     }
 
     /// Writes an error, a warning or a hint.
     pub(super) fn tell(&self, kind: &str, message: impl Display) {
-        // There is nowhere left to report a failure of this write.
-        let _ = writeln!(std::io::stderr(), "{kind}: {message}");
+        if kind == "error" || !self.stderr_is_taken {
+            // There is nowhere left to report a failure of this write.
+            let _ = writeln!(io::stderr(), "{kind}: {message}");
+        }
     }
 
     /// A progress bar on standard error. It is drawn on a terminal only, and vanishes when it is dropped.

@@ -18,12 +18,16 @@ mod report;
 mod run;
 mod verify;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
 
 use self::console::Console;
 use crate::check::Verdict;
+use crate::error::{Error, Result};
+use crate::files::{entry, shared_with};
 
 /// Optimizes ONNX models at ONNX Runtime's four levels, and checks the result.
 #[derive(Parser)]
@@ -67,6 +71,41 @@ enum Command {
     Golden(golden::Golden),
 }
 
+impl Command {
+    /// The files that the command is asked to write.
+    fn outputs(&self) -> Vec<&Path> {
+        let paths: Vec<&PathBuf> = match self {
+            Command::Optimize(command) => [&command.output].into_iter().chain(&command.study.save_case).collect(),
+            Command::Portable(command) => command.output.iter().collect(),
+            Command::Quantize(command) => {
+                [&command.output].into_iter().chain(&command.save_cache).chain(&command.tensorrt_table).collect()
+            }
+            Command::Run(command) => command.output.iter().collect(),
+            Command::Report(command) => command.output.iter().collect(),
+            _ => Vec::new(),
+        };
+        paths.into_iter().map(PathBuf::as_path).collect()
+    }
+
+    fn execute(self, console: &Console) -> Result<Status> {
+        match self {
+            Command::Optimize(command) => command.execute(console),
+            Command::Levels(command) => command.execute(console),
+            Command::Verify(command) => command.execute(console),
+            Command::Portable(command) => command.execute(console),
+            Command::Quantize(command) => command.execute(console),
+            Command::Run(command) => command.execute(console),
+            Command::Bench(command) => command.execute(console),
+            Command::Inspect(command) => command.execute(console),
+            Command::Diff(command) => command.execute(console),
+            Command::Explain(command) => command.execute(console),
+            Command::Passes(command) => command.execute(console),
+            Command::Report(command) => command.execute(console),
+            Command::Golden(command) => command.execute(console),
+        }
+    }
+}
+
 /// How a command ended, as its exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Status {
@@ -95,21 +134,19 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return if message.use_stderr() { Status::Failed } else { Status::Yes } as u8;
         }
     };
-    let console = Console { json: cli.json };
-    let ended = match cli.command {
-        Command::Optimize(command) => command.execute(&console),
-        Command::Levels(command) => command.execute(&console),
-        Command::Verify(command) => command.execute(&console),
-        Command::Portable(command) => command.execute(&console),
-        Command::Bench(command) => command.execute(&console),
-        Command::Quantize(command) => command.execute(&console),
-        Command::Run(command) => command.execute(&console),
-        Command::Inspect(command) => command.execute(&console),
-        Command::Diff(command) => command.execute(&console),
-        Command::Explain(command) => command.execute(&console),
-        Command::Passes(command) => command.execute(&console),
-        Command::Report(command) => command.execute(&console),
-        Command::Golden(command) => command.execute(&console),
-    };
+    let outputs = cli.command.outputs();
+    let console = Console::new(cli.json, &outputs);
+    let ended = require_distinct(&outputs).and_then(|()| cli.command.execute(&console));
     ended.inspect_err(|error| console.tell("error", error)).unwrap_or(Status::Failed) as u8
+}
+
+/// Refuses two outputs that would replace each other, or mix in one stream.
+fn require_distinct(outputs: &[&Path]) -> Result<()> {
+    let place = |path: &Path| shared_with(path, std::io::stdout()).map_or(entry(path), |_| Some("/dev/stdout".into()));
+    let mut seen = HashSet::new();
+    let mut kept = outputs.iter().filter(|&&path| path != Path::new("/dev/null"));
+    match kept.find(|path| place(path).is_some_and(|place| !seen.insert(place))) {
+        Some(path) => Err(Error::Usage("two outputs would go here".into()).at(path.display())),
+        None => Ok(()),
+    }
 }

@@ -19,7 +19,7 @@ pub(super) struct Optimize {
     model: PathBuf,
     /// Where to write the result; it may be the model itself
     #[arg(short, long, value_name = "OUT")]
-    output: PathBuf,
+    pub(super) output: PathBuf,
     /// disable, basic, extended or all; beyond basic the result needs ONNX Runtime's operators
     #[arg(long, default_value = "basic")]
     level: Level,
@@ -38,18 +38,18 @@ pub(super) struct Optimize {
     #[command(flatten)]
     check: CheckArgs,
     #[command(flatten)]
-    study: StudyArgs,
+    pub(super) study: StudyArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Looking into the run")]
-struct StudyArgs {
+pub(super) struct StudyArgs {
     /// Write the graph as text after each pass, into this folder
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
     /// If verification fails, write the smallest golden case that shows the fault
     #[arg(long, value_name = "FILE", requires = "verify")]
-    save_case: Option<PathBuf>,
+    pub(super) save_case: Option<PathBuf>,
 }
 
 impl Optimize {

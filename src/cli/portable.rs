@@ -20,7 +20,7 @@ pub(super) struct Portable {
     fix: bool,
     /// Where to write the standard model; it may be the model itself
     #[arg(short, long, value_name = "OUT", requires = "fix")]
-    output: Option<PathBuf>,
+    pub(super) output: Option<PathBuf>,
     /// The channels per block on the CPU that wrote a blocked model: 8 for AVX2, 16 for AVX-512
     #[arg(long, value_name = "N", requires = "fix")]
     block_size: Option<usize>,

@@ -19,7 +19,7 @@ pub(super) struct Quantize {
     model: PathBuf,
     /// Where to write the result
     #[arg(short, long, value_name = "OUT")]
-    output: PathBuf,
+    pub(super) output: PathBuf,
     /// Typical inputs: .npz, .npy or .pb files, test data sets, or folders of them
     #[arg(long, value_name = "PATH", num_args = 1.., required_unless_present = "cache")]
     calibration: Vec<PathBuf>,
@@ -43,10 +43,10 @@ pub(super) struct Quantize {
     cache: Option<PathBuf>,
     /// Save the calibration, for use with any method
     #[arg(long, value_name = "FILE")]
-    save_cache: Option<PathBuf>,
+    pub(super) save_cache: Option<PathBuf>,
     /// Write the ranges as a TensorRT calibration table, for the float model that `optimize` writes
     #[arg(long, value_name = "FILE")]
-    tensorrt_table: Option<PathBuf>,
+    pub(super) tensorrt_table: Option<PathBuf>,
     /// The version in the table's first line; 8600 is TensorRT 8.6.0
     #[arg(long, value_name = "N", default_value_t = 8600, requires = "tensorrt_table")]
     tensorrt_version: u32,

@@ -8,7 +8,7 @@ use super::args::{CheckArgs, PassArgs};
 use super::{Console, Status};
 use crate::check::{LevelsOptions, Verdict};
 use crate::error::{Context, Result};
-use crate::files::{Pending, protect_sources};
+use crate::files::{Pending, protect_models};
 use crate::passes::Level;
 use crate::report::{Format, Page, PageReport, WrittenFile};
 
@@ -18,7 +18,7 @@ pub(super) struct Report {
     model: PathBuf,
     /// Where to write: a page (.html), a picture (.svg) or a Graphviz file (.dot); may be repeated
     #[arg(short, long, value_name = "FILE", required = true)]
-    output: Vec<PathBuf>,
+    pub(super) output: Vec<PathBuf>,
     /// The level that a picture shows, and at which the page opens: disable, basic, extended or all
     #[arg(long, default_value_t = Level::Basic)]
     level: Level,
@@ -56,7 +56,7 @@ impl Report {
         let outputs = self.output.iter().map(|path| Output::open(path).context(|| path.display()));
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
         let model = console.load(&self.model)?;
-        self.output.iter().try_for_each(|path| protect_sources(&model, path))?;
+        self.output.iter().try_for_each(|path| protect_models(&model, path))?;
         let verify = (!self.no_verify).then(|| self.check.options(&model)).transpose()?;
         let options = LevelsOptions { passes: self.passes.options(Level::All), verify, ..LevelsOptions::default() };
         let name = self.model.file_name().unwrap_or_default().to_string_lossy().into_owned();

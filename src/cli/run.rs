@@ -11,7 +11,7 @@ use super::provider::ProviderArgs;
 use super::{Console, Status};
 use crate::check::{self, Engine, SessionOptions};
 use crate::error::{Context, Result};
-use crate::files::protect_sources;
+use crate::files::protect_models;
 use crate::jobs;
 use crate::passes::Level;
 use crate::report::RunReport;
@@ -22,7 +22,7 @@ pub(super) struct Run {
     model: PathBuf,
     /// Write the outputs to this .npz file
     #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    pub(super) output: Option<PathBuf>,
     /// Run this many times on one prepared plan
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroUsize,
@@ -48,7 +48,7 @@ impl Run {
         let provider = self.provider.options(&[self.engine])?;
         self.engine.require()?;
         let mut model = console.load(&self.model)?;
-        self.output.iter().try_for_each(|path| protect_sources(&model, path))?;
+        self.output.iter().try_for_each(|path| protect_models(&model, path))?;
         let place = || self.model.display();
         let inputs = match &self.inputs.file {
             Some(path) => check::read_inputs(&model, path)?,

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::names::folder_of;
-use super::pending::is_stream;
+use super::stream::is_stream;
 use super::{format, mapped};
 use crate::error::{Context, Result, ensure, invalid};
 use crate::ir::DataFiles;

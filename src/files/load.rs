@@ -53,7 +53,7 @@ pub fn load_content(content: &Bytes) -> Result<Loaded> {
     parse(content, &mut NoDataFiles)
 }
 
-fn parse(content: &Bytes, folder: &mut impl DataFiles) -> Result<Loaded> {
+pub(super) fn parse(content: &Bytes, folder: &mut impl DataFiles) -> Result<Loaded> {
     let (model, warnings) = match format::identify(content)? {
         Format::Binary => onnx::decode_with(content, folder)?,
         Format::Unrecognized => {

@@ -43,12 +43,16 @@ pub(crate) fn read(path: &Path) -> Result<Bytes> {
     if path.is_dir() {
         return Err(Error::Usage("this is a folder, not a file".to_owned()));
     }
-    let file = File::open(path)?;
+    read_open(&File::open(path)?)
+}
+
+/// As [`read`], for a file that is open and at its start.
+pub(super) fn read_open(file: &File) -> Result<Bytes> {
     let metadata = file.metadata()?;
     if metadata.is_file() && metadata.len() >= MAPPED_FROM {
         // SAFETY: the mapping is read-only, and this crate replaces files by renaming, never in place.
         // That no other program changes the file meanwhile is a documented condition of `load`.
-        if let Ok(map) = unsafe { Mmap::map(&file) } {
+        if let Ok(map) = unsafe { Mmap::map(file) } {
             let map = Arc::new(map);
             mappings().insert(map.as_ptr().addr(), Arc::clone(&map));
             return Ok(Bytes::from_owner(Registered(map)));

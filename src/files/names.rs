@@ -1,13 +1,18 @@
 //! File names as people have them: in any case, and not always in Unicode.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serializer;
 
 /// The folder that holds `path`.
 pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The canonical path of what writing to `path` replaces: a link itself, not what it leads to.
+pub(crate) fn entry(path: &Path) -> Option<PathBuf> {
+    Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?))
 }
 
 /// Whether the name ends in a dot and `extension`, in capitals or not.

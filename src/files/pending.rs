@@ -1,13 +1,14 @@
 //! A file that takes its place only once it is complete.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use tempfile::{NamedTempFile, TempPath};
 
 use super::names::folder_of;
-use super::{mapped, system};
+use super::{mapped, stream, system};
 use crate::error::{Context, Error, Result};
 
 /// How much of a mapped weight is resident at a time.
@@ -34,12 +35,6 @@ pub(crate) fn write(path: &Path, content: &[u8]) -> Result<()> {
     pending.write_pieces([content]).and_then(|()| pending.commit()).context(|| path.display())
 }
 
-/// Whether a path is a pipe or a device, or a name for an open descriptor such as `/dev/stdout`.
-pub(super) fn is_stream(path: &Path) -> bool {
-    let is_descriptor = ["/dev", "/dev/fd", "/proc/self/fd"].iter().any(|&place| folder_of(path) == Path::new(place));
-    fs::metadata(path).is_ok_and(|found| !found.is_dir() && (is_descriptor || !found.is_file()))
-}
-
 /// Calls `create` with unused names beside `target` until it succeeds.
 fn temporary<T>(target: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
     tempfile::Builder::new().prefix("graphwright-").suffix(".tmp").make_in(folder_of(target), create)
@@ -54,8 +49,8 @@ impl Pending {
         if !folder.is_dir() {
             return Err(Error::Usage(format!("the folder `{}` does not exist", folder.display())));
         }
-        if is_stream(target) {
-            return Ok(Pending { file: File::create(target)?, state: State::Stream, target: target.to_owned() });
+        if stream::is_stream(target) {
+            return Ok(Pending { file: stream::open(target)?, state: State::Stream, target: target.to_owned() });
         }
         let pending = match system::create_unnamed(folder) {
             Some(file) => Pending { file, state: State::Unnamed, target: target.to_owned() },
@@ -65,10 +60,13 @@ impl Pending {
         Ok(pending)
     }
 
+    pub(super) fn is_stream(&self) -> bool {
+        matches!(self.state, State::Stream)
+    }
+
     /// Takes the permissions of the file at `path`, if there is one.
     pub(super) fn copy_permissions(&self, path: &Path) {
-        let earlier = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
-        if let Some(earlier) = earlier.filter(|_| !matches!(self.state, State::Stream)) {
+        if let Some(earlier) = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file) {
             // Some file systems have no permissions to set.
             let _ = self.file.set_permissions(earlier.permissions());
         }
@@ -82,9 +80,7 @@ impl Pending {
 
     /// Announces the size of the whole content, before it is written.
     pub(super) fn reserve(&self, size: u64) {
-        if !matches!(self.state, State::Stream) {
-            system::preallocate(&self.file, size);
-        }
+        system::preallocate(&self.file, size);
     }
 
     /// Writes the pieces in order, without leaving mapped ones resident.
@@ -103,7 +99,13 @@ impl Pending {
 
     /// Waits until the content is on the disk.
     pub(super) fn sync(&self) -> io::Result<()> {
-        if matches!(self.state, State::Stream) { Ok(()) } else { self.file.sync_all() }
+        self.file.sync_all()
+    }
+
+    /// The content, once all of it is written.
+    pub(super) fn read(&self) -> Result<Bytes> {
+        (&self.file).rewind()?;
+        mapped::read_open(&self.file)
     }
 
     /// Moves the file into place, in one step.

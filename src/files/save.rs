@@ -1,12 +1,17 @@
 //! Writing a model, and its data file, to a path.
 
+use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::names::{escaped, folder_of, has_extension};
-use super::pending::{Pending, is_stream};
+use bytes::Bytes;
+
+use super::names::{entry, escaped, has_extension};
+use super::pending::Pending;
+use super::stream::is_stream;
+use super::{load, protect};
 use crate::error::{Context, Error, Result};
-use crate::ir::Model;
+use crate::ir::{DataFiles, Model, NoDataFiles};
 use crate::onnx::{self, Encoded, Placement};
 use crate::text;
 
@@ -26,118 +31,185 @@ pub struct Saved {
 
 /// Writes a model: as text if the path ends in `.onnxtxt`, else as binary.
 ///
-/// Weights go to a data file, named as the model plus `.data`, if the model was loaded with one or would
-/// pass 2 GiB. Whenever the process stops, the path holds either the earlier model or the new one, whole.
-/// It may be the path that the model was loaded from.
+/// Weights go to a data file if the model was loaded with one or would pass 2 GiB. It is named as the model plus
+/// `.data`, unless another model needs the file of that name. Whenever the process stops, the path holds either the
+/// earlier model or the new one, whole. It may be the path that the model was loaded from.
 ///
 /// # Errors
 /// Name the file and the cause. The earlier files are then as they were.
 pub fn save(model: &Model, path: impl AsRef<Path>) -> Result<Saved> {
-    let path = path.as_ref();
+    stage(model, path.as_ref())?.commit()
+}
+
+/// Writes a model as [`save`] does, but leaves it in temporary files.
+pub(crate) fn stage<'a>(model: &'a Model, path: &'a Path) -> Result<Staged<'a>> {
     let in_place = model.sources.model.is_some() && model.sources.model == entry(path);
-    Output { model: &model.with_sound_names(), path, in_place }.save().context(|| path.display())
+    let output = Output { model: model.with_sound_names(), path, in_place };
+    let (file, data) = output.write().context(|| path.display())?;
+    Ok(Staged { output, file, data })
 }
 
-/// Refuses to let an output that is no model, such as a cache, take the place of the model or of its data.
-pub(crate) fn protect_sources(model: &Model, output: &Path) -> Result<()> {
-    let mut sources = model.sources.model.iter().chain(&model.sources.data);
-    if !is_stream(output) && output.canonicalize().is_ok_and(|output| sources.any(|source| *source == output)) {
-        return Err(Error::Usage("this is the model or its data file, which would be lost".into()).at(output.display()));
-    }
-    Ok(())
-}
-
-/// The canonical path of what writing to `path` replaces: a link itself, not what it leads to.
-fn entry(path: &Path) -> Option<PathBuf> {
-    Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?))
+/// A model that is written, but not yet in place. Dropping it leaves everything as it was.
+pub(crate) struct Staged<'a> {
+    output: Output<'a>,
+    file: Written,
+    data: Option<Data>,
 }
 
 struct Output<'a> {
-    model: &'a Model,
+    model: Cow<'a, Model>,
     path: &'a Path,
     /// Whether the output replaces the file that the model came from.
     in_place: bool,
 }
 
+/// A file with its content. A stream cannot take anything back, so it gets the content only on commit.
+struct Written {
+    pending: Pending,
+    content: Encoded,
+}
+
+struct Data {
+    name: String,
+    file: Written,
+    /// Whether it also holds the large weights that the input had inline.
+    moves_all: bool,
+}
+
+impl Staged<'_> {
+    /// Reads the model from the very bytes that [`Staged::commit`] puts in place.
+    pub fn load(&self) -> Result<Model> {
+        let read = || match &self.data {
+            Some(data) => load::parse(&self.file.read()?, &mut OneFile(data.file.read()?)),
+            None => load::parse(&self.file.read()?, &mut NoDataFiles),
+        };
+        Ok(read().context(|| format!("{}, as written", self.output.path.display()))?.model)
+    }
+
+    /// Puts the files in place.
+    pub fn commit(self) -> Result<Saved> {
+        let Staged { output, file, data } = self;
+        let saved = match data {
+            Some(data) => output.replace_pair(file, data),
+            None => file.commit().map(|bytes| Saved { bytes, ..Saved::default() }),
+        };
+        let mut saved = saved.context(|| output.path.display())?;
+        if output.is_text() {
+            let warning = "text is not lossless: it drops doc strings, node metadata and how weights are stored";
+            saved.warnings.push(warning.to_owned());
+        }
+        Ok(saved)
+    }
+}
+
+/// The data file of a model that has only one.
+struct OneFile(Bytes);
+
+impl DataFiles for OneFile {
+    fn open(&mut self, _: &str) -> Result<Bytes> {
+        Ok(self.0.clone())
+    }
+}
+
+impl Written {
+    fn read(&self) -> Result<Bytes> {
+        if self.pending.is_stream() { Ok(self.content.to_vec().into()) } else { self.pending.read() }
+    }
+
+    /// Returns the size.
+    fn commit(mut self) -> Result<u64> {
+        if self.pending.is_stream() {
+            self.pending.write_pieces(self.content.pieces())?;
+        }
+        self.pending.commit()?;
+        Ok(self.content.len())
+    }
+}
+
 impl Output<'_> {
-    fn save(&self) -> Result<Saved> {
+    fn is_text(&self) -> bool {
+        has_extension(self.path, "onnxtxt")
+    }
+
+    fn write(&self) -> Result<(Written, Option<Data>)> {
         if self.path.canonicalize().is_ok_and(|path| self.model.sources.data.contains(&path)) {
             return Err(Error::Usage("this is the input's data file".to_owned()));
         }
-        if has_extension(self.path, "onnxtxt") {
-            let warning = "text is not lossless: it drops doc strings, node metadata and how weights are stored";
-            let saved = self.save_alone(&text::print_file(self.model)?.into_bytes().into())?;
-            return Ok(Saved { warnings: vec![warning.to_owned()], ..saved });
+        if !self.in_place && !protect::is_model(self.path) {
+            protect::protect_data(self.path)?;
+        }
+        if self.is_text() {
+            return Ok((self.prepare(self.path, text::print_file(&self.model)?.into_bytes().into())?, None));
         }
         if self.model.sources.data.is_empty() || is_stream(self.path) {
-            let (encoded, _) = onnx::encode_with(self.model, Placement::Inline);
+            let (encoded, _) = onnx::encode_with(&self.model, Placement::Inline);
             if encoded.len() <= onnx::MAX_MESSAGE || is_stream(self.path) {
                 onnx::check_size(&encoded)?;
-                return self.save_alone(&encoded);
+                return Ok((self.prepare(self.path, encoded)?, None));
             }
         }
-        self.save_with_data()
+        let name = self.data_name(|path| self.may_replace(path));
+        self.write_pair(name, self.model.sources.data.is_empty())
     }
 
-    fn prepare(&self, target: &Path, content: &Encoded) -> Result<Pending> {
-        let mut pending = Pending::create(target)?;
-        pending.copy_permissions(self.path);
-        pending.reserve(content.len());
-        pending.write_pieces(content.pieces())?;
-        // Waiting for the disk takes longer than all else, so it is kept for when the only copy is at stake.
-        if self.in_place {
-            pending.sync()?;
+    fn write_pair(&self, name: String, moves_all: bool) -> Result<(Written, Option<Data>)> {
+        let placement = if moves_all { Placement::Large(&name) } else { Placement::AsRead(&name) };
+        let (encoded, data) = onnx::encode_with(&self.model, placement);
+        if encoded.len() > onnx::MAX_MESSAGE && !moves_all {
+            return self.write_pair(name, true);
         }
-        Ok(pending)
+        onnx::check_size(&encoded)?;
+        let model_file = self.prepare(self.path, encoded)?;
+        if data.len() == 0 {
+            return Ok((model_file, None));
+        }
+        let file = self.prepare(&self.path.with_file_name(&name), data).context(|| format!("data file `{name}`"))?;
+        Ok((model_file, Some(Data { name, file, moves_all })))
     }
 
-    fn save_alone(&self, content: &Encoded) -> Result<Saved> {
-        self.prepare(self.path, content)?.commit()?;
-        Ok(Saved { bytes: content.len(), ..Saved::default() })
+    fn prepare(&self, target: &Path, content: Encoded) -> Result<Written> {
+        let mut pending = Pending::create(target)?;
+        if !pending.is_stream() {
+            pending.copy_permissions(self.path);
+            pending.reserve(content.len());
+            pending.write_pieces(content.pieces())?;
+            // Waiting for the disk takes longer than all else, so it is kept for when the only copy is at stake.
+            if self.in_place {
+                pending.sync()?;
+            }
+        }
+        Ok(Written { pending, content })
     }
 
     /// The first name for a data file that is usable: `NAME.data`, then `NAME.1.data` and so on.
-    fn data_name(&self, is_usable: impl Fn(&str, &Path) -> bool) -> String {
+    fn data_name(&self, is_usable: impl Fn(&Path) -> bool) -> String {
         let model = escaped(self.path.file_name().unwrap_or_default());
         let numbered = (1u64..).map(|number| format!("{model}.{number}.data"));
         let mut names = std::iter::once(format!("{model}.data")).chain(numbered);
-        names.find(|name| is_usable(name, &self.path.with_file_name(name))).unwrap_or_default()
+        names.find(|name| is_usable(&self.path.with_file_name(name))).unwrap_or_default()
     }
 
-    /// Whether an input that stays still needs the file at `path`.
-    fn input_needs(&self, path: &Path) -> bool {
+    /// Whether no model that stays needs the file at `path`.
+    fn may_replace(&self, path: &Path) -> bool {
         let sources = &self.model.sources;
-        let is_input = |path: PathBuf| sources.data.contains(&path) || sources.model.as_ref() == Some(&path);
         let replaces_input = sources.model.is_some() && self.path.canonicalize().ok() == sources.model;
-        !replaces_input && path.canonicalize().is_ok_and(is_input)
+        let input_needs = !replaces_input && path.canonicalize().is_ok_and(|path| sources.data.contains(&path));
+        let is_other = path.is_dir() || is_stream(path) || protect::is_model(path);
+        !is_other && !input_needs && protect::reader_of(path, self.path).is_none()
     }
 
-    fn save_with_data(&self) -> Result<Saved> {
-        let name = self.data_name(|_, path| !self.input_needs(path) && !path.is_dir());
-        let as_read = (!self.model.sources.data.is_empty())
-            .then(|| onnx::encode_with(self.model, Placement::AsRead(&name)))
-            .filter(|(encoded, _)| encoded.len() <= onnx::MAX_MESSAGE);
-        let moves_all = as_read.is_none();
-        let encode = |name: &str| {
-            onnx::encode_with(self.model, if moves_all { Placement::Large(name) } else { Placement::AsRead(name) })
-        };
-        let (encoded, data) = as_read.unwrap_or_else(|| encode(&name));
-        onnx::check_size(&encoded)?;
-        if data.len() == 0 {
-            return self.save_alone(&encoded);
-        }
-        let data_path = self.path.with_file_name(&name);
+    fn replace_pair(&self, file: Written, data: Data) -> Result<Saved> {
+        let (name, data_path) = (data.name.clone(), self.path.with_file_name(&data.name));
         if !self.path.exists() || data_path.symlink_metadata().is_err() {
-            return self.save_pair(&encoded, data_path, &data);
+            return self.commit_pair(file, Some(data));
         }
-
         // The earlier model may read the earlier data file, and two files cannot be replaced in one step. So a
         // pair under a spare name bridges the change. A hard link would save writing twice, but ONNX's loader
         // refuses a data file that has two.
-        let spare = self.data_name(|other, path| other != name && path.symlink_metadata().is_err());
-        let mut bridge = self.save_pair(&encode(&spare).0, self.path.with_file_name(&spare), &data)?;
-        let _ = fs::remove_file(&data_path);
-        match self.save_pair(&encoded, data_path, &data) {
+        let spare = self.data_name(|path| path.symlink_metadata().is_err());
+        let (bridge_file, bridge_data) = self.write_pair(spare.clone(), data.moves_all)?;
+        let mut bridge = self.commit_pair(bridge_file, bridge_data)?;
+        match self.commit_pair(file, Some(data)) {
             Ok(saved) => {
                 let _ = fs::remove_file(self.path.with_file_name(&spare));
                 Ok(saved)
@@ -150,11 +222,13 @@ impl Output<'_> {
     }
 
     /// Puts in place a data file that the earlier model does not read, then the model that reads it.
-    fn save_pair(&self, content: &Encoded, data_path: PathBuf, data: &Encoded) -> Result<Saved> {
-        let model_file = self.prepare(self.path, content)?;
-        let written = self.prepare(&data_path, data).and_then(|pending| Ok(pending.commit()?));
-        written.context(|| format!("data file `{}`", data_path.display()))?;
-        model_file.commit().inspect_err(|_| drop(fs::remove_file(&data_path)))?;
-        Ok(Saved { bytes: content.len(), data_file: Some(data_path), data_bytes: data.len(), warnings: Vec::new() })
+    fn commit_pair(&self, file: Written, data: Option<Data>) -> Result<Saved> {
+        let mut saved = Saved::default();
+        if let Some(Data { name, file, .. }) = data {
+            saved.data_bytes = file.commit().context(|| format!("data file `{name}`"))?;
+            saved.data_file = Some(self.path.with_file_name(name));
+        }
+        saved.bytes = file.commit().inspect_err(|_| drop(saved.data_file.as_ref().map(fs::remove_file)))?;
+        Ok(saved)
     }
 }

@@ -20,7 +20,7 @@ mod linux {
 
     /// A new file in `folder` that has no name, if the file system can make one and later name it.
     pub fn create_unnamed(folder: &Path) -> Option<File> {
-        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         let file = File::from(open(folder, flags, Mode::from_raw_mode(0o666)).ok()?);
         descriptor_path(&file).exists().then_some(file)
     }

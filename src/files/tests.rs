@@ -155,6 +155,45 @@ fn the_data_file_of_a_renamed_input_is_spared() {
 }
 
 #[test]
+fn a_staged_model_is_read_back_before_anything_changes() {
+    let (folder, (_source, model)) = (tempdir().unwrap(), external(2));
+    let path = folder.path().join("out.onnx");
+    save(&external(1).1, &path).unwrap();
+    for (commits, fill) in [(false, 1), (true, 2)] {
+        let staged = stage(&model, &path).unwrap();
+        assert!(stored(&staged.load().unwrap(), "w") == (Tensor::vector(vec![2u8; SIZE]), Encoding::External));
+        assert_holds(&path, 1);
+        if commits {
+            drop(staged.commit().unwrap())
+        } else {
+            drop(staged)
+        }
+        assert_holds(&path, fill);
+        assert_eq!(listing(folder.path()), ["out.onnx", "out.onnx.data"]);
+    }
+}
+
+#[test]
+fn a_data_file_that_another_model_reads_is_spared() {
+    let in_parent = referring(r#""location": "inner/out.onnx.data", "offset": "4096""#)
+        .replace("weights.bin", "inner/out.onnx.data");
+    for other in ["inner/copy.onnx", "inner/out.onnx.bak", "parent.onnxtxt"] {
+        let folder = tempdir().unwrap();
+        let (path, other) = (folder.path().join("inner/out.onnx"), folder.path().join(other));
+        fs::create_dir(folder.path().join("inner")).unwrap();
+        let data = save(&external(1).1, &path).unwrap().data_file.unwrap();
+        let is_beside = other.parent() == path.parent();
+        fs::write(&other, if is_beside { fs::read(&path).unwrap() } else { in_parent.clone().into_bytes() }).unwrap();
+        for fill in [2, 3] {
+            assert_eq!(save(&external(fill).1, &path).unwrap().data_file, Some(path.with_extension("onnx.1.data")));
+            assert_holds(&path, fill);
+        }
+        assert!(save(&external(4).1, data).unwrap_err().to_string().contains("this is the data file of"));
+        assert_holds(&other, 1);
+    }
+}
+
+#[test]
 fn a_failed_save_leaves_nothing_behind() {
     let (folder, model) = external(1);
     assert!(save(&model, folder.path().join("no/out.onnx")).unwrap_err().to_string().contains("does not exist"));

@@ -6,7 +6,7 @@ use super::{Host, Origin, Outcome, save};
 use crate::check::{self, Census, Engine, Samples, SessionOptions};
 use crate::convert::{QuantizeOptions, Quantizer};
 use crate::error::Result;
-use crate::files::protect_sources;
+use crate::files::protect_models;
 use crate::ir::Model;
 use crate::passes;
 use crate::report::QuantizationReport;
@@ -47,7 +47,7 @@ impl Quantize {
         let session = SessionOptions { threads: self.threads, ..SessionOptions::default() };
 
         let table = self.tensorrt_table.iter().map(|(path, _)| path);
-        self.save_cache.iter().chain(table).try_for_each(|path| protect_sources(&model, path))?;
+        self.save_cache.iter().chain(table).try_for_each(|path| protect_models(&model, path))?;
         let weight_bytes_before = Census::of(&model).weight_bytes;
         let quantizer = origin.blame(Quantizer::new(model, passes))?;
         if let Some(change) = quantizer.opset_change() {

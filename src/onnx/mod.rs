@@ -48,7 +48,7 @@ pub(crate) fn has_training_info(model: &Model) -> bool {
 pub fn encode(model: &Model) -> Result<Vec<u8>> {
     let (encoded, _) = encode_with(&model.with_sound_names(), Placement::Inline);
     check_size(&encoded)?;
-    Ok(encoded.pieces().collect::<Vec<_>>().concat())
+    Ok(encoded.to_vec())
 }
 
 /// Refuses a message that nothing else could read.

@@ -43,6 +43,11 @@ impl Encoded {
         pairs.flatten().chain([tail])
     }
 
+    /// The bytes, in one buffer.
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.pieces().collect::<Vec<_>>().concat()
+    }
+
     pub(super) fn verbatim(&mut self, bytes: &[u8]) {
         self.buffer.extend_from_slice(bytes);
     }
