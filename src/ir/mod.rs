@@ -20,6 +20,7 @@ mod resolve;
 mod search;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod types;
 mod verify;
 mod weights;
@@ -31,6 +32,7 @@ pub(crate) use external::{DataFiles, NoDataFiles};
 pub(crate) use fragment::{Fragment, Spliced, Step};
 pub use model::{Header, Model, Opsets};
 pub(crate) use resolve::{MAX_NESTING, MAX_RANK, Resolver, check_nesting, check_rank, stored_shape};
+pub use ties::TiedAxes;
 pub(crate) use types::Encoding;
 pub use types::{
     DeclaredDim, DimSize, Initializer, Notes, SparseTensor, StoredTensor, TensorType, Type, TypeKind, ValueInfo,
