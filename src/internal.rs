@@ -2,7 +2,9 @@
 //!
 //! Nothing here is promised to last: any release may change it.
 
-pub use crate::check::use_python_package;
+pub use crate::check::ort::{
+    end_idle_workers, host_ort_in_process, offer_this_program, serve_if_worker, use_python_package, use_worker_command,
+};
 pub use crate::cli::main;
 pub use crate::error::Context;
 pub use crate::files::load_content;
@@ -11,7 +13,7 @@ pub use crate::ops::{NEWEST_OPSET, Symbols};
 
 /// Stopping long work early.
 pub mod interrupt {
-    pub use crate::interrupt::{scope, stop, wait_for_abandoned};
+    pub use crate::interrupt::{scope, stop};
 }
 
 /// What the commands do.

@@ -5,19 +5,13 @@
 use std::cell::Cell;
 use std::panic::resume_unwind;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::sync::{Mutex, PoisonError};
-use std::thread::{Builder, JoinHandle};
+use std::thread::Builder;
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 
 /// How often the host is asked. Its answer may take a lock.
 const INTERVAL: Duration = Duration::from_millis(50);
-
-/// Foreign code may count on as much stack as a main thread has.
-const STACK: usize = 8 << 20;
-
-static ABANDONED: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy)]
 enum State {
@@ -64,7 +58,7 @@ pub(crate) fn check() -> Result<()> {
     if matches!(STATE.get(), State::Stopped) { Err(Error::Interrupted) } else { Ok(()) }
 }
 
-/// Makes a call into foreign code, which has no checks of its own. In a scope it runs on another thread, while this
+/// Makes a call that waits for foreign code, and so has no checks. In a scope it runs on another thread, while this
 /// one watches, and calls `cancel` if it is to end early.
 pub(crate) fn foreign<T: Send>(call: impl FnOnce() -> Result<T> + Send, cancel: impl FnOnce()) -> Result<T> {
     check()?;
@@ -73,7 +67,7 @@ pub(crate) fn foreign<T: Send>(call: impl FnOnce() -> Result<T> + Send, cancel: 
     }
     std::thread::scope(|threads| {
         let (running, ended) = channel::<()>();
-        let worker = Builder::new().stack_size(STACK).spawn_scoped(threads, move || {
+        let worker = Builder::new().spawn_scoped(threads, move || {
             let _running = running;
             call()
         })?;
@@ -83,34 +77,6 @@ pub(crate) fn foreign<T: Send>(call: impl FnOnce() -> Result<T> + Send, cancel: 
         let result = worker.join().unwrap_or_else(|panic| resume_unwind(panic));
         check().and(result)
     })
-}
-
-/// Makes a call into foreign code that cannot be cancelled. In a scope it runs on another thread, which is left to
-/// finish alone if the work is stopped.
-pub(crate) fn abandonable<T: Send + 'static>(call: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    check()?;
-    if matches!(STATE.get(), State::Unwatched) {
-        return call();
-    }
-    let (running, ended) = channel::<()>();
-    let (answer, answered) = channel();
-    let worker = Builder::new().stack_size(STACK).spawn(move || {
-        let _running = running;
-        // If nobody waits any more, the result is dropped here.
-        let _ = answer.send(call());
-    })?;
-    if let Err(stopped) = wait(&ended) {
-        ABANDONED.lock().unwrap_or_else(PoisonError::into_inner).push(worker);
-        return Err(stopped);
-    }
-    worker.join().unwrap_or_else(|panic| resume_unwind(panic));
-    answered.recv().expect("a worker that did not panic has answered")
-}
-
-/// Waits for the foreign calls that stopped work left behind. A process must not unload their code under them.
-pub fn wait_for_abandoned() {
-    let workers = std::mem::take(&mut *ABANDONED.lock().unwrap_or_else(PoisonError::into_inner));
-    workers.into_iter().for_each(|worker| drop(worker.join()));
 }
 
 /// Waits until the sender is dropped, or the work is stopped.
@@ -134,14 +100,6 @@ mod tests {
         assert!(matches!(scope(|| true, swallowing), Err(Error::Interrupted)));
         assert!(check().is_ok());
         assert!(scope(|| false, check).is_ok());
-    }
-
-    #[test]
-    fn a_call_that_cannot_be_cancelled_does_not_hold_up_the_stop() {
-        let (release, released) = channel::<()>();
-        assert!(matches!(scope(|| true, || abandonable(move || Ok(released.recv()))), Err(Error::Interrupted)));
-        release.send(()).expect("the call is still waiting");
-        wait_for_abandoned();
     }
 
     #[test]

@@ -17,6 +17,7 @@ __all__ = [
     "__version__",
     "check_cases",
     "check_snapshot",
+    "end_idle_workers",
     "explain",
     "find_cases",
     "levels",
@@ -25,9 +26,10 @@ __all__ = [
     "portability",
     "quantize",
     "repair",
+    "serve_if_worker",
     "use_onnxruntime",
+    "use_worker_command",
     "verify",
-    "wait_for_abandoned",
 ]
 
 __version__: str
@@ -37,7 +39,9 @@ _Port: TypeAlias = tuple[str, str | None, list[int | str | None] | None, bool]
 
 def main(arguments: Sequence[str]) -> int: ...
 def use_onnxruntime(folder: str) -> None: ...
-def wait_for_abandoned() -> None: ...
+def use_worker_command(program: str, arguments: Sequence[str]) -> None: ...
+def serve_if_worker() -> None: ...
+def end_idle_workers() -> None: ...
 def optimize(model: Model, job: _Options, passes: _Options, comparing: _Options) -> Reply: ...
 def levels(model: Model, ort: bool, passes: _Options, comparing: _Options | None) -> Reply: ...
 def verify(reference: Model, candidate: Model, comparing: _Options) -> Reply: ...

@@ -3,15 +3,21 @@
 import atexit
 import importlib.util
 import os
+import sys
 
 from . import _native
 
+# A worker needs only the native module, and starts much faster without the package and NumPy.
+_WORKER = "import sys; sys.path.insert(0, sys.argv[1]); import _native; _native.serve_if_worker()"
+
 
 def prepare() -> None:
-    """Finds the `onnxruntime` package without importing it. Its library is loaded on first need."""
-    # The core would set this too, but later and without the GIL, when another thread may be reading the environment.
+    """Finds the `onnxruntime` package without importing it. A worker process loads its library on first need."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    atexit.register(_native.wait_for_abandoned)
+    # The executable of a frozen application is no interpreter.
+    if sys.executable and not getattr(sys, "frozen", False):
+        _native.use_worker_command(sys.executable, ["-S", "-c", _WORKER, os.path.dirname(_native.__file__)])
+    atexit.register(_native.end_idle_workers)
     try:
         spec = importlib.util.find_spec("onnxruntime")
     except (ImportError, ValueError):

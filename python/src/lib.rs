@@ -27,10 +27,22 @@ fn use_onnxruntime(folder: PathBuf) {
     graphwright::internal::use_python_package(folder);
 }
 
-/// Waits for what interrupted calls have left running in ONNX Runtime.
+/// Names a command that calls [`serve_if_worker`].
 #[pyfunction]
-fn wait_for_abandoned(py: Python<'_>) {
-    py.detach(graphwright::internal::interrupt::wait_for_abandoned);
+fn use_worker_command(program: OsString, arguments: Vec<OsString>) {
+    graphwright::internal::use_worker_command(program, arguments);
+}
+
+/// Hosts ONNX Runtime until the caller ends, if this process was started for that.
+#[pyfunction]
+fn serve_if_worker(py: Python<'_>) {
+    py.detach(graphwright::internal::serve_if_worker);
+}
+
+/// Ends the workers that no session uses.
+#[pyfunction]
+fn end_idle_workers(py: Python<'_>) {
+    py.detach(graphwright::internal::end_idle_workers);
 }
 
 #[pymodule]
@@ -38,7 +50,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(use_onnxruntime, module)?)?;
-    module.add_function(wrap_pyfunction!(wait_for_abandoned, module)?)?;
+    module.add_function(wrap_pyfunction!(use_worker_command, module)?)?;
+    module.add_function(wrap_pyfunction!(serve_if_worker, module)?)?;
+    module.add_function(wrap_pyfunction!(end_idle_workers, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::explain, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::levels, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::optimize, module)?)?;

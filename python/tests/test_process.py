@@ -98,6 +98,25 @@ print(engine, os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)
     assert done.stdout == "ort 1 False\n", done.stderr
 
 
+def test_a_crash_in_onnx_runtime_is_an_exception_and_a_fork_gets_its_own_worker(folder: Path) -> None:
+    code = """import os, numpy as np, graphwright as gw
+def quotient(a, b):
+    return session.run({'a': np.int32([a]), 'b': np.int32([b])})['y'][0]
+text = b'<ir_version: 8, opset_import: ["" : 17]> g (int32[1] a, int32[1] b) => (int32[1] y) { y = Div(a, b) }'
+session = gw.Session(text, engine='ort')
+try:
+    quotient(-2**31, -1)
+except gw.EngineError as error:
+    print('SIGFPE' in str(error), quotient(12, 4))
+if (child := os.fork()) == 0:
+    status = int(quotient(14, 2))
+    del session
+    os._exit(status)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), quotient(10, 2))"""
+    done = python("-c", code, folder=folder)
+    assert done.stdout == "True 3\n7 5\n", done.stderr
+
+
 def alone(folder: Path, *absent: str) -> str:
     """A search path with the installed packages, but for some."""
     (site := folder / "site").mkdir()

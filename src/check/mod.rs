@@ -34,7 +34,7 @@ pub use compare::Difference;
 pub(crate) use cost::Cost;
 pub use diff::{Change, Diff, Region, diff};
 #[doc(hidden)]
-pub use engine::use_python_package;
+pub(crate) use engine::ort;
 pub use engine::{
     Bounds, BuildPrecision, Engine, PlacedNode, Placement, Provider, ProviderOptions, Session, SessionOptions,
     ShapeProfile, Tensors, ort_dump,

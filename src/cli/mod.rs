@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 use clap::{Parser, Subcommand};
 
 use self::console::Console;
-use crate::check::Verdict;
+use crate::check::{Verdict, ort};
 use crate::error::{Error, Result};
 use crate::files::{entry, shared_with};
 
@@ -126,6 +126,7 @@ impl From<Verdict> for Status {
 
 /// Runs the program on its arguments, the first being its own name, and returns the exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    ort::serve_if_worker();
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(message) => {
@@ -137,6 +138,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let outputs = cli.command.outputs();
     let console = Console::new(cli.json, &outputs);
     let ended = require_distinct(&outputs).and_then(|()| cli.command.execute(&console));
+    ort::end_idle_workers();
     ended.inspect_err(|error| console.tell("error", error)).unwrap_or(Status::Failed) as u8
 }
 

@@ -2,7 +2,6 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Instant;
 
 use clap::Args;
 
@@ -75,9 +74,8 @@ impl Run {
             session.run(&inputs).context(place)?;
         }
 
-        let start = Instant::now();
-        let outputs = session.repeat(&inputs, self.repeat).context(place)?;
-        let mut report = RunReport::new(self.engine, self.repeat.get(), start.elapsed(), &outputs);
+        let (outputs, time) = session.time(&inputs, self.repeat).context(place)?;
+        let mut report = RunReport::new(self.engine, self.repeat.get(), time, &outputs);
         report.placement = session.placement().cloned();
         if let Some(path) = &self.output {
             crate::npz::write(path, &outputs)?;

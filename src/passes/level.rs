@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::Error;
 
 /// How far to optimize. Each level includes the ones before it, as in ONNX Runtime.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     /// No change.

@@ -18,3 +18,4 @@ mod quantize;
 mod study;
 mod support;
 mod verify;
+mod workers;

@@ -1,7 +1,7 @@
 //! Preparing the contenders, timing them in turns, and comparing their times.
 
 use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{BenchOptions, BenchRow, StepTime, Summary};
 use crate::check::engine::memory::check_largest_tensor;
@@ -158,9 +158,7 @@ fn warm_up(session: &mut dyn Session, inputs: &Tensors, duration: Duration) -> R
 
 /// Seconds per run.
 fn time(session: &mut dyn Session, inputs: &Tensors, repeats: NonZeroUsize) -> Result<f64> {
-    let start = Instant::now();
-    session.repeat(inputs, repeats)?;
-    Ok(start.elapsed().as_secs_f64() / repeats.get() as f64)
+    Ok(session.time(inputs, repeats)?.1.as_secs_f64() / repeats.get() as f64)
 }
 
 fn profile(graph: &Model, level: Level, inputs: &Tensors, options: &BenchOptions) -> Result<Vec<StepTime>> {

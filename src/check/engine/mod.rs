@@ -1,10 +1,7 @@
 //! One interface to the engines that can execute a model.
 
 pub(super) mod memory;
-mod ort;
-mod ort_library;
-mod ort_provider;
-mod ort_values;
+pub(crate) mod ort;
 mod provider;
 #[cfg(feature = "tract")]
 mod tract;
@@ -15,12 +12,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
 pub use self::ort::ort_dump;
-pub use self::ort_library::use_python_package;
 pub use self::provider::{Bounds, BuildPrecision, PlacedNode, Placement, Provider, ProviderOptions, ShapeProfile};
 
 use crate::convert;
@@ -40,7 +37,7 @@ pub type Tensors = IndexMap<String, Tensor>;
 pub enum Engine {
     /// This crate's own engine. It shares its operators with constant folding, so it is the weakest judge.
     Native,
-    /// ONNX Runtime, loaded at run time. It computes on the CPU unless a [`Provider`] is chosen.
+    /// ONNX Runtime, loaded at run time into a worker process. It computes on the CPU unless a [`Provider`] is chosen.
     Ort,
     /// tract, in a build with the `tract` feature.
     Tract,
@@ -75,6 +72,12 @@ pub trait Session: Send {
         self.run(inputs)
     }
 
+    /// As [`Session::repeat`], and also tells how long the engine took for all runs.
+    fn time(&mut self, inputs: &Tensors, times: NonZeroUsize) -> Result<(Tensors, Duration)> {
+        let start = Instant::now();
+        Ok((self.repeat(inputs, times)?, start.elapsed()))
+    }
+
     /// Which provider ran which nodes in the first run, if a provider was chosen.
     fn placement(&self) -> Option<&Placement> {
         None
@@ -106,7 +109,7 @@ impl Engine {
     pub fn require(self) -> Result<()> {
         match self {
             Engine::Native => Ok(()),
-            Engine::Ort => ort_library::environment().map(drop),
+            Engine::Ort => ort::require(),
             Engine::Tract if cfg!(feature = "tract") => Ok(()),
             Engine::Tract => Err(no_tract()),
         }

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Settings;
@@ -14,7 +15,7 @@ use crate::ir::Model;
 const VERSION: u32 = 1;
 
 /// What an engine depends on beyond the model and the settings.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Host {
     /// The GPUs, their driver, and what decides their numbering.
     pub(super) devices: String,

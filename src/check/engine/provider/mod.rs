@@ -10,7 +10,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(super) use self::cache::Host;
 pub use self::placement::{PlacedNode, Placement};
@@ -22,7 +22,7 @@ use crate::ir::{Model, Operator};
 use crate::passes::{self, Level};
 
 /// Where ONNX Runtime computes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Provider {
@@ -135,7 +135,7 @@ impl ProviderOptions {
     }
 
     /// TensorRT's settings for a model. This makes the cache's folder, and only a cache calls `host`.
-    pub(super) fn tensorrt_settings(&self, model: &Model, host: impl FnOnce() -> Host) -> Result<Settings> {
+    pub(super) fn tensorrt_settings(&self, model: &Model, host: impl FnOnce() -> Result<Host>) -> Result<Settings> {
         let on = |name| (name, "1".to_owned());
         let mut settings = self.device_settings();
         let mut table_content = Vec::new();
@@ -153,7 +153,7 @@ impl ProviderOptions {
         }
         settings.extend(self.profile.resolve(model)?.settings()?);
         if let Some(root) = &self.engine_cache {
-            let folder = root.join(cache::key(model, &settings, &table_content, &host()));
+            let folder = root.join(cache::key(model, &settings, &table_content, &host()?));
             std::fs::create_dir_all(&folder).context(|| folder.display())?;
             settings.extend([on("trt_engine_cache_enable"), ("trt_engine_cache_path", absolute(&folder)?)]);
         }

@@ -26,7 +26,12 @@ fn host() -> Host {
 }
 
 fn spelled(options: &ProviderOptions, model: &Model) -> Vec<String> {
-    options.tensorrt_settings(model, host).unwrap().iter().map(|(key, value)| format!("{key}={value}")).collect()
+    options
+        .tensorrt_settings(model, || Ok(host()))
+        .unwrap()
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect()
 }
 
 #[track_caller]
@@ -93,7 +98,7 @@ fn everything_that_shapes_an_engine_changes_its_folder() {
     let root = tempfile::tempdir().unwrap();
     let base = ProviderOptions { engine_cache: Some(root.path().into()), ..tensorrt(1, 8, 64) };
     let folder = |options: &ProviderOptions, model: &Model, host: Host| {
-        let (key, path) = options.tensorrt_settings(model, || host).unwrap().pop().unwrap();
+        let (key, path) = options.tensorrt_settings(model, || Ok(host)).unwrap().pop().unwrap();
         assert!(key == "trt_engine_cache_path" && Path::new(&path).is_dir() && Path::new(&path).starts_with(&root));
         path
     };

@@ -4,8 +4,8 @@ use bytes::Bytes;
 use ort::memory::Allocator;
 use ort::value::{DynTensor, DynTensorValueType, DynValue, DynValueTypeMarker, TensorElementType, ValueType};
 
-use super::Tensors;
-use super::ort::refused;
+use super::refused;
+use crate::check::engine::Tensors;
 use crate::error::{Result, invalid, unsupported};
 use crate::tensor::{DType, Tensor};
 
