@@ -19,6 +19,7 @@ mod bounds;
 mod choice;
 mod display;
 mod division;
+mod limits;
 #[cfg(test)]
 mod tests;
 
@@ -28,8 +29,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::{SmallVec, smallvec};
 
 use bounds::Interval;
+pub(crate) use limits::Limits;
 
-/// The largest value of a [`Symbol`]: no axis is longer than a 48-bit address space.
+/// The largest value of a [`Symbol`], and of the product of one tensor's sizes: what a 48-bit address space holds.
 pub(crate) const MAX_SIZE: i64 = 1 << 48;
 
 /// The most atoms, nested ones included, that an expression holds. It bounds the cost of every operation.
@@ -177,6 +179,24 @@ impl Dim {
             term.factors.iter().map(|atom| atom.substitute(value_of)).product::<Dim>() * term.coefficient
         };
         self.terms().iter().map(substitute_term).sum::<Dim>() + self.constant_term()
+    }
+
+    /// The symbols in the expression, each once.
+    pub(crate) fn symbols(&self) -> Vec<Symbol> {
+        let mut symbols = Vec::new();
+        self.any_atom(&mut |atom| {
+            if let Atom::Symbol(symbol) = atom
+                && !symbols.contains(symbol)
+            {
+                symbols.push(symbol.clone());
+            }
+            false
+        });
+        symbols
+    }
+
+    fn with_symbol(&self, symbol: &Symbol, value: &Dim) -> Dim {
+        self.substitute(&|other| (other == symbol).then(|| value.clone()))
     }
 
     /// The value for the given sizes. `None` if one is missing, or on overflow, division by zero or a clash.

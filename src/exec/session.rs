@@ -136,6 +136,7 @@ impl<'a> Session<'a> {
             let datum = given.clone().or_else(|| input.default.clone().map(Datum::Known));
             live[slot] = Some(datum.ok_or_else(|| signature.missing(name))?);
         }
+        signature.check_ties(|position| live[program.inputs[position]].as_ref().map(Datum::shape))?;
         Machine { stages, blocks, workspace }.execute(program, live, timings)?;
         *has_outputs = true;
         Ok(())

@@ -4,13 +4,22 @@ use indexmap::IndexMap;
 
 use super::sparse;
 use crate::error::{Context, Error, Result, ensure, unsupported};
-use crate::ir::{DimSize, Model, TensorType, TypeKind};
+use crate::ir::{DimSize, Model, TensorType, TiedAxes, TypeKind};
 use crate::tensor::{DType, Tensor};
 
 #[derive(Debug)]
 pub(super) struct Signature {
     pub inputs: IndexMap<String, Input>,
     pub outputs: Vec<String>,
+    /// Axes that must be as long as an axis of an earlier input, because they have its name.
+    ties: Vec<Tie>,
+}
+
+#[derive(Debug)]
+struct Tie {
+    name: String,
+    /// The position of each input, and of the axis in it.
+    axes: [(usize, usize); 2],
 }
 
 #[derive(Debug)]
@@ -20,13 +29,17 @@ pub(super) struct Input {
     pub default: Option<Tensor>,
 }
 
-/// Fails unless `inputs` feeds every required input, and nothing else, with the declared type and shape.
-/// It gives every engine the native one's messages.
+/// Fails unless `inputs` feeds every required input, and nothing else, with the declared type and shape,
+/// and with one size for each name that inputs share. It gives every engine the native one's messages.
 pub(crate) fn check_feed(model: &Model, inputs: &IndexMap<String, Tensor>) -> Result<()> {
     let signature = Signature::declared(model)?;
     inputs.iter().try_for_each(|(name, tensor)| signature.accept(name, tensor.dtype(), tensor.shape()).map(drop))?;
     let unfed = signature.inputs.iter().find(|(name, input)| input.default.is_none() && !inputs.contains_key(*name));
-    unfed.map_or(Ok(()), |(name, _)| Err(signature.missing(name)))
+    unfed.map_or(Ok(()), |(name, _)| Err(signature.missing(name)))?;
+    signature.check_ties(|position| {
+        let (name, input) = signature.inputs.get_index(position)?;
+        inputs.get(name).or(input.default.as_ref()).map(Tensor::shape)
+    })
 }
 
 impl Signature {
@@ -52,7 +65,22 @@ impl Signature {
         }
         ensure!(inputs.len() == graph.inputs().len(), "two inputs of the model have the same name");
         let outputs = graph.outputs().iter().map(|port| model[port.value()].name.clone()).collect();
-        Ok(Signature { inputs, outputs })
+        Ok(Signature { inputs, outputs, ties: ties(model) })
+    }
+
+    /// Fails if the inputs, whose shapes are given by position, have two sizes for one name. The passes trust names.
+    pub fn check_ties<'a>(&self, shape_of: impl Fn(usize) -> Option<&'a [usize]>) -> Result<()> {
+        for Tie { name, axes } in &self.ties {
+            if let [Some(a), Some(b)] = axes.map(|(input, axis)| shape_of(input)?.get(axis))
+                && a != b
+            {
+                let [first, second] = axes.map(|(input, _)| self.inputs.get_index(input).map_or("", |(name, _)| name));
+                return Err(Error::Usage(format!(
+                    "size `{name}` is {a} in input `{first}`, so it cannot be {b} in input `{second}`"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The position of the named input, if it accepts this type and shape.
@@ -92,7 +120,20 @@ impl Signature {
     }
 }
 
-/// Like ONNX Runtime, this does not hold a caller to equal sizes for equal names; operators that need that check it.
+fn ties(model: &Model) -> Vec<Tie> {
+    let (tied, mut first_places, mut ties) = (TiedAxes::of(model), IndexMap::new(), Vec::new());
+    for (input, port) in model[model.main()].inputs().iter().enumerate() {
+        let dims = port.info.tensor().and_then(|tensor| tensor.shape.as_deref()).unwrap_or_default();
+        for (axis, name) in dims.iter().enumerate().filter_map(|(axis, dim)| Some((axis, tied.name(&dim.size)?))) {
+            let first = *first_places.entry(name).or_insert((input, axis));
+            if first.0 != input {
+                ties.push(Tie { name: name.to_owned(), axes: [first, (input, axis)] });
+            }
+        }
+    }
+    ties
+}
+
 fn admits(declared: &TensorType, dtype: DType, shape: &[usize]) -> bool {
     let fits = |size: &DimSize, given: usize| !matches!(*size, DimSize::Value(n) if n >= 0 && n as usize != given);
     (declared.dtype == dtype || declared.dtype == DType::Other(0))

@@ -4,16 +4,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Facts;
 use crate::dim::{Atom, Dim, Symbol};
-use crate::ir::{DeclaredDim, Def, DimSize, GraphId, Model, NodeId, TensorType, Type, TypeKind, Use, ValueInfo};
-use crate::ops::{Call, Fact, Window};
+use crate::ir::{DeclaredDim, Def, DimSize, GraphId, Model, TensorType, Type, TypeKind, Use, ValueInfo};
+use crate::ops::Fact;
 
 /// Rewrites each graph's `value_info` from the facts, and sharpens the main graph's declared outputs.
+/// Optimizing does not do this, since tract refuses many models that declare so much.
 ///
 /// Entries are matched by name, so names must be final. An entry keeps its doc string, metadata and denotations; it is
 /// kept whole where inference knows no shape, and dropped if its value is gone.
 pub fn annotate(model: &mut Model, facts: &Facts) {
+    super::mend_declarations(model, facts);
     let nothing = Facts::default();
-    let facts = if misleads_onnx(model, facts) { &nothing } else { facts };
+    let facts = if facts.has_disputed_size() { &nothing } else { facts };
     let graphs: Vec<GraphId> = model.roots().flat_map(|root| model.nested_graphs(root)).collect();
     let mut names = SizeNames::default();
     for &graph in &graphs {
@@ -43,17 +45,6 @@ pub fn annotate(model: &mut Model, facts: &Facts) {
     let main = model.main();
     let outputs: Vec<&Fact> = model[main].outputs().iter().map(|port| facts.get(port.value())).collect();
     model[main].output_infos_mut().zip(outputs).for_each(|(info, fact)| sharpen(info, fact));
-}
-
-/// Whether ONNX's own inference may get a pool's size wrong. The true sizes would then clash with what it derives, and
-/// ONNX Runtime would refuse the model.
-fn misleads_onnx(model: &Model, facts: &Facts) -> bool {
-    let is_pool = |&node: &NodeId| ["MaxPool", "AveragePool", "LpPool"].iter().any(|name| model[node].op().is(name));
-    let may_drop_last = |call: Call| {
-        Window::of_pool(&call).is_ok_and(|window| call.input(0).is_ok_and(|input| window.may_drop_last(input)))
-    };
-    let pools = model.nested_nodes(model.main()).into_iter().filter(is_pool);
-    model.opset() < 22 && pools.filter_map(|node| facts.call(model, node)).any(may_drop_last)
 }
 
 /// Takes a graph's entries, and reserves the size names of those that will be kept as they are.

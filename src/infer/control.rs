@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::hazards::{Hazard, shapes_clash};
 use super::lattice::map_dims;
-use super::walk::{Scope, Walk, declared};
+use super::walk::{Runs, Scope, Walk, declared};
 use crate::dim::{Atom, Dim, Symbol};
-use crate::ir::{GraphId, NodeId, Operator, Port};
+use crate::ir::{GraphId, NodeId, Operator, Port, TiedAxes};
 use crate::ops::{Content, Dims, Fact, lookup, normalize_axis};
 use crate::tensor::{DType, Tensor};
 
@@ -17,7 +18,9 @@ impl Walk<'_> {
         let inputs = self.input_facts(node);
         let graph = |name| op.attributes.graph(name).ok().flatten();
         match lookup(op, opset).map(|entry| entry.name) {
-            Some("If") => self.branches(inputs.first()?, [graph("then_branch")?, graph("else_branch")?], scope),
+            Some("If") => {
+                self.branches(node, opset, inputs.first()?, [graph("then_branch")?, graph("else_branch")?], scope)
+            }
             Some("Loop") => self.repetition(node, &inputs, graph("body")?, scope),
             Some("Scan") if opset >= 9 => self.scan(op, &inputs, graph("body")?, scope),
             Some("Scan") => self.batched_scan(op, inputs.get(1..)?, graph("body")?, scope),
@@ -32,14 +35,15 @@ impl Walk<'_> {
     }
 
     /// Walks the body with this call's inputs, and then forgets them: other calls share the body.
-    pub(super) fn function_call(&mut self, node: NodeId, op: &Operator) -> Option<Vec<Fact>> {
+    pub(super) fn function_call(&mut self, node: NodeId, op: &Operator, outer: Scope) -> Option<Vec<Fact>> {
         let function = self.model.function(op)?;
         let mut bindings = function.signature.attributes.clone();
         for (name, attribute) in op.attributes.iter() {
             bindings.set(name, attribute.value.clone());
         }
         let checkpoint = self.checkpoint();
-        let scope = Scope { opsets: &function.opsets, bindings: Some(&bindings) };
+        let caller = outer.caller.or(Some(node));
+        let scope = Scope { opsets: &function.opsets, bindings: Some(&bindings), caller, runs: outer.runs };
         let outputs = self.body(function.body, &self.input_facts(node), scope);
         self.roll_back(checkpoint);
         // The body ran once, so its own sizes live on under new symbols.
@@ -58,12 +62,25 @@ impl Walk<'_> {
         Some(outputs?.iter().map(|output| map_dims(output, &mut rename)).collect())
     }
 
-    fn branches(&mut self, condition: &Fact, bodies: [GraphId; 2], scope: Scope) -> Option<Vec<Fact>> {
-        let [when_true, when_false] = bodies.map(|body| {
+    fn branches(
+        &mut self,
+        node: NodeId,
+        opset: i64,
+        condition: &Fact,
+        bodies: [GraphId; 2],
+        scope: Scope,
+    ) -> Option<Vec<Fact>> {
+        let taken = truth(condition);
+        let [when_true, when_false] = [(bodies[0], true), (bodies[1], false)].map(|(body, chosen_by)| {
+            let scope = if taken == Some(!chosen_by) { scope.at_most(Runs::Never) } else { scope };
             let outputs = self.body(body, &[], scope)?;
             Some(outputs.iter().map(|output| self.outside(output, body)).collect::<Vec<_>>())
         });
-        match truth(condition) {
+        let mut pairs = when_true.iter().flatten().zip(when_false.iter().flatten());
+        if opset < 11 && pairs.any(|(a, b)| shapes_clash(a, b)) {
+            self.note(Hazard::BranchesDiffer { may_run: taken.is_none() && scope.runs != Runs::Never }, node, scope);
+        }
+        match taken {
             Some(true) => when_true,
             Some(false) => when_false,
             None => Some(when_true?.iter().zip(&when_false?).map(|(a, b)| a.join(b)).collect()),
@@ -181,7 +198,7 @@ fn truth(condition: &Fact) -> Option<bool> {
 
 /// A loop's counter or condition. Runtimes pass it as a scalar or a vector of one, whichever the body declares.
 fn single_element(port: &Port, dtype: DType) -> Fact {
-    let shape = declared(&port.info).shape.filter(|shape| shape.iter().all(|size| *size == 1));
+    let shape = declared(&port.info, &TiedAxes::default()).shape.filter(|shape| shape.iter().all(|size| *size == 1));
     Fact::new(Some(dtype), shape)
 }
 

@@ -5,6 +5,9 @@
 
 mod annotate;
 mod control;
+mod declarations;
+mod emptiness;
+mod hazards;
 mod lattice;
 #[cfg(test)]
 mod tests;
@@ -12,6 +15,10 @@ mod walk;
 
 pub use crate::ops::Fact;
 pub use annotate::annotate;
+pub(crate) use declarations::{declare_fixed_outputs, mend_declarations};
+pub(crate) use hazards::{Hazard, check_branches_still_load};
+
+use indexmap::IndexMap;
 
 use crate::dim::{Atom, Dim, Symbol};
 use crate::error::{Context, Result};
@@ -28,19 +35,57 @@ pub struct Facts {
     symbols: Symbols,
     /// For each fresh symbol, the first value that was described with it. It has a meaning in that value's graph only.
     origins: Vec<Option<ValueId>>,
+    /// The fresh symbols below this number stand for axes of the main graph's inputs.
+    input_symbols: u32,
+    /// In the order in which they were found.
+    hazards: IndexMap<NodeId, Hazard>,
 }
 
 impl Facts {
     /// Infers the whole model. Function bodies get the facts that hold for every call.
     pub fn of(model: &Model) -> Facts {
         let mut facts = Facts { by_value: vec![Fact::default(); model.value_capacity()], ..Facts::default() };
-        Walk::new(model, &mut facts).whole_model();
+        Walk::whole_model(model, &mut facts);
         facts
     }
 
     /// What is known about a value; nothing, if it is newer than these facts.
     pub fn get(&self, value: ValueId) -> &Fact {
         self.by_value.get(value.index()).unwrap_or(&UNKNOWN)
+    }
+
+    /// Whether a size is above 0 in every run that succeeds.
+    pub fn is_never_zero(&self, size: &Dim) -> bool {
+        self.symbols.limits.is_positive(size)
+    }
+
+    /// Whether a size is above 0 unless the caller passes an input with an empty axis.
+    pub fn is_zero_only_for_empty_input(&self, size: &Dim) -> bool {
+        self.symbols.limits.is_positive_given(size, |symbol| self.is_input_size(symbol))
+    }
+
+    /// Whether a size follows from the shapes of the model's inputs alone, and so not from any data.
+    pub fn comes_from_input_shapes(&self, size: &Dim) -> bool {
+        !size.is_opaque() && size.symbols().iter().all(|symbol| self.is_input_size(symbol))
+    }
+
+    fn is_input_size(&self, symbol: &Symbol) -> bool {
+        !matches!(*symbol, Symbol::Fresh(id) if id >= self.input_symbols)
+    }
+
+    /// The hazard that a node is, if any.
+    pub(crate) fn hazard(&self, node: NodeId) -> Option<&Hazard> {
+        self.hazards.get(&node)
+    }
+
+    /// The hazards, from the one found in this place on. Their nodes may have been removed since.
+    pub(crate) fn hazards_from(&self, first: usize) -> impl Iterator<Item = (NodeId, &Hazard)> {
+        self.hazards[first..].iter().map(|(&node, hazard)| (node, hazard))
+    }
+
+    /// Whether ONNX's own inference may get a size of the model wrong, so that the true one would clash with it.
+    fn has_disputed_size(&self) -> bool {
+        self.hazards.values().any(|hazard| *hazard == Hazard::DisputedSize)
     }
 
     /// Replaces what is known about a value.
@@ -67,7 +112,7 @@ impl Facts {
     /// A fact for each of the `outputs` of a node that is not in the model. `opset` is the version of its domain.
     pub(crate) fn infer_call(&self, op: &Operator, opset: i64, inputs: &[Option<&Fact>], outputs: usize) -> Vec<Fact> {
         let call = Call::new(op, opset, inputs.iter().copied(), outputs, &self.symbols);
-        let mut facts = call.and_then(|call| walk::infer_call(&call)).unwrap_or_default();
+        let mut facts = call.and_then(|call| walk::infer_call(&call).ok()).unwrap_or_default();
         facts.resize_with(outputs, Fact::default);
         facts
     }

@@ -2,6 +2,7 @@
 
 use super::Comparing;
 use crate::error::{Context, Result};
+use crate::infer::{self, Facts};
 use crate::ir::Model;
 use crate::{check, convert};
 
@@ -41,12 +42,23 @@ impl Interface {
             let (port, axis) = on_axis.unwrap_or((place, None));
             convert::set_denotation(model, port, axis, Some(text.as_str()).filter(|text| !text.is_empty()))?;
         }
-        self.dims.iter().try_for_each(|(name, size)| convert::fix_dim(model, name, *size))?;
-        self.shapes.iter().try_for_each(|(input, shape)| convert::fix_shape(model, input, shape))?;
+        if !(self.dims.is_empty() && self.shapes.is_empty()) {
+            self.fix_sizes(model)?;
+        }
 
         let Some(name) = &self.dynamic_batch else { return Ok(Vec::new()) };
         let fixed = model.clone();
         convert::free_batch(model, name)?;
         check::verify_batch(&fixed, model, name, &comparing(&fixed)?).context(|| "the batch cannot be freed")
+    }
+
+    fn fix_sizes(&self, model: &mut Model) -> Result<()> {
+        let open = Facts::of(model);
+        self.dims.iter().try_for_each(|(name, size)| convert::fix_dim(model, name, *size))?;
+        self.shapes.iter().try_for_each(|(input, shape)| convert::fix_shape(model, input, shape))?;
+        let fixed = Facts::of(model);
+        infer::check_branches_still_load(model, &open, &fixed)?;
+        infer::declare_fixed_outputs(model, &fixed);
+        Ok(())
     }
 }

@@ -5,30 +5,33 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use smallvec::SmallVec;
 
 use super::{Builder, Fact, Fallback, Op, lookup, work};
-use crate::dim::Dim;
+use crate::dim::{Dim, Limits};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{Attributes, Operator, ValueId, ValueList, check_rank};
 use crate::tensor::{DType, Shape, Tensor};
 
-/// A source of symbols for sizes that only a run can tell.
+/// A source of symbols for sizes that only a run can tell, and what is known about their values.
 #[derive(Debug, Default)]
-pub struct Symbols(AtomicU32);
+pub struct Symbols {
+    issued: AtomicU32,
+    pub(crate) limits: Limits,
+}
 
 impl Symbols {
     /// A size that is not known to equal any other.
     pub(crate) fn fresh(&self) -> Dim {
-        Dim::fresh(self.0.fetch_add(1, Ordering::Relaxed))
+        Dim::fresh(self.issued.fetch_add(1, Ordering::Relaxed))
     }
 
     /// The number that the next fresh symbol will get.
     pub fn issued(&self) -> u32 {
-        self.0.load(Ordering::Relaxed)
+        self.issued.load(Ordering::Relaxed)
     }
 }
 
 impl Clone for Symbols {
     fn clone(&self) -> Symbols {
-        Symbols(self.issued().into())
+        Symbols { issued: self.issued().into(), limits: self.limits.clone() }
     }
 }
 
@@ -126,6 +129,11 @@ impl<'a> Call<'a> {
     /// A symbol for a size that only a run can tell.
     pub(crate) fn fresh(&self) -> Dim {
         self.symbols.fresh()
+    }
+
+    /// What holds for the model's sizes in every run that succeeds.
+    pub(crate) fn limits(&self) -> &'a Limits {
+        &self.symbols.limits
     }
 
     /// An input that may be omitted.

@@ -68,7 +68,8 @@ impl Fact {
     }
 
     /// Adds symbolic elements, which become a constant if all are numbers. They are dropped if they
-    /// are too many, do not fit the shape, or could wrap around in the element type.
+    /// are too many or do not fit the shape, and so is a number that the element type cannot hold. For an expression
+    /// that it has computed, the caller must have ruled that out.
     #[must_use]
     #[doc(hidden)]
     pub fn with_elements(mut self, elements: impl IntoIterator<Item = Option<Dim>>) -> Fact {
@@ -76,10 +77,9 @@ impl Fact {
         let range = if dtype == DType::Bool { Some((0, 1)) } else { dtype.integer_range() };
         let count = crate::tensor::element_count(&shape).ok().filter(|&count| count <= MAX_SYMBOLIC_ELEMENTS);
         let (Some((least, greatest)), Some(count)) = (range, count) else { return self };
-        // Sizes are taken to fit in int32, as every model that casts a shape to it assumes.
         let fits = |dim: &Dim| match dim.as_int() {
             Some(number) => (least..=greatest).contains(&i128::from(number)),
-            None => matches!(dtype, DType::I64 | DType::I32),
+            None => dtype != DType::Bool,
         };
         let elements: Arc<[_]> = elements.into_iter().take(count + 1).map(|dim| dim.filter(fits)).collect();
         if elements.len() != count {

@@ -76,7 +76,7 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
     if lists_weights {
         list_weights_as_inputs(model, listed.into_iter().map(|port| (port.value(), port.info)).collect());
     }
-    infer::annotate(model, &facts);
+    infer::mend_declarations(model, &facts);
     model.verify().context(|| "the optimizer broke the graph, which is a bug")?;
     record.hints = hints(model, options, &record);
     Ok(record)

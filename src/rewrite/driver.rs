@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use super::apply::{Applied, apply};
 use super::checks::{Approved, approve};
 use super::effort::Effort;
+use super::exposure::Exposure;
 use super::roster::{Author, Roster};
 use super::worklist::{Site, Worklist};
 use super::{Decline, Event, Miss, Node, Pass, Record, Rewrite, Value, Watcher, keep};
@@ -45,6 +46,7 @@ pub(super) struct Context<'a> {
     /// The bytes of constants added so far, less those freed.
     pub grown: i64,
     pub effort: &'a Effort,
+    pub exposure: &'a Exposure,
 }
 
 impl Context<'_> {
@@ -68,6 +70,7 @@ pub(crate) struct Driver<'m> {
     stage: usize,
     grown: i64,
     effort: Effort,
+    exposure: Exposure,
     fuel: usize,
     /// The passes that have nothing to propose for the model as it is now.
     settled: FxHashSet<String>,
@@ -89,6 +92,7 @@ impl<'m> Driver<'m> {
             stage: 0,
             grown: 0,
             effort,
+            exposure: Exposure::default(),
             fuel,
             settled: FxHashSet::default(),
             watcher: None,
@@ -140,6 +144,7 @@ impl<'m> Driver<'m> {
         self.record.declines.retain(|decline| passes.iter().all(|pass| pass.name() != decline.pass));
         let mut roster = Roster::of(&passes);
         let mut worklist = Worklist::of(self.model);
+        self.exposure = Exposure::of(self.model, &self.facts);
         while !self.has_stopped()
             && let Some((site, is_stale)) = worklist.pop(self.model)
         {
@@ -163,8 +168,16 @@ impl<'m> Driver<'m> {
     fn ask<'p>(&mut self, roster: &mut Roster<'p>, site: Site) -> Result<Option<(Author<'p>, Approved)>> {
         let model = &*self.model;
         let (facts, settings, kept) = (&self.facts, &self.settings, &self.kept);
-        let context =
-            &Context { model, facts, settings, kept, opset: model.opset(), grown: self.grown, effort: &self.effort };
+        let context = &Context {
+            model,
+            facts,
+            settings,
+            kept,
+            opset: model.opset(),
+            grown: self.grown,
+            effort: &self.effort,
+            exposure: &self.exposure,
+        };
         let declines = &mut self.record.declines;
         let nearest_node = || match site {
             Site::Node(node) => Some(node),
@@ -212,6 +225,7 @@ impl<'m> Driver<'m> {
             return Err(Error::Limit(format!("pass {pass} grew the model past {MAX_NODES} nodes")));
         }
 
+        self.exposure.follow(self.model, &self.facts, &replaced);
         worklist.push_new(&constants, &added);
         redirected.into_iter().for_each(|reader| worklist.push_stale(self.model, reader));
         // A value that is down to one reader may now be fused into it.

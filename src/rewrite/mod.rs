@@ -12,6 +12,7 @@ mod apply;
 mod checks;
 mod driver;
 mod effort;
+mod exposure;
 pub(crate) mod foresight;
 mod growth;
 mod keep;

@@ -5,6 +5,7 @@ use std::fmt;
 use super::driver::Context;
 use super::removal::Removal;
 use super::{Answer, Match, Miss, OrMiss, Patch, Settings, Value, growth, matching};
+use crate::dim::Dim;
 use crate::ir::{Model, NodeId, Operator, ValueId};
 use crate::ops::{self, Call, Class, Op};
 
@@ -74,6 +75,21 @@ impl<'a> Node<'a> {
         let version = context.version(self.op().domain()).or_miss()?;
         let inputs = node.inputs().iter().map(|input| input.map(|value| context.facts.get(value)));
         Call::new(node.op(), version, inputs, node.outputs().len(), context.facts.symbols()).or_miss()
+    }
+
+    /// Whether a size is above 0 in every run that succeeds.
+    pub fn is_never_zero(self, size: &Dim) -> bool {
+        self.context.facts.is_never_zero(size)
+    }
+
+    /// Whether a size is above 0 unless the caller passes an input with an empty axis.
+    pub fn is_zero_only_for_empty_input(self, size: &Dim) -> bool {
+        self.context.facts.is_zero_only_for_empty_input(size)
+    }
+
+    /// Whether a size follows from the shapes of the model's inputs alone, and so not from any data.
+    pub fn comes_from_input_shapes(self, size: &Dim) -> bool {
+        self.context.facts.comes_from_input_shapes(size)
     }
 
     /// Whether equal inputs are known to give equal outputs, also through subgraphs.

@@ -99,13 +99,16 @@ impl TractSession {
         let mut proto = self.proto.clone();
         // tract takes an input with a default for a constant.
         proto.graph.iter_mut().for_each(|graph| graph.initializer.retain(|stored| !inputs.contains_key(&stored.name)));
-        let framework = tract_onnx::onnx().with_ignore_output_types(true).with_ignore_value_info(true);
-        let mut model = guarded(|| framework.model_for_proto_model(&proto))?;
+        let mut model = guarded(|| tract_onnx::onnx().model_for_proto_model(&proto))?;
         let order: Vec<String> = model.inputs.iter().map(|outlet| model.node(outlet.node).name.clone()).collect();
         for (position, name) in order.iter().enumerate() {
             let input = inputs.get(name).ok_or_else(|| refusal(Engine::Tract, format!("input `{name}` is missing")))?;
             let fact = InferenceFact::dt_shape(datum_type(input.dtype())?, input.shape());
             guarded(|| model.set_input_fact(position, fact))?;
+        }
+        // Whoever fixes the inputs' sizes must also clear the outputs', which tract would hold to their names.
+        for position in 0..model.outputs.len() {
+            guarded(|| model.set_output_fact(position, InferenceFact::default()))?;
         }
         let typed = guarded(|| if self.optimize { model.into_optimized() } else { model.into_typed() })?;
         Ok(Plan { shapes, order, runnable: guarded(|| typed.into_runnable())? })

@@ -72,7 +72,7 @@ pub fn to_half(model: &mut Model, options: &HalfOptions) -> Result<Halving> {
     }
     constants::allow_unlisted(model);
     model.make_names_unique();
-    infer::annotate(model, &Facts::of(model));
+    infer::mend_declarations(model, &Facts::of(model));
     Ok(halving)
 }
 

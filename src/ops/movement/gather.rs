@@ -2,6 +2,7 @@
 
 use super::copy::{Filler, for_each_offset, strides, take};
 use super::{axis_of, position, rearranged, shape_of, unify};
+use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ops::{Call, Dims, Fallback, Op};
 use crate::tensor::Tensor;
@@ -42,6 +43,9 @@ impl Gather {
 
 fn gathered_shape(call: &Call) -> Result<Dims> {
     let (data, axis) = (shape_of(call, 0)?, axis_of(call)?);
+    if let Some((size, indices)) = data[axis].as_usize().zip(call.input(1)?.elements()) {
+        indices.iter().flatten().filter_map(Dim::as_int).try_for_each(|index| position(index, size).map(drop))?;
+    }
     Ok(data[..axis].iter().chain(shape_of(call, 1)?).chain(&data[axis + 1..]).cloned().collect())
 }
 

@@ -1,7 +1,7 @@
 //! Operators that keep the elements in order: Identity, Reshape, Flatten, Squeeze and Unsqueeze.
 
 use super::{distinct_axes, if_known, list, moved_list, shape_of};
-use crate::dim::{Atom, Dim};
+use crate::dim::{Dim, Limits};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ops::{Call, Class, Content, Dims, Fact, Fallback, Op};
 use crate::tensor::Tensor;
@@ -43,6 +43,42 @@ impl Reshape {
     pub fn of(call: &Call) -> Result<Reshape> {
         let target = moved_list(call, "shape", 5, 1)?.ok_or_else(|| invalid!("the target shape is missing"))?;
         Ok(Reshape { target, allow_zero: call.opset >= 14 && call.flag("allowzero")? })
+    }
+
+    /// The sizes of the result that would make the call fail if they were 0: those beside a -1, and those that would
+    /// copy an axis which the input lacks.
+    pub(crate) fn positive_sizes(&self, call: &Call, result: &[Dim]) -> Vec<Dim> {
+        let rank = call.optional(0).and_then(Fact::rank).filter(|_| !self.allow_zero);
+        let is_positive = |axis: usize| match self.inferred_axis() {
+            Some(inferred) => axis != inferred,
+            None => {
+                rank.is_some_and(|rank| axis >= rank)
+                    && self.target.get(axis).is_some_and(|entry| entry.as_ref() == Some(&result[axis]))
+            }
+        };
+        (0..result.len()).filter(|&axis| is_positive(axis)).map(|axis| result[axis].clone()).collect()
+    }
+
+    fn inferred_axis(&self) -> Option<usize> {
+        self.target.iter().position(is_inferred)
+    }
+
+    /// Whether a computed entry is the size of its axis in every run that succeeds. It is not in a run in which it
+    /// comes out as -1, or as a 0 that copies another size.
+    fn is_size(&self, entry: &Dim, axis: usize, input: Option<&Dims>, limits: &Limits) -> bool {
+        let Some(input) = input else { return limits.is_at_least(entry, (!self.allow_zero).into()) };
+        let is_natural = |entry: &Dim| limits.is_at_least(entry, 0) || is_made_of(entry, input);
+        let Some(copied) = input.get(axis).filter(|_| !self.allow_zero) else { return is_natural(entry) };
+        // An empty input needs an empty result. Where only the copy can make it so, the copy is 0 as well.
+        let leaves_it_to_the_copy = |(other, entry): (usize, &Option<Dim>)| {
+            let size = entry.as_ref().and_then(|entry| if *entry == 0 { input.get(other) } else { Some(entry) });
+            other == axis || size.is_some_and(|size| is_natural(size) && limits.is_zero_only_with(size, copied))
+        };
+        let must_copy_zero = || {
+            self.target.iter().enumerate().all(leaves_it_to_the_copy)
+                && limits.is_zero_only_with(entry, &input.iter().product())
+        };
+        is_natural(entry) && (limits.is_zero_only_with(entry, copied) || must_copy_zero())
     }
 }
 
@@ -126,9 +162,8 @@ fn evaluate(call: &Call) -> Result<Vec<Tensor>> {
 }
 
 fn reshape(call: &Call) -> Result<Dims> {
-    let Reshape { target, allow_zero } = Reshape::of(call)?;
-    let input = call.input(0)?.shape.as_ref();
-    let is_inferred = |entry: &Option<Dim>| entry.as_ref().is_some_and(|entry| *entry == -1);
+    let (view, limits) = (Reshape::of(call)?, call.limits());
+    let (target, allow_zero, input) = (&view.target, view.allow_zero, call.input(0)?.shape.as_ref());
     ensure!(target.iter().filter(|entry| is_inferred(entry)).count() <= 1, "the target has more than one -1");
     let mut sizes = Vec::new();
     for (axis, entry) in target.iter().enumerate() {
@@ -140,7 +175,7 @@ fn reshape(call: &Call) -> Result<Dims> {
             (Some(0), None) if !allow_zero => None,
             (Some(0..), _) => entry.clone(),
             (Some(_), _) => None,
-            (None, _) => entry.clone().filter(|entry| is_size(entry, axis, input, allow_zero)),
+            (None, _) => entry.clone().filter(|entry| view.is_size(entry, axis, input, limits)),
         });
     }
     let open: Vec<usize> = (0..sizes.len()).filter(|&axis| sizes[axis].is_none()).collect();
@@ -148,11 +183,12 @@ fn reshape(call: &Call) -> Result<Dims> {
     match (input, open.as_slice()) {
         (Some(input), []) => {
             let (had, has): (Dim, Dim) = (input.iter().product(), known().product());
-            let differ = had.as_int().zip(has.as_int()).is_some_and(|(had, has)| had != has);
+            let one_is_empty = (had == 0 && limits.is_positive(&has)) || (has == 0 && limits.is_positive(&had));
+            let differ = one_is_empty || had.as_int().zip(has.as_int()).is_some_and(|(had, has)| had != has);
             ensure!(!differ, "cannot reshape {input:?} to {:?}", known().collect::<Vec<_>>());
         }
         // Beside a size 0, an entry that is not known could be anything.
-        (Some(input), &[axis]) if is_inferred(&target[axis]) || known().all(|size| size.lower_bound() >= Some(1)) => {
+        (Some(input), &[axis]) if is_inferred(&target[axis]) || known().all(|size| limits.is_positive(size)) => {
             sizes[axis] = Some(remaining_size(input, known())?);
         }
         _ => {}
@@ -160,31 +196,16 @@ fn reshape(call: &Call) -> Result<Dims> {
     Ok(sizes.into_iter().map(|size| size.unwrap_or_else(|| call.fresh())).collect())
 }
 
-/// Whether a computed entry of a target is taken for the size of its axis. It is not that size in a run in which it
-/// comes out as -1, or as a 0 that copies the input's size.
-///
-/// An entry that is 0 only for an empty input passes too, so the shape of an empty result may be misjudged.
-fn is_size(entry: &Dim, axis: usize, input: Option<&Dims>, allow_zero: bool) -> bool {
-    let never_copies = allow_zero || input.is_some_and(|input| axis >= input.len());
-    let least = if never_copies { 0 } else { 1 };
-    entry.lower_bound() >= Some(least) || input.is_some_and(|input| is_positive_unless_empty(entry, input))
+fn is_inferred(entry: &Option<Dim>) -> bool {
+    entry.as_ref().is_some_and(|entry| *entry == -1)
 }
 
-/// Whether `entry` is above 0 whenever a tensor of this shape has elements.
-fn is_positive_unless_empty(entry: &Dim, shape: &[Dim]) -> bool {
-    let count: Dim = shape.iter().product();
-    let is_product = shape.iter().filter(|size| entry.exact_div(size).is_some()).product::<Dim>() == *entry;
-    let is_factor = count.exact_div(entry).is_some_and(|rest| rest.is_non_negative() || entry.is_non_negative());
-    if shape.contains(entry) || is_product || is_factor {
-        return true;
-    }
-    // A symbol that empties the tensor may be hidden, as `n` is in `min(n, 512)`.
-    let empties = |atom: &Atom| match atom {
-        Atom::Symbol(zeroed) => count.substitute(&|symbol| (symbol == zeroed).then_some(Dim::ZERO)) == 0,
-        _ => false,
-    };
-    let [term] = entry.terms() else { return false };
-    entry.constant_term() == 0 && term.coefficient() > 0 && term.factors().iter().all(empties)
+/// Whether `entry` is a product of these sizes and a number above 0, or a whole part of one size. It is then not
+/// negative, even where its expression does not show that.
+fn is_made_of(entry: &Dim, sizes: &[Dim]) -> bool {
+    let open = || sizes.iter().filter(|size| size.as_int().is_none());
+    let rest = open().fold(entry.clone(), |rest, size| rest.exact_div(size).unwrap_or(rest));
+    rest.as_int() > Some(0) || open().any(|size| size.exact_div(entry).and_then(|parts| parts.as_int()) > Some(0))
 }
 
 /// The size that the other sizes of a target leave for its -1.

@@ -2,7 +2,7 @@
 
 use super::copy::{strided, strides};
 use super::{distinct_axes, if_known, moved_list, rearranged, shape_of};
-use crate::dim::{Atom, Dim, Symbol};
+use crate::dim::{Atom, Dim, MAX_SIZE, Symbol};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ops::{Call, Dims, Op};
 use crate::tensor::{Shape, Tensor};
@@ -70,8 +70,7 @@ enum Place {
 
 impl Place {
     fn of(position: &Dim, size: &Dim) -> Option<Place> {
-        // Exporters write the limits of int32 or int64 for "all the way".
-        let far = size.as_int().map_or(i32::MAX.into(), |size| size.saturating_add(1));
+        let far = size.as_int().unwrap_or(MAX_SIZE).saturating_add(1);
         match position.as_int() {
             Some(position) if position >= far => Some(Place::BeyondAll),
             Some(position) if position <= -far => Some(Place::BeforeAll),
@@ -88,7 +87,10 @@ impl SliceRange {
     /// none are. `None` if an operand, or the sign of one, is not known.
     pub fn resolve(&self, size: &Dim) -> Option<(Dim, Dim)> {
         let (written_end, step) = (self.end.as_ref()?, self.step?);
-        let (start, end) = (Place::of(self.start.as_ref()?, size)?, Place::of(written_end, size)?);
+        // ONNX Runtime takes the greatest int32 for "all the way", also on an axis that is longer.
+        let is_unbounded = *written_end == i64::MAX || *written_end == i64::from(i32::MAX);
+        let end = if is_unbounded { Place::BeyondAll } else { Place::of(written_end, size)? };
+        let start = Place::of(self.start.as_ref()?, size)?;
         let (first, span) = if step > 0 {
             let first = match start {
                 Place::BeforeAll => Dim::ZERO,
@@ -106,7 +108,7 @@ impl SliceRange {
             (first.clone(), stop - first)
         } else {
             // Going backward to the greatest integer takes nothing in ONNX's definition, and all in ONNX Runtime.
-            if *written_end == i64::MAX || *written_end == i64::from(i32::MAX) {
+            if is_unbounded {
                 return None;
             }
             let last = size - 1;

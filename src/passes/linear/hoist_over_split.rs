@@ -38,7 +38,9 @@ fn hoist_reshapes(split: Node) -> Answer {
     let model = split.model();
     let earliest = reshapes.iter().copied().reduce(|a, b| if model.precedes(a.id, b.id) { a } else { b }).or_miss()?;
     let view = Reshape::of(&earliest.call()?)?;
-    let copies_cut = axis != cut && !view.allow_zero && view.target.get(cut) == Some(&Some(Dim::ZERO));
+    let may_be_zero =
+        |entry: &Option<Dim>| !entry.as_ref().is_some_and(|size| *size == -1 || split.is_never_zero(size));
+    let copies_cut = axis != cut && !view.allow_zero && view.target.get(cut).is_some_and(may_be_zero);
     require!(!copies_cut, "{earliest} copies the size of the axis that is cut");
     let mut patch = split.patch();
     let target = with_entry(&mut patch, earliest.input(1)?, axis, sizes.iter().sum())?;

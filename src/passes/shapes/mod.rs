@@ -7,4 +7,4 @@ pub mod reshape_targets;
 pub mod shape_arithmetic;
 mod target;
 
-pub(super) use target::{ignores_input_shape, proved_nonzero, reshape_to};
+pub(super) use target::{applies_alike_to, proved_nonzero, reshape_to};

@@ -7,7 +7,7 @@
 //! The last Reshape's target cannot simply be reused, because a 0 in it copies a size from the step that is being
 //! skipped. It declines if no target means the same in every run.
 
-use super::target::{ignores_input_shape, proved_nonzero, reshape_to};
+use super::target::{applies_alike_to, proved_nonzero, reshape_to};
 use crate::ops::Class;
 use crate::rewrite::{Answer, Node, OrMiss, Pass, Roots, Rule};
 
@@ -28,7 +28,7 @@ fn merge(last: Node) -> Answer {
     let nonzero = [proved_nonzero(first), proved_nonzero(last)].concat();
     let constant = data.shape().and_then(|from| reshape_to(&mut patch, data.id, from, result.shape()?, &nonzero));
     let merged = match constant {
-        Err(_) if ignores_input_shape(last) => patch.copy_first(last, &[(0, data.id)])?,
+        Err(_) if applies_alike_to(last, data) => patch.copy_first(last, &[(0, data.id)])?,
         constant => constant?,
     };
     patch.finish(merged)

@@ -3,7 +3,7 @@
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{self, Builder};
-use crate::rewrite::{Match, Node, decline, require};
+use crate::rewrite::{Match, Node, Value, decline, require};
 
 /// A constant Reshape target that turns `from` into `to` in every run.
 ///
@@ -31,16 +31,13 @@ pub fn constant_target(from: &[Dim], to: &[Dim], nonzero: &[Dim]) -> Match<Vec<i
     Ok(target)
 }
 
-/// The sizes that a node proves to be positive: those beside a -1 in a Reshape's target.
+/// The sizes of a reshape's result that are positive whenever it succeeds.
 pub fn proved_nonzero(node: Node) -> Vec<Dim> {
-    let proved = || {
-        let target = node.optional(1).filter(|_| node.is("Reshape"))?.fact().elements()?;
-        let inferred = target.iter().position(|entry| entry.as_ref().is_some_and(|entry| *entry == -1))?;
-        let mut sizes = node.output_at(0)?.fact().shape.clone()?.into_vec();
-        (inferred < sizes.len()).then(|| sizes.remove(inferred))?;
-        Some(sizes)
-    };
-    proved().unwrap_or_default()
+    let result = node.output_at(0).and_then(|output| output.fact().shape.as_deref()).unwrap_or_default();
+    // Inference learns only from nodes that always run, and this one may be in a branch.
+    let call = node.call().ok().filter(|_| node.is("Reshape"));
+    let own = call.and_then(|call| Some(ops::Reshape::of(&call).ok()?.positive_sizes(&call, result)));
+    result.iter().filter(|size| node.is_never_zero(size)).cloned().chain(own.into_iter().flatten()).collect()
 }
 
 /// One node that turns `data` from one shape into the other, and reads no computed value besides.
@@ -76,14 +73,17 @@ fn extra_ones(short: &[Dim], long: &[Dim]) -> Option<Vec<i64>> {
     (remaining.next().is_none() && !axes.is_empty()).then_some(axes)
 }
 
-/// Whether a Reshape would give the same shape whatever its input's shape, because no entry of its target copies.
-pub fn ignores_input_shape(reshape: Node) -> bool {
-    let view = reshape.call().ok().filter(|_| reshape.is("Reshape")).and_then(|call| ops::Reshape::of(&call).ok());
+/// Whether a Reshape would give the same shape if it read `data`: no entry of its target copies, or only a 0 for a 0.
+pub fn applies_alike_to(reshape: Node, data: Value) -> bool {
+    let Some(call) = reshape.call().ok().filter(|_| reshape.is("Reshape")) else { return false };
     let result = reshape.output_at(0).and_then(|output| output.fact().shape.as_ref());
-    let Some((view, result)) = view.zip(result) else { return false };
-    // Where a computed entry might be a 0 that copies, inference does not give it as the size.
-    let is_literal = |(entry, size): (&Option<Dim>, &Dim)| {
-        entry.as_ref().is_some_and(|entry| *entry == -1 || (*entry != 0 && entry == size))
+    let Some((view, result)) = ops::Reshape::of(&call).ok().zip(result) else { return false };
+    let copies_alike = |axis: usize, size: &Dim| match data.fact().shape.as_ref().and_then(|shape| shape.get(axis)) {
+        Some(copied) => call.limits().is_zero_only_with(size, copied),
+        None => reshape.is_never_zero(size),
     };
-    view.allow_zero || view.target.iter().zip(result).all(is_literal)
+    let stays = |(axis, (entry, size)): (usize, (&Option<Dim>, &Dim))| {
+        entry.as_ref().is_some_and(|entry| *entry == -1 || (entry == size && copies_alike(axis, size)))
+    };
+    view.allow_zero || view.target.iter().zip(result).enumerate().all(stays)
 }

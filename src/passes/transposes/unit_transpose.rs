@@ -10,7 +10,7 @@
 
 use super::transposed;
 use crate::ops::Class;
-use crate::passes::shapes::{ignores_input_shape, proved_nonzero, reshape_to};
+use crate::passes::shapes::{applies_alike_to, proved_nonzero, reshape_to};
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Roots, Rule, Value, matching};
 
 pub const PASS: Pass = Pass::exact(
@@ -22,7 +22,7 @@ pub const PASS: Pass = Pass::exact(
 fn before_reshape(reshape: Node) -> Answer {
     let x = same_order(reshape.input(0)?)?;
     merge(reshape, x, reshape).or_else(|miss| {
-        if !ignores_input_shape(reshape) {
+        if !applies_alike_to(reshape, x) {
             return Err(miss);
         }
         let mut patch = reshape.patch();

@@ -41,7 +41,7 @@ fn infer(call: &Call) -> Result<Vec<Fact>> {
             *element = element.as_ref().and_then(|dim| dim.known_eq(&Dim::ZERO)).map(|zero| i64::from(!zero).into());
         }
     }
-    Ok(vec![with_safe_elements(output, elements)])
+    Ok(vec![with_safe_elements(call, output, elements)])
 }
 
 fn evaluate(call: &Call) -> Result<Vec<Tensor>> {

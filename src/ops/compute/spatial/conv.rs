@@ -59,7 +59,7 @@ pub(in crate::ops) fn conv_shape(call: &Call, weights: usize) -> Result<Option<D
     let (x, w) = (call.input(0)?, call.input(weights)?);
     let features = w.shape.as_ref().and_then(|shape| shape.first().cloned()).unwrap_or_else(|| call.fresh());
     match Conv::if_known(call, weights)? {
-        Some(conv) => conv.window.output_shape(call, x, Some(features)).map(Some),
+        Some(conv) => conv.window.output_shape(call, x, features).map(Some),
         None => Ok(with_unknown_extents(call, x, features)),
     }
 }

@@ -29,10 +29,11 @@ pub(in crate::ops) const OPS: &[Op] = &[
 
 fn infer(call: &Call) -> Result<Vec<Fact>> {
     let (x, window) = (call.input(0)?, Window::of_pool(call)?);
-    let mut shape = window.output_shape(call, x, None)?;
-    for axis in (0..window.rank()).filter(|&axis| window.keeps_size() && window.extent(axis) > window.kernel[axis]) {
+    let mut shape = window.input_shape(call, x)?;
+    for (axis, size) in shape[2..].iter_mut().enumerate() {
         // ONNX Runtime pads as if there were no dilation, and so gets another size than ONNX.
-        shape[axis + 2] = call.fresh();
+        let is_disputed = window.keeps_size() && window.extent(axis) > window.kernel[axis];
+        *size = window.pooled_size(call, axis, size).filter(|_| !is_disputed).unwrap_or_else(|| call.fresh());
     }
     Ok(vec![Fact::new(x.dtype, Some(shape.clone())), Fact::new(Some(DType::I64), Some(shape))])
 }

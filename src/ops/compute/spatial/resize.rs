@@ -56,6 +56,20 @@ impl<'a> Resize<'a> {
             None => Ok(Some(call.attributes.floats("scales")?.unwrap_or_default().to_vec())),
         }
     }
+
+    /// Whether a fixed size times its scale is another number in `f64`, as ONNX's inference computes it, than in `f32`.
+    pub fn depends_on_precision(call: &Call) -> bool {
+        let (Some(shape), Ok(Some(scales))) = (call.optional(0).and_then(|x| x.shape.as_ref()), Resize::scales(call))
+        else {
+            return false;
+        };
+        let differs = |(axis, scale): (usize, f32)| {
+            shape[axis]
+                .as_int()
+                .is_some_and(|size| (size as f32 * scale) as i64 != (size as f64 * f64::from(scale)) as i64)
+        };
+        listed_axes(call, shape.len()).is_ok_and(|axes| axes.into_iter().zip(scales).any(differs))
+    }
 }
 
 /// Whether the call is an Upsample, or the Resize of opset 10 that has the same inputs.
@@ -93,13 +107,15 @@ fn targets(call: &Call, input: &[Dim]) -> Result<Option<Vec<Target>>> {
     Ok(Some(input.iter().zip(scales).map(target).collect()))
 }
 
+/// A product in `f32` is exact up to 2^24 only, so an open size keeps a formula only if it is known to be short.
 fn scaled(size: &Dim, scale: f32) -> Option<Dim> {
-    /// A scale that is a small multiple of 1/64 multiplies ordinary sizes without rounding.
     const GRAIN: f32 = 64.0;
+    let (steps, longest) = ((scale * GRAIN) as i64, size.upper_bound());
+    let is_exact = (scale * GRAIN).fract() == 0.0 && longest.is_some_and(|size| size.saturating_mul(steps) <= 1 << 24);
     match size.as_int() {
-        Some(size) if scale != 1.0 => Some(((size as f32 * scale) as i64).into()),
-        _ => ((scale * GRAIN).fract() == 0.0 && scale <= GRAIN)
-            .then(|| (size * (scale * GRAIN) as i64).floor_div(&(GRAIN as i64).into())),
+        _ if scale == 1.0 => Some(size.clone()),
+        Some(size) => Some(((size as f32 * scale) as i64).into()),
+        None => is_exact.then(|| (size * steps).floor_div(&(GRAIN as i64).into())),
     }
 }
 

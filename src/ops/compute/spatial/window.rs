@@ -132,9 +132,35 @@ impl Window {
         (!disputed && started.known_le(&Dim::ZERO) != Some(true)).then_some(started)
     }
 
+    /// How many outputs a pool has along an axis. Unlike a convolution, it does not fail on an input that is shorter
+    /// than its window: runtimes round the shortfall toward zero, and so may still give one output.
+    pub(super) fn pooled_size(&self, call: &Call, axis: usize, input: &Dim) -> Option<Dim> {
+        let fitting = self.output_size(axis, input)?;
+        let room = input + Dim::from(self.total_pad(axis)) - Dim::from(self.extent(axis));
+        let (stride, limits) = (self.strides[axis], call.limits());
+        if self.keeps_size() || self.ceil_mode || stride == 1 || limits.is_at_least(&room, 0) {
+            return Some(fitting);
+        }
+        let overhanging = room.ceil_div(&stride.into()) + 1;
+        Some(fitting.max_with(&if limits.is_positive(&overhanging) {
+            Dim::ONE
+        } else {
+            overhanging.min_with(&Dim::ONE)
+        }))
+    }
+
     /// Whether `ceil_mode` may add a window that starts beyond the input. Runtimes drop it, but until opset 22 ONNX's
     /// shape inference counts it.
     pub fn may_drop_last(&self, input: &Fact) -> bool {
+        self.drops_last_or(input, true)
+    }
+
+    /// Whether it does so along an axis of fixed size.
+    pub(crate) fn drops_last(&self, input: &Fact) -> bool {
+        self.drops_last_or(input, false)
+    }
+
+    fn drops_last_or(&self, input: &Fact, where_open: bool) -> bool {
         let drops = |axis: usize| {
             let (stride, extent) = (self.strides[axis], self.extent(axis));
             let size = input.shape.as_ref().and_then(|shape| shape.get(2 + axis)?.as_usize());
@@ -142,7 +168,7 @@ impl Window {
                 let last = (size + self.total_pad(axis)).saturating_sub(extent).next_multiple_of(stride);
                 last >= size + self.pads[axis]
             };
-            self.pads[self.rank() + axis] + stride > extent && size.is_none_or(starts_beyond)
+            self.pads[self.rank() + axis] + stride > extent && size.map_or(where_open, starts_beyond)
         };
         self.ceil_mode && !self.keeps_size() && (0..self.rank()).any(drops)
     }
@@ -163,12 +189,10 @@ impl Window {
         Ok(pads)
     }
 
-    /// The shape of the result, with the given number of channels or else the input's.
-    pub(in crate::ops) fn output_shape(&self, call: &Call, input: &Fact, channels: Option<Dim>) -> Result<Dims> {
+    /// The shape of a convolution's result.
+    pub(super) fn output_shape(&self, call: &Call, input: &Fact, channels: Dim) -> Result<Dims> {
         let mut shape = self.input_shape(call, input)?;
-        if let Some(channels) = channels {
-            shape[1] = channels;
-        }
+        shape[1] = channels;
         for (axis, size) in shape[2..].iter_mut().enumerate() {
             *size = self.output_size(axis, size).unwrap_or_else(|| call.fresh());
         }

@@ -106,7 +106,7 @@ fn reduced_shape(call: &Call) -> Result<Option<Dims>> {
 fn infer(call: &Call) -> Result<Vec<Fact>> {
     let output = Fact::new(call.input(0)?.dtype, reduced_shape(call)?);
     Ok(vec![match symbolic_results(call) {
-        Some(elements) => with_safe_elements(output, elements),
+        Some(elements) => with_safe_elements(call, output, elements),
         None => output,
     }])
 }

@@ -77,7 +77,7 @@ pub fn with_symbolic_elements(call: &Call, output: Fact, rule: impl Fn(&[Option<
         (0..count).map(element).collect()
     });
     match elements {
-        Some(elements) => with_safe_elements(output, elements),
+        Some(elements) => with_safe_elements(call, output, elements),
         None => output,
     }
 }
@@ -94,13 +94,10 @@ fn symbolic_operands(call: &Call, output: &Fact) -> Option<(usize, Vec<Vec<Optio
     Some((count, operands.collect()))
 }
 
-/// Adds elements, except expressions whose numbers are so large that ordinary sizes could make them wrap around.
-pub fn with_safe_elements(output: Fact, elements: Vec<Option<Dim>>) -> Fact {
-    let limit: u64 = if output.dtype == Some(DType::I64) { 1 << 40 } else { 1 << 24 };
-    let is_safe = |dim: &Dim| {
-        let mut numbers = dim.terms().iter().map(|term| term.coefficient()).chain([dim.constant_term()]);
-        dim.as_int().is_some() || numbers.all(|number| number.unsigned_abs() <= limit)
-    };
+/// Adds computed elements, except expressions that could wrap around in the element type.
+pub fn with_safe_elements(call: &Call, output: Fact, elements: Vec<Option<Dim>>) -> Fact {
+    let range = output.dtype.and_then(DType::integer_range);
+    let is_safe = |dim: &Dim| dim.as_int().is_some() || range.is_some_and(|range| call.limits().fits(dim, range));
     output.with_elements(elements.into_iter().map(|dim| dim.filter(is_safe)))
 }
 

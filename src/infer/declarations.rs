@@ -1,0 +1,102 @@
+//! Keeping what a file declares about its values true after the graph has changed.
+//!
+//! Runtimes hold declarations against their own inference, and refuse a model where the two clash. tract even takes two
+//! names for two sizes. So nothing is declared that the original did not declare.
+
+use rustc_hash::FxHashMap;
+
+use super::Facts;
+use crate::dim::{Dim, Symbol};
+use crate::ir::{DeclaredDim, DimSize, GraphId, Model, Port, ValueInfo};
+use crate::ops::Fact;
+
+/// Corrects or removes each declaration that the facts contradict, and drops the `value_info` of values that are gone.
+///
+/// Entries are matched by name, so names must be final.
+pub(crate) fn mend_declarations(model: &mut Model, facts: &Facts) {
+    let graphs: Vec<GraphId> = model.roots().flat_map(|root| model.nested_graphs(root)).collect();
+    let may_state_numbers = !facts.has_disputed_size();
+    for graph in graphs {
+        mend_value_info(model, graph, facts);
+        let facts_of = |ports: &[Port]| ports.iter().map(|port| facts.get(port.value())).collect::<Vec<_>>();
+        let (inputs, outputs) = (facts_of(model[graph].inputs()), facts_of(model[graph].outputs()));
+        let mend = |(info, fact): (&mut ValueInfo, &Fact)| mend_port(info, fact, may_state_numbers);
+        model[graph].output_infos_mut().zip(outputs).for_each(mend);
+        if graph != model.main() {
+            model[graph].input_infos_mut().zip(inputs).for_each(mend);
+        }
+    }
+}
+
+/// Declares each size of the main graph's outputs that is a number, for a user who has fixed sizes of the inputs.
+pub(crate) fn declare_fixed_outputs(model: &mut Model, facts: &Facts) {
+    mend_declarations(model, facts);
+    if facts.has_disputed_size() {
+        return;
+    }
+    let main = model.main();
+    let outputs: Vec<&Fact> = model[main].outputs().iter().map(|port| facts.get(port.value())).collect();
+    for (info, fact) in model[main].output_infos_mut().zip(outputs) {
+        let Some((tensor, shape)) = info.tensor_mut().zip(fact.shape.as_ref()) else { continue };
+        let declared = tensor.shape.get_or_insert_with(|| vec![DeclaredDim::default(); shape.len()]);
+        for (dim, number) in declared.iter_mut().zip(shape).filter_map(|(dim, size)| Some((dim, size.as_int()?))) {
+            dim.size = DimSize::Value(number);
+        }
+    }
+}
+
+fn mend_value_info(model: &mut Model, graph: GraphId, facts: &Facts) {
+    let mut entries = std::mem::take(&mut model[graph].value_info);
+    if entries.is_empty() {
+        return;
+    }
+    let values: FxHashMap<&str, _> = model.values(graph).map(|value| (model[value].name.as_str(), value)).collect();
+    entries.retain_mut(|(name, info)| {
+        let Some(&value) = values.get(name.as_str()) else { return false };
+        mend_entry(info, facts.get(value), facts);
+        model[value].producer().is_some() || model[value].initializer().is_none() || !info.notes.is_empty()
+    });
+    model[graph].value_info = entries;
+}
+
+/// An entry keeps the sizes that inference confirms, and the numbers that it has nothing to set against.
+fn mend_entry(info: &mut ValueInfo, fact: &Fact, facts: &Facts) {
+    let Some(tensor) = info.tensor_mut() else { return };
+    tensor.dtype = fact.dtype.unwrap_or(tensor.dtype);
+    let Some((declared, shape)) = tensor.shape.as_mut().zip(fact.shape.as_ref()) else { return };
+    if declared.len() != shape.len() {
+        tensor.shape = None;
+        return;
+    }
+    for (dim, size) in declared.iter_mut().zip(shape) {
+        let stays = match &dim.size {
+            DimSize::Value(number) => *size == *number || (*number >= 0 && !facts.comes_from_input_shapes(size)),
+            DimSize::Param(name) => matches!(size.as_symbol(), Some(Symbol::Named(own)) if **own == **name),
+            DimSize::Unknown => true,
+        };
+        if !stays {
+            dim.size = DimSize::Unknown;
+        }
+    }
+}
+
+/// A port is part of an interface, so only its rank and its numbers change, and only where they are provably false.
+fn mend_port(info: &mut ValueInfo, fact: &Fact, may_state_numbers: bool) {
+    let declared = info.tensor_mut().and_then(|tensor| tensor.shape.as_mut());
+    let Some((declared, shape)) = declared.zip(fact.shape.as_ref()) else { return };
+    let truth = |size: &Dim| size.as_int().filter(|_| may_state_numbers).map_or(DimSize::Unknown, DimSize::Value);
+    if declared.len() != shape.len() {
+        *declared = shape.iter().map(|size| truth(size).into()).collect();
+    }
+    for (dim, size) in declared.iter_mut().zip(shape) {
+        let is_false = match dim.size {
+            DimSize::Value(number @ 0..) => size.known_eq(&number.into()) == Some(false),
+            // ONNX's own inference takes a negative size literally.
+            DimSize::Value(_) => size.as_int().is_some(),
+            _ => false,
+        };
+        if is_false {
+            dim.size = truth(size);
+        }
+    }
+}
