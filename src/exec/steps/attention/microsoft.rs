@@ -60,6 +60,9 @@ fn extend_cache(
 
 pub(super) fn multi_head<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let view = view_of(task).filter(|_| task.output(3).is_none())?;
+    // With more or fewer new keys than queries, ONNX Runtime's causal mask is no triangle.
+    let length = |part| task.input(part)?.shape().iter().nth_back(1).copied();
+    require!(!view.causal || length(0) == length(1));
     let mut heads = Vec::new();
     for part in 0..3 {
         let mut x = lowering.operand(task.input(part)?.float()?);
