@@ -1,6 +1,7 @@
 //! Graph edits that mutation, shrinking and the judge have in common.
 
-use graphwright::ir::{DimSize, Model, NodeId, Operator, ValueId, ValueInfo, ValueList};
+use graphwright::infer::Facts;
+use graphwright::ir::{DeclaredDim, DimSize, Model, NodeId, Operator, ValueId, ValueInfo, ValueList};
 
 /// Gives a node without subgraphs another operator or other inputs. It keeps its place and its outputs.
 pub fn replace(model: &mut Model, node: NodeId, op: Operator, inputs: ValueList) {
@@ -42,6 +43,17 @@ pub fn forget_shapes(model: &mut Model) {
     for graph in graphs {
         model[graph].value_info.clear();
         model[graph].output_infos_mut().filter_map(ValueInfo::tensor_mut).for_each(|tensor| tensor.shape = None);
+    }
+}
+
+/// Declares the rank of each output that has none, without which ONNX's checker refuses a model.
+pub fn declare_ranks(model: &mut Model) {
+    let (facts, main) = (Facts::of(model), model.main());
+    let ranks: Vec<_> = model[main].outputs().iter().map(|port| facts.get(port.value()).rank()).collect();
+    for (info, rank) in model[main].output_infos_mut().zip(ranks) {
+        if let Some(tensor) = info.tensor_mut().filter(|tensor| tensor.shape.is_none()) {
+            tensor.shape = rank.map(|rank| vec![DeclaredDim::default(); rank]);
+        }
     }
 }
 

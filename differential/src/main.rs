@@ -1,25 +1,18 @@
 //! Checks random graphs against ONNX Runtime. Exits with 1 if one fails, and with 2 if the run cannot be made.
 
 use std::error::Error;
-use std::fs;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use clap::Parser;
-use graphwright::check::Engine;
 use graphwright_differential::finding::{Finding, read_sample};
 use graphwright_differential::judge::Judge;
 use graphwright_differential::mutate::Corpus;
+use graphwright_differential::run::{Seeds, judge_seeds};
 use graphwright_differential::sample::Sample;
 use graphwright_differential::shrink::shrink;
-use graphwright_differential::tally::Tally;
 use graphwright_differential::worker::{Worker, serve};
-
-/// The summary on disk is brought up to date after this many graphs.
-const SUMMARY_INTERVAL: u64 = 1000;
-
-/// A file is judged with this many choices of opsets.
-const SEEDS_PER_CASE: u64 = 16;
 
 /// Checks graphwright against ONNX Runtime on random graphs.
 #[derive(Parser)]
@@ -36,6 +29,9 @@ struct Args {
     /// Judge these golden cases instead, and print each failure.
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["graphs", "seed", "only"])]
     case: Vec<PathBuf>,
+    /// How many graphs to judge at a time.
+    #[arg(long, default_value = "1")]
+    jobs: NonZeroUsize,
     /// Print the graph of a seed.
     #[arg(long, value_name = "SEED")]
     show: Option<u64>,
@@ -63,63 +59,52 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<bool, Box<dyn Error>> {
-    Engine::Ort.require()?;
-    if !args.case.is_empty() {
-        return judge_files(&args.case);
-    }
-    let corpus = Corpus::read(&args.golden)?;
     if args.worker {
-        serve(&corpus)?;
+        graphwright::internal::host_ort_in_process();
+        serve(&Corpus::read(&args.golden)?)?;
+    } else if !args.case.is_empty() {
+        return judge_files(&args.case);
     } else if let Some(seed) = args.show {
-        let sample = Sample::of_seed(seed, &corpus).ok_or("no inputs can be made for this seed")?;
+        let sample =
+            Sample::of_seed(seed, &Corpus::read(&args.golden)?).ok_or("no inputs can be made for this seed")?;
         println!("{}{:#?}", graphwright::text::print(&sample.model), sample.feeds);
     } else {
-        return judge_seeds(args);
+        return judge_many(args);
     }
     Ok(true)
 }
 
-fn judge_seeds(args: &Args) -> Result<bool, Box<dyn Error>> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg("--worker").arg("--golden").arg(&args.golden);
-    let (mut worker, mut tally) = (Worker::new(command), Tally::default());
-    fs::create_dir_all(&args.out)?;
-    let summary = args.out.join("summary.txt");
-    let onward = (args.seed..).take_while(|_| args.only.is_empty());
-    for seed in args.only.iter().copied().chain(onward) {
-        if args.only.is_empty() && tally.accepted == args.graphs {
-            break;
-        }
-        let outcome = worker.judge(seed)?;
-        if let Some(Finding { kind, detail, case }) = &outcome.finding {
-            println!("seed {seed}: {kind}\n    {detail}");
-            if !case.is_empty() {
-                fs::write(args.out.join(format!("{seed}.onnxtxt")), case)?;
-            }
-        }
-        tally.add(seed, outcome);
-        if tally.accepted % SUMMARY_INTERVAL == 0 {
-            fs::write(&summary, tally.to_string())?;
-        }
-    }
-    fs::write(&summary, tally.to_string())?;
+fn judge_many(args: &Args) -> Result<bool, Box<dyn Error>> {
+    // What a worker lacks would only show as a crash for every seed.
+    drop((Judge::start()?, Corpus::read(&args.golden)?));
+    let program = std::env::current_exe()?;
+    let worker = |_| {
+        let mut command = Command::new(&program);
+        command.arg("--worker").arg("--golden").arg(&args.golden).env("ORT_DISABLE_TELEMETRY", "1");
+        Worker::new(command)
+    };
+    let seeds = match &args.only[..] {
+        [] => Seeds::From { first: args.seed, graphs: args.graphs },
+        only => Seeds::Only(only),
+    };
+    let tally = judge_seeds(seeds, (0..args.jobs.get()).map(worker).collect(), &args.out)?;
     print!("{tally}");
     Ok(tally.failures.is_empty() && (!args.every_rule || tally.silent_rules().is_empty()))
 }
 
 fn judge_files(paths: &[PathBuf]) -> Result<bool, Box<dyn Error>> {
-    let (judge, mut passed) = (Judge::default(), true);
+    let (judge, mut passed) = (Judge::start()?, true);
     for path in paths {
         let sample = read_sample(path).map_err(|error| format!("{}: {error}", path.display()))?;
-        let mut verdicts = (0..SEEDS_PER_CASE).map_while(|seed| judge.judge(&sample, seed)).peekable();
-        if verdicts.peek().is_none() {
-            println!("{}: ONNX Runtime refuses it", path.display());
-            passed = false;
-        } else if let Some(failure) = verdicts.find_map(|verdict| verdict.failure) {
-            let Finding { kind, case, .. } = Finding::of(&shrink(&judge, failure, |_| {}));
-            println!("{}: {kind}\n{case}", path.display());
-            passed = false;
+        match judge.judge_fully(&sample).map(|verdict| verdict.failure) {
+            Some(None) => continue,
+            Some(Some(failure)) => {
+                let Finding { kind, case, .. } = Finding::of(&shrink(&judge, failure, |_| {}));
+                println!("{}: {kind}\n{case}", path.display());
+            }
+            None => println!("{}: ONNX Runtime refuses it", path.display()),
         }
+        passed = false;
     }
     Ok(passed)
 }

@@ -2,15 +2,17 @@
 
 use graphwright::infer::Facts;
 use graphwright::ir::{Def, DimSize, Model, NodeId, ValueId, ValueInfo};
+use graphwright::onnx::encode;
 use graphwright::tensor::Tensor;
 
-use crate::edit::{computed_values, forget_shapes, has_subgraph, replace};
+use crate::edit::{computed_values, declare_ranks, forget_shapes, has_subgraph, replace};
 use crate::judge::{Failure, Judge, Values, values_of};
 use crate::sample::Sample;
 
 /// One way to make a sample smaller or plainer.
 enum Step {
     KeepFeed(usize),
+    ForgetShapes,
     KeepOutput(ValueId),
     DropOutput(ValueId),
     /// Feeds a computed value from outside.
@@ -46,6 +48,7 @@ fn steps(sample: &Sample) -> Vec<Step> {
     let (model, computed) = (&sample.model, computed_values(&sample.model));
     let outputs: Vec<ValueId> = model[model.main()].outputs().iter().map(|port| port.value()).collect();
     let mut steps: Vec<Step> = (0..sample.feeds.len()).filter(|_| sample.feeds.len() > 1).map(Step::KeepFeed).collect();
+    steps.push(Step::ForgetShapes);
     steps.extend(computed.iter().filter(|&&value| outputs != [value]).map(|&value| Step::KeepOutput(value)));
     steps.extend(outputs.iter().filter(|_| outputs.len() > 1).map(|&value| Step::DropOutput(value)));
     let inner = computed.iter().rev().filter(|&&value| !model[value].is_output() && !model[value].uses().is_empty());
@@ -64,6 +67,11 @@ fn apply(step: &Step, sample: &Sample, facts: &Facts, values: &[Values]) -> Opti
     let real = |value: ValueId| values[0].get(&value).filter(|_| values.len() == 1);
     match *step {
         Step::KeepFeed(position) => return Some(Sample { model, feeds: vec![feeds.swap_remove(position)] }),
+        Step::ForgetShapes => {
+            forget_shapes(&mut model);
+            declare_ranks(&mut model);
+            return (encode(&model).ok()? != encode(&sample.model).ok()?).then_some(Sample { model, feeds });
+        }
         Step::KeepOutput(value) => {
             model.clear_outputs(main);
             model.add_output(main, value, ValueInfo::of_tensor(facts.get(value).dtype?, None));
@@ -111,10 +119,14 @@ fn apply(step: &Step, sample: &Sample, facts: &Facts, values: &[Values]) -> Opti
     if matches!(step, Step::KeepOutput(_)) && size(&model) >= size(&sample.model) {
         return None;
     }
-    forget_shapes(&mut model);
+    if matches!(step, Step::Bypass(..) | Step::DropAttribute(..)) {
+        forget_shapes(&mut model);
+    }
     let inputs: Vec<&String> = model[main].inputs().iter().map(|port| &model[port.value()].name).collect();
     feeds.iter_mut().for_each(|feed| feed.retain(|name, _| inputs.contains(&name)));
-    model.verify().ok().map(|()| Sample { model, feeds })
+    model.verify().ok()?;
+    declare_ranks(&mut model);
+    Some(Sample { model, feeds })
 }
 
 /// A new value, yet to be defined, that has taken over the name and the readers of an old one.
@@ -146,6 +158,9 @@ fn remove_unused(model: &mut Model) {
             model.remove_constant(value);
         }
     }
+    let main = model.main();
+    let names: Vec<String> = model.values(main).map(|value| model[value].name.clone()).collect();
+    model[main].value_info.retain(|(name, _)| names.contains(name));
     let called: Vec<_> = model.all_nodes().into_iter().map(|node| model[node].op().op_type.clone()).collect();
     model.functions.retain(|function| called.contains(&function.signature.op_type));
 }

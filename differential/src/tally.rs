@@ -32,6 +32,11 @@ impl Tally {
         }
     }
 
+    /// The number of graphs that failed.
+    pub fn failed(&self) -> usize {
+        self.failures.values().map(Vec::len).sum()
+    }
+
     fn count(&self, pass: &str, rule: usize) -> u64 {
         self.rules.get(&(pass.to_owned(), rule)).copied().unwrap_or(0)
     }
@@ -57,7 +62,7 @@ impl fmt::Display for Tally {
         let Tally { accepted, mutants, refused, .. } = self;
         writeln!(f, "\n{accepted} graphs, {mutants} of them mutated golden cases. {refused} more were refused.")?;
         self.remarks.iter().try_for_each(|(remark, count)| writeln!(f, "{count:8}  {remark}"))?;
-        writeln!(f, "\n{} failures.", self.failures.values().map(Vec::len).sum::<usize>())?;
+        writeln!(f, "\n{} failures.", self.failed())?;
         for (kind, seeds) in &self.failures {
             writeln!(f, "{:8}  {kind}; seeds {:?}", seeds.len(), &seeds[..seeds.len().min(4)])?;
         }

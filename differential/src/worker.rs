@@ -46,11 +46,11 @@ fn send(message: &Message) {
 
 /// The child's side: judges seeds until its input ends.
 pub fn serve(corpus: &Corpus) -> io::Result<()> {
-    let judge =
-        Judge { announce: |subject| send(&Message::Starting(subject.map(ToString::to_string))), ..Judge::default() };
+    let mut judge = Judge::start()?;
     for line in io::stdin().lines() {
         let seed = line?.parse().map_err(io::Error::other)?;
         let sample = Sample::of_seed(seed, corpus);
+        judge.announce = |subject| send(&Message::Starting(subject.map(ToString::to_string)));
         if let Some(verdict) = sample.and_then(|sample| judge.judge(&sample, seed)) {
             send(&Message::Judged(Outcome {
                 accepted: true,
@@ -59,7 +59,8 @@ pub fn serve(corpus: &Corpus) -> io::Result<()> {
                 finding: verdict.failure.as_ref().map(Finding::of),
             }));
             if let Some(failure) = verdict.failure {
-                shrink(&Judge::default(), failure, |smaller| send(&Message::Shrunk(Finding::of(smaller))));
+                judge.announce = |_| {};
+                shrink(&judge, failure, |smaller| send(&Message::Shrunk(Finding::of(smaller))));
             }
         }
         send(&Message::Done);

@@ -83,6 +83,8 @@ pub struct State {
     pub inputs: Vec<String>,
     pub feeds: [Tensors; 2],
     pub functions: Vec<String>,
+    /// The declarations of the sequences that the main graph returns.
+    pub containers: Vec<String>,
     pub globals: usize,
     pub locals: usize,
     pub nodes: usize,

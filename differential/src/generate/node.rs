@@ -55,6 +55,7 @@ pub struct Node<'a> {
     exact: bool,
     jumps: bool,
     is_sequence: bool,
+    reads_tensor: bool,
     omitted: Option<usize>,
 }
 
@@ -69,6 +70,7 @@ impl Graph {
             exact,
             jumps: is_among(op, DISCONTINUOUS),
             is_sequence: false,
+            reads_tensor: true,
             omitted: None,
         }
     }
@@ -144,6 +146,11 @@ impl Node<'_> {
         Node { jumps: false, ..self }
     }
 
+    /// Says that the operand is an optional, for which the list of kernels does not hold.
+    pub fn of_container(self) -> Self {
+        Node { reads_tensor: false, ..self }
+    }
+
     /// Adds the node, with the type and shape of its data.
     pub fn alike(self) -> Value {
         let data = self.data();
@@ -156,7 +163,7 @@ impl Node<'_> {
         self.typed(dtype, shape)
     }
 
-    /// Adds a node that gives a sequence of its data's type. Other motifs take tensors only, and do not get it.
+    /// Adds a node that gives a sequence or an optional of its data's type. Other motifs take tensors only.
     pub fn sequence(self) -> Value {
         self.graph.hidden(|| Node { is_sequence: true, ..self }.gives(&[]))
     }
@@ -194,7 +201,7 @@ impl Node<'_> {
 
     fn check(&self, types: &[(DType, &[Size])]) {
         let (g, data) = (self.graph, self.data());
-        g.require(data == Value::ABSENT || g.runs(self.op, data.dtype));
+        g.require(data == Value::ABSENT || !self.reads_tensor || g.runs(self.op, data.dtype));
         g.require(!self.jumps || self.inputs.iter().all(|input| input.exact));
         g.require(!(g.has_specials && data.dtype.is_float() && is_among(self.op, NEED_NUMBERS)));
         for (_, shape) in types {

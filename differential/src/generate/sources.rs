@@ -88,9 +88,14 @@ impl Graph {
 
     /// An input with these tensors in the two runs.
     pub fn fed(&self, tensors: [Tensor; 2]) -> Value {
+        self.fed_as(tensors, |value| self.declare(value))
+    }
+
+    /// As [`Graph::fed`], with the declaration that `declare` writes.
+    pub fn fed_as(&self, tensors: [Tensor; 2], declare: impl FnOnce(Value) -> String) -> Value {
         let sizes = tensors[0].shape().iter().zip(tensors[1].shape()).map(|(&a, &b)| Size([a as i64, b as i64]));
         let value = self.global(tensors[0].dtype(), &sizes.collect::<Vec<_>>());
-        let declaration = self.declare(value);
+        let declaration = declare(value);
         let mut state = self.state.borrow_mut();
         state.inputs.push(declaration);
         for (feed, tensor) in state.feeds.iter_mut().zip(tensors) {

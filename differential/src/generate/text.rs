@@ -54,9 +54,15 @@ impl Graph {
         format!("{} {value}", type_of(value.dtype, value.shape.iter().map(spell)))
     }
 
-    /// Mostly declares the rank alone, and leaves the sizes to inference.
+    /// Mostly declares the rank alone, and leaves the sizes to inference. A few reuse a name that does not hold.
     pub fn declare_result(&self, value: Value) -> String {
-        if self.percent(25) { self.declare(value) } else { declare_rank(value) }
+        match self.any(self.symbols.iter().copied()) {
+            Some(size) if self.percent(1) => {
+                format!("{} {value}", type_of(value.dtype, vec![symbol(size); value.rank()]))
+            }
+            _ if self.percent(25) => self.declare(value),
+            _ => declare_rank(value),
+        }
     }
 
     /// The `opset_import` that the nodes in `body` need.
@@ -82,8 +88,8 @@ impl Graph {
             };
             last == Some(value) || self.percent(share)
         };
-        let outputs: Vec<String> =
-            main.pool.iter().filter(is_output).map(|&value| self.declare_result(value)).collect();
+        let tensors = main.pool.iter().filter(is_output).map(|&value| self.declare_result(value));
+        let outputs: Vec<String> = tensors.chain(state.containers).collect();
         let body = format!("main {}\n{}", main.text(&state.inputs, &outputs), state.functions.join("\n"));
         (format!("<ir_version: {}, {}>\n{body}", self.ir_version, self.imports(&body)), state.feeds)
     }

@@ -12,13 +12,24 @@ pub(super) enum Closeness {
     Bits,
     /// Equal up to the rounding of this float type. Integers, booleans and strings are equal.
     Rounding(DType),
+    /// As close as a whole graph can be once it is converted to float16.
+    Half,
+}
+
+/// What became of an element that differs, from the mildest to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Change {
+    /// The reference has NaN or an infinity there.
+    FromNoNumber,
+    BetweenNumbers,
+    /// A number became NaN or an infinity.
+    ToNoNumber,
 }
 
 /// How two outputs differ.
 pub(super) struct Difference {
     pub detail: String,
-    /// False if each element that differs is NaN or infinite on one side.
-    pub is_finite: bool,
+    pub worst: Change,
 }
 
 /// The relative error that a type's rounding explains, and the least magnitude that it is measured against.
@@ -31,10 +42,13 @@ fn tolerance(dtype: DType) -> (f64, f64) {
     }
 }
 
+/// As [`tolerance`], for [`Closeness::Half`]. It is for ids, positions and angles, which go far wrong or not at all.
+const HALF_TOLERANCE: (f64, f64) = (0.03, 1.0);
+
 /// A difference that is too large. `noisy` holds the reference's results under other rounding,
 /// and an element may differ by about as much as it does among them.
 pub(super) fn difference(want: &Tensor, got: &Tensor, closeness: Closeness, noisy: &[&Tensor]) -> Option<Difference> {
-    let plain = |detail| Some(Difference { detail, is_finite: true });
+    let plain = |detail| Some(Difference { detail, worst: Change::BetweenNumbers });
     if want == got || noisy.iter().any(|other| other.shape() != want.shape()) {
         return None;
     }
@@ -48,13 +62,12 @@ pub(super) fn difference(want: &Tensor, got: &Tensor, closeness: Closeness, nois
         return plain(format!("{want:?} became {got:?}, which differs in bits that a double does not hold"));
     }
     let noisy: Vec<Vec<f64>> = noisy.iter().filter_map(|tensor| tensor.to_f64s().ok()).collect();
-    let (relative, scale) = match closeness {
-        Closeness::Rounding(dtype) if want.dtype().is_float() => {
-            let (relative, least) = tolerance(dtype);
-            (relative, typical_magnitude(&wanted).max(least))
-        }
+    let (relative, least) = match closeness {
+        Closeness::Rounding(dtype) if want.dtype().is_float() => tolerance(dtype),
+        Closeness::Half if want.dtype().is_float() => HALF_TOLERANCE,
         _ => (0.0, 0.0),
     };
+    let scale = typical_magnitude(&wanted).max(least);
     let agrees = |at: usize| {
         let (wanted, found) = (wanted[at], found[at]);
         if closeness == Closeness::Bits {
@@ -64,11 +77,15 @@ pub(super) fn difference(want: &Tensor, got: &Tensor, closeness: Closeness, nois
         let magnitude = if wanted.is_finite() { wanted.abs().max(scale) } else { scale };
         distance(wanted, found) <= relative * magnitude + NOISE_FACTOR * noise
     };
-    let is_finite = |at: usize| wanted[at].is_finite() && found[at].is_finite();
-    let at = (0..wanted.len()).filter(|&at| !agrees(at)).min_by_key(|&at| !is_finite(at))?;
+    let change = |at: usize| match (wanted[at].is_finite(), found[at].is_finite()) {
+        (false, _) => Change::FromNoNumber,
+        (true, true) => Change::BetweenNumbers,
+        (true, false) => Change::ToNoNumber,
+    };
+    let at = (0..wanted.len()).filter(|&at| !agrees(at)).max_by_key(|&at| change(at))?;
     let detail =
         format!("{:?} became {:?} at element {at} of {}{:?}", wanted[at], found[at], want.dtype(), want.shape());
-    Some(Difference { detail, is_finite: is_finite(at) })
+    Some(Difference { detail, worst: change(at) })
 }
 
 /// NaN and each infinity are infinitely far from everything but themselves.
@@ -107,6 +124,16 @@ mod tests {
         assert!(agree(&[0.0], &[-0.0], SINGLE, &[]));
         assert!(agree(&[f32::NAN], &[-f32::NAN], Closeness::Bits, &[]));
         assert!(!agree(&[f32::INFINITY], &[f32::NAN], SINGLE, &[]));
+    }
+
+    #[test]
+    fn the_worst_change_is_reported() {
+        let worst = |want: [f32; 2], got: [f32; 2]| {
+            difference(&Tensor::vector(want), &Tensor::vector(got), SINGLE, &[]).map(|found| found.worst)
+        };
+        assert_eq!(worst([f32::NAN, 1.0], [0.0, 1.0]), Some(Change::FromNoNumber));
+        assert_eq!(worst([f32::NAN, 1.0], [0.0, 2.0]), Some(Change::BetweenNumbers));
+        assert_eq!(worst([f32::NAN, 1.0], [0.0, f32::INFINITY]), Some(Change::ToNoNumber));
     }
 
     #[test]

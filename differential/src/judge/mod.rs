@@ -1,23 +1,32 @@
 //! Judging everything that graphwright does to one sample against ONNX Runtime's answers on the original.
 
 mod compare;
+mod contract;
 mod exceptions;
+mod files;
+mod half;
 mod inference;
+mod lineage;
+mod loaders;
 mod noise;
+mod reach;
 mod reference;
+mod site;
 mod trial;
 mod validity;
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::ops::RangeInclusive;
+use std::{fmt, io};
 
 use graphwright::check::Engine;
 use graphwright::passes::{self, Level, Options};
 use graphwright::rewrite::Pass;
+use rand::seq::IteratorRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
+pub use self::loaders::Loaders;
 use self::reference::Reference;
 pub(crate) use self::reference::{Values, values_of};
 use self::trial::Trial;
@@ -25,6 +34,13 @@ use crate::sample::Sample;
 
 /// The opsets that both graphwright and ONNX Runtime know.
 pub const OPSETS: RangeInclusive<i64> = 7..=28;
+
+/// The share of seeds that are also converted to float16, and the share that also get a data file.
+const HALF_SHARE: f64 = 0.2;
+const EXTERNAL_SHARE: f64 = 0.05;
+
+/// The share of seeds for which tract runs every standard result. For the others it runs that of level `basic`.
+const TRACT_SHARE: f64 = 0.03;
 
 /// One thing that graphwright does to a model.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +59,10 @@ pub enum Subject {
     Opset(i64),
     /// Optimizing at a level, and running the result on the native engine.
     Native(Level),
+    /// Optimizing at level `basic`, and converting to float16.
+    Half,
+    /// Optimizing at level `basic`, from and to files whose weights lie in a data file.
+    External,
 }
 
 /// What can be wrong with a subject.
@@ -55,6 +75,12 @@ pub enum Check {
     Interface,
     Portability,
     Idempotence,
+    /// An output is declared with a size that it does not have.
+    Declaration,
+    /// ONNX's checker refuses the result, and took the original.
+    Checker,
+    /// tract does not run the result, and ran the original.
+    Tract,
     /// The engine does not load or run the result.
     Refused,
     /// A result differs from the reference's.
@@ -94,49 +120,62 @@ pub struct Judge {
     /// Is told of each subject before it starts, so that a crash can be laid at its door. `None` stands for
     /// ONNX Runtime at work on the original.
     pub announce: fn(Option<&Subject>),
-}
-
-impl Default for Judge {
-    fn default() -> Judge {
-        Judge { custom: Vec::new(), announce: |_| {} }
-    }
+    pub loaders: Loaders,
 }
 
 impl Judge {
-    /// Checks every subject. The seed chooses the opsets. `None` if ONNX Runtime refuses the sample.
+    /// Fails unless ONNX Runtime, ONNX's checker and tract are all there.
+    pub fn start() -> io::Result<Judge> {
+        Engine::Ort.require().map_err(io::Error::other)?;
+        Ok(Judge { custom: Vec::new(), announce: |_| {}, loaders: Loaders::start()? })
+    }
+
+    /// Checks the subjects that a seed chooses. `None` if ONNX Runtime refuses the sample.
     pub fn judge(&self, sample: &Sample, seed: u64) -> Option<Verdict> {
-        let mut trial = Trial::new(self, sample)?;
-        let failure = self.check_all(&mut trial, sample, seed).err();
-        Some(Verdict { failure: failure.map(|failure| *failure), ..trial.verdict })
+        // The sample was drawn from the same seed, and these choices must not follow its own.
+        let (mut random, own) = (Pcg64::seed_from_u64(seed.rotate_left(32) ^ 1), sample.model.opset());
+        let opsets = [*OPSETS.start()..own, own + 1..OPSETS.end() + 1].into_iter().filter(|_| OPSETS.contains(&own));
+        let mut others: Vec<_> = opsets.filter_map(|opsets| opsets.choose(&mut random)).map(Subject::Opset).collect();
+        others.extend(random.random_bool(HALF_SHARE).then_some(Subject::Half));
+        others.extend(random.random_bool(EXTERNAL_SHARE).then_some(Subject::External));
+        self.judge_with(sample, others, random.random_bool(TRACT_SHARE))
+    }
+
+    /// As [`Judge::judge`], with nothing left to chance.
+    pub fn judge_fully(&self, sample: &Sample) -> Option<Verdict> {
+        let own = sample.model.opset();
+        let opsets = OPSETS.filter(|&opset| OPSETS.contains(&own) && opset != own).map(Subject::Opset);
+        self.judge_with(sample, opsets.chain([Subject::Half, Subject::External]).collect(), true)
     }
 
     /// Checks one subject.
     pub fn fault(&self, sample: &Sample, subject: &Subject) -> Option<Fault> {
-        Some(Trial::new(self, sample)?.check(subject.clone()).err()?.fault)
+        Some(Trial::new(self, sample, true)?.check(subject.clone()).err()?.fault)
     }
 
     fn pass(&self, name: &str) -> Option<&Pass> {
         self.custom.iter().find(|pass| pass.name() == name).or(passes::find(name).ok())
     }
 
-    fn check_all(&self, trial: &mut Trial, sample: &Sample, seed: u64) -> Result<(), Box<Failure>> {
-        trial.check(Subject::Inference)?;
-        let alone = trial.passes_that_fire_alone();
-        alone.iter().try_for_each(|pass| trial.check(Subject::Pass(pass.clone())))?;
-        for (pass, start) in trial.later_passes(&alone) {
-            trial.check_from(start, Subject::Pass(pass))?;
-        }
-        trial.check(Subject::Exact)?;
-        Level::ALL[1..].iter().try_for_each(|&level| trial.check(Subject::Level(level)))?;
-        trial.check(Subject::Standard)?;
-
-        let (mut random, own) = (Pcg64::seed_from_u64(seed), sample.model.opset());
-        let (older, newer) = (*OPSETS.start()..own, own + 1..OPSETS.end() + 1);
-        for opsets in [older, newer].into_iter().filter(|opsets| OPSETS.contains(&own) && !opsets.is_empty()) {
-            trial.check(Subject::Opset(random.random_range(opsets)))?;
-        }
-        [Level::Disable, Level::Extended, Level::All].into_iter().try_for_each(|at| trial.check(Subject::Native(at)))
+    fn judge_with(&self, sample: &Sample, others: Vec<Subject>, tract_runs_all: bool) -> Option<Verdict> {
+        let mut trial = Trial::new(self, sample, tract_runs_all)?;
+        let failure = check_all(&mut trial, others).err();
+        Some(Verdict { failure: failure.map(|failure| *failure), ..trial.verdict })
     }
+}
+
+/// Checks the subjects that every sample has, and then the others.
+fn check_all(trial: &mut Trial, others: Vec<Subject>) -> Result<(), Box<Failure>> {
+    trial.check(Subject::Inference)?;
+    let alone = trial.passes_that_fire_alone();
+    alone.iter().try_for_each(|pass| trial.check(Subject::Pass(pass.clone())))?;
+    for (pass, start) in trial.later_passes(&alone) {
+        trial.check_from(start, Subject::Pass(pass))?;
+    }
+    let levels = Level::ALL[1..].iter().copied().map(Subject::Level);
+    let native = [Level::Disable, Level::Extended, Level::All].map(Subject::Native);
+    let subjects = [Subject::Exact].into_iter().chain(levels).chain([Subject::Standard]).chain(native);
+    subjects.chain(others).try_for_each(|subject| trial.check(subject))
 }
 
 impl Subject {
@@ -145,6 +184,7 @@ impl Subject {
         let mut options = Options::at(match *self {
             Subject::Level(level) | Subject::Native(level) => level,
             Subject::Inference | Subject::Opset(_) => Level::Disable,
+            Subject::Half | Subject::External => Level::Basic,
             Subject::Pass(_) | Subject::Exact | Subject::Standard => Level::All,
         });
         options.exact_only = *self == Subject::Exact;
@@ -169,6 +209,8 @@ impl Subject {
             Subject::Opset(_) => "opset conversion",
             Subject::Native(Level::Disable) => "native engine",
             Subject::Native(_) => "native engine, optimized",
+            Subject::Half => "conversion to float16",
+            Subject::External => "external data",
         }
     }
 }

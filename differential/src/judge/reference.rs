@@ -4,14 +4,16 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use graphwright::Result;
-use graphwright::check::{Engine, SessionOptions, Tensors};
+use graphwright::bytes::Bytes;
+use graphwright::check::{Engine, SessionOptions, Tensors, portability};
 use graphwright::infer::Facts;
 use graphwright::ir::{Model, ValueId, ValueInfo};
 use graphwright::tensor::{DType, Tensor};
 
 use super::compare::{Closeness, difference};
-use super::exceptions::{self, Exception, Symptom};
-use super::{Subject, noise};
+use super::lineage::decisive_nodes;
+use super::site::{Symptom, Work, explain};
+use super::{half, noise};
 use crate::edit::computed_values;
 use crate::sample::Sample;
 
@@ -23,29 +25,39 @@ pub(crate) type Values = HashMap<ValueId, Tensor>;
 /// How some answers stand to the reference's, from best to worst.
 pub(super) enum Agreement {
     Close,
-    /// They differ, but by no more than the reference does when it rounds otherwise.
-    IllConditioned,
-    Excepted(&'static Exception),
+    /// They differ, for this reason, which is no fault.
+    Explained(String),
     Different(String),
 }
 
 pub(super) struct Reference {
     pub sample: Sample,
+    /// The encoded model.
+    pub bytes: Bytes,
     pub facts: Facts,
-    answers: Vec<Tensors>,
+    pub is_portable: bool,
+    /// The coarsest float type in the model. No result is more precise than a step before it.
+    pub precision: DType,
+    pub answers: Vec<Tensors>,
     values: OnceCell<Vec<Values>>,
     /// For each feed, the answers of the noisy runs.
     noisy: OnceCell<Vec<Vec<Tensors>>>,
+    /// The same, with the noise of a conversion to float16.
+    noisy_in_half: OnceCell<Vec<Vec<Tensors>>>,
+    pub passes_checker: OnceCell<bool>,
+    /// For each kind of [`Sizes`](super::loaders::Sizes).
+    pub runs_in_tract: [OnceCell<bool>; 2],
 }
 
-/// Runs a model as it is written, on one thread.
-pub(super) fn run<'a>(
-    engine: Engine,
-    model: &Model,
-    feeds: impl IntoIterator<Item = &'a Tensors>,
-) -> Result<Vec<Tensors>> {
+/// Loads a model as it is written, and runs it on each feed, on one thread.
+pub(super) fn run_each(engine: Engine, model: &Model, feeds: &[Tensors]) -> Result<Vec<Result<Tensors>>> {
     let mut session = engine.load(model, &one_thread())?;
-    feeds.into_iter().map(|feed| session.run(feed)).collect()
+    Ok(feeds.iter().map(|feed| session.run(feed)).collect())
+}
+
+/// ONNX Runtime's answers, if it has them for every feed.
+pub(super) fn run(model: &Model, feeds: &[Tensors]) -> Result<Vec<Tensors>> {
+    run_each(Engine::Ort, model, feeds)?.into_iter().collect()
 }
 
 fn one_thread() -> SessionOptions {
@@ -63,7 +75,7 @@ pub(crate) fn values_of(sample: &Sample, facts: &Facts) -> Vec<Values> {
             exposed.add_output(main, value, ValueInfo::default());
         }
     }
-    let answers = run(Engine::Ort, &exposed, &sample.feeds).unwrap_or_default();
+    let answers = run(&exposed, &sample.feeds).unwrap_or_default();
     let values = sample.feeds.iter().enumerate().map(|(position, feed)| {
         let find = |value: ValueId| {
             let (name, stored) = (&model[value].name, model[value].initializer());
@@ -74,71 +86,84 @@ pub(crate) fn values_of(sample: &Sample, facts: &Facts) -> Vec<Values> {
     values.collect()
 }
 
+fn coarsest_type(model: &Model, facts: &Facts) -> DType {
+    let graphs = model.roots().flat_map(|root| model.nested_graphs(root));
+    let types: Vec<_> = graphs.flat_map(|graph| model.values(graph)).map(|value| facts.get(value).dtype).collect();
+    let coarse = [DType::BF16, DType::F16, DType::F32].into_iter().find(|&dtype| types.contains(&Some(dtype)));
+    coarse.unwrap_or(if types.contains(&None) { DType::F32 } else { DType::F64 })
+}
+
 impl Reference {
-    pub fn new(sample: Sample, answers: Vec<Tensors>) -> Reference {
+    pub fn new(sample: Sample, bytes: Bytes, answers: Vec<Tensors>) -> Reference {
         let facts = Facts::of(&sample.model);
-        Reference { sample, facts, answers, values: OnceCell::new(), noisy: OnceCell::new() }
+        Reference {
+            is_portable: portability(&sample.model).portable,
+            precision: coarsest_type(&sample.model, &facts),
+            sample,
+            bytes,
+            facts,
+            answers,
+            values: OnceCell::new(),
+            noisy: OnceCell::new(),
+            noisy_in_half: OnceCell::new(),
+            passes_checker: OnceCell::new(),
+            runs_in_tract: Default::default(),
+        }
     }
 
     pub fn values(&self) -> &[Values] {
         self.values.get_or_init(|| values_of(&self.sample, &self.facts))
     }
 
-    fn noisy_answers(&self) -> &[Vec<Tensors>] {
-        self.noisy.get_or_init(|| {
-            let mut session = Engine::Ort.load(&noise::with_noise(&self.sample.model, &self.facts), &one_thread()).ok();
+    fn noisy_answers(&self, closeness: Closeness) -> &[Vec<Tensors>] {
+        let (model, facts) = (&self.sample.model, &self.facts);
+        let answers_of = |noisy: Model| {
+            let mut session = Engine::Ort.load(&noisy, &one_thread()).ok();
             let runs = |feed| (0..NOISY_RUNS).filter_map(|_| session.as_mut()?.run(feed).ok()).collect();
             self.sample.feeds.iter().map(runs).collect()
-        })
+        };
+        let (known, steady, single): (_, fn(_, _) -> _, _) = match closeness {
+            Closeness::Half => (&self.noisy_in_half, half::steady_nodes, DType::F16),
+            _ => (&self.noisy, decisive_nodes, DType::F32),
+        };
+        known.get_or_init(|| answers_of(noise::with_noise(model, facts, &steady(model, facts), single)))
     }
 
-    /// The coarsest float type in the model. No result is more precise than a step before it.
-    pub fn precision(&self) -> DType {
-        let model = &self.sample.model;
-        let graphs = model.roots().flat_map(|root| model.nested_graphs(root));
-        let types: Vec<_> = graphs.flat_map(|graph| model.values(graph)).map(|v| self.facts.get(v).dtype).collect();
-        let coarse = [DType::BF16, DType::F16, DType::F32].into_iter().find(|&dtype| types.contains(&Some(dtype)));
-        coarse.unwrap_or(if types.contains(&None) { DType::F32 } else { DType::F64 })
-    }
-
-    /// How each output for each feed agrees.
-    pub fn compare(&self, subject: &Subject, answers: &[Tensors], closeness: Closeness) -> Vec<Agreement> {
-        let mut agreements = Vec::new();
-        for (feed, (wanted, found)) in self.answers.iter().zip(answers).enumerate() {
-            agreements.extend(wanted.iter().map(|(name, want)| match found.get(name) {
-                Some(got) => self.compare_output(subject, feed, name, [want, got], closeness),
-                None => Agreement::Different(format!("`{name}` is missing")),
-            }));
-        }
-        agreements
+    /// How each output for one feed agrees.
+    pub fn compare(&self, work: &Work, feed: usize, found: &Tensors, closeness: Closeness) -> Vec<Agreement> {
+        let agreement = |(name, want): (&String, _)| match found.get(name) {
+            Some(got) => self.compare_output(work, feed, name, [want, got], closeness),
+            None => Agreement::Different(format!("`{name}` is missing")),
+        };
+        self.answers[feed].iter().map(agreement).collect()
     }
 
     fn compare_output(
         &self,
-        subject: &Subject,
+        work: &Work,
         feed: usize,
         name: &str,
         [want, got]: [&Tensor; 2],
         closeness: Closeness,
     ) -> Agreement {
         let Some(first) = difference(want, got, closeness, &[]) else { return Agreement::Close };
-        let rounding = Closeness::Rounding(self.precision());
-        let noisy: Vec<&Tensor> = self.noisy_answers()[feed].iter().filter_map(|run| run.get(name)).collect();
+        let model = &self.sample.model;
+        let output = model[model.main()].outputs().iter().map(|port| port.value()).find(|&v| model[v].name == name);
+        if closeness == Closeness::Half && !half::can_keep(self, feed, output) {
+            return Agreement::Explained("beyond what float16 can keep".into());
+        }
+        let rounding = if closeness == Closeness::Bits { Closeness::Rounding(self.precision) } else { closeness };
+        let noisy: Vec<&Tensor> = self.noisy_answers(closeness)[feed].iter().filter_map(|run| run.get(name)).collect();
         let suits_single = || difference(want, got, Closeness::Rounding(DType::F32), &noisy).is_none();
         let (detail, symptom) = match difference(want, got, rounding, &noisy) {
-            None if closeness == rounding => return Agreement::IllConditioned,
+            None if closeness == rounding => return Agreement::Explained("within the reference's own noise".into()),
             None => (first.detail, Symptom::Rounding),
             Some(larger) if closeness == Closeness::Rounding(DType::F64) && suits_single() => {
                 (larger.detail, Symptom::SinglePrecision)
             }
-            Some(larger) if larger.is_finite || closeness != rounding => (larger.detail, Symptom::Other),
-            Some(larger) => (larger.detail, Symptom::NotFinite),
+            Some(larger) => (larger.detail, Symptom::Elements(larger.worst)),
         };
-        let model = &self.sample.model;
-        let output = model[model.main()].outputs().iter().map(|port| port.value()).find(|&v| model[v].name == name);
-        match exceptions::find(self, subject, feed, output, symptom) {
-            Some(exception) => Agreement::Excepted(exception),
-            None => Agreement::Different(format!("`{name}`: {detail}")),
-        }
+        explain(self, work, feed, output, symptom)
+            .map_or_else(|| Agreement::Different(format!("`{name}`: {detail}")), Agreement::Explained)
     }
 }

@@ -16,7 +16,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
-use crate::edit::{declared_sizes, forget_shapes};
+use crate::edit::{declare_ranks, declared_sizes, forget_shapes};
 use crate::sample::Sample;
 
 /// One random edit. `None` means that the model has no place for it.
@@ -87,6 +87,7 @@ impl Corpus {
         (0..4 * wanted).filter_map(|_| mutator.mutate()).take(wanted).for_each(drop);
         mutator.model.make_names_unique();
         mutator.model.verify().ok()?;
+        declare_ranks(&mut mutator.model);
         let feeds = vec![mutator.feed(inputs, 0)?, mutator.feed(inputs, 1)?];
         Some(Sample { model: mutator.model, feeds })
     }

@@ -3,10 +3,12 @@
 use super::prelude::*;
 use super::recognize::normalized;
 use super::transposes::swap_last;
+use crate::generate::size::Shape;
 use crate::generate::sources::filled;
 use crate::generate::spell::Cut;
 
-pub const MOTIFS: &[Motif] = &[attention, attention, attention, attention, rotation, embeddings, residual_norm];
+pub const MOTIFS: &[Motif] =
+    &[attention, attention, attention, attention, hidden_garbage, rotation, embeddings, residual_norm];
 
 const SWAP_HEADS: [usize; 4] = [0, 2, 1, 3];
 
@@ -14,6 +16,21 @@ const SWAP_HEADS: [usize; 4] = [0, 2, 1, 3];
 fn tokens(g: &Graph) -> Value {
     let fits = |x: &Value| x.rank() == 3 && x.is_filled() && x.last().fixed() > Some(2);
     g.data_or(g.float, &sizes![g.extent(), g.extent(), g.pick(&[3, 4, 8])], fits)
+}
+
+/// As [`tokens`], but now and then with none in one run: since the caller passes none, or the data selects none.
+fn tokens_or_none(g: &Graph) -> Value {
+    let (none, shape) = (g.pick(&[Size([0, 2]), Size([2, 0])]), sizes![g.extent(), g.extent(), g.pick(&[3, 4, 8])]);
+    let axis = g.pick(&[0, 0, 1]);
+    match g.range(0..=11) {
+        0 => g.input(g.float, &Shape::new(&shape).with(axis, none)),
+        1 => {
+            let all = g.input(g.float, &Shape::new(&shape).with(axis, 3));
+            let found = g.fed(none.0.map(|count| filled(Bool, &sizes![3], 0, |row| f64::from((row as i64) < count))));
+            g.op("Compress", &[all, found]).with("axis", axis).gives(&all.shape.with(axis, none))
+        }
+        _ => tokens(g),
+    }
 }
 
 fn split_heads(g: &Graph, rows: Value, heads: i64) -> Value {
@@ -26,8 +43,8 @@ fn split_heads(g: &Graph, rows: Value, heads: i64) -> Value {
 
 /// The rows of the query, the key and the value: packed in one projection, projected apart, or given.
 fn projections(g: &Graph, x: Value, widths: [i64; 3]) -> Vec<Value> {
-    let memory =
-        if g.percent(20) { g.input(x.dtype, &sizes![g.mostly(x.shape[0], &[Size::ONE]), g.extent(), 3]) } else { x };
+    let keys = g.mostly(g.extent(), &[Size([0, 2])]);
+    let memory = if g.percent(20) { g.input(x.dtype, &sizes![g.mostly(x.shape[0], &[Size::ONE]), keys, 3]) } else { x };
     match g.range(0..=5) {
         0 => g.split(g.dense(x, widths.iter().sum()), 2, &widths),
         1 => {
@@ -95,7 +112,7 @@ fn masked(g: &Graph, scores: Value) -> Value {
 }
 
 fn attention(g: &Graph) -> Option<Value> {
-    let x = tokens(g);
+    let x = tokens_or_none(g);
     let (shared, groups, size) = (g.range(1..=2), g.pick(&[1, 1, 1, 2]), g.pick(&[2, 4]));
     let (heads, value_size) = (shared * groups, if g.percent(15) { 3 } else { size });
     let rows = projections(g, x, [heads * size, shared * size, shared * value_size]);
@@ -122,7 +139,7 @@ fn attention(g: &Graph) -> Option<Value> {
     let scaled = |x: Value, here: &[i32]| if here.contains(&place) { g.times(x, scale) } else { x };
     let (q, k) = (scaled(q, &[0, 1]), scaled(k, &[1]));
     let scores = scaled(g.matmul(q, g.transpose(k, &swap_last(k.rank()))), &[2, 3, 4]);
-    (scores.rank() == q.rank() && scores.is_filled()).then_some(())?;
+    (scores.rank() == q.rank()).then_some(())?;
     let scores = g.hidden(|| (0..g.pick(&[0, 1, 1, 1, 2])).fold(scores, |scores, _| masked(g, scores)));
     let mixed = g.matmul(g.softmax("Softmax", scores, scores.rank() - g.mostly(1, &[2])), v);
     let [batch, length] = [x.shape[0], x.shape[1]];
@@ -132,6 +149,24 @@ fn attention(g: &Graph) -> Option<Value> {
     } else {
         mixed
     })
+}
+
+/// Attention whose last key is no number, and is hidden by a Where.
+fn hidden_garbage(g: &Graph) -> Option<Value> {
+    let (keys, garbage) = (g.extent() + 1, g.pick(&[f64::NAN, f64::INFINITY, 3e38]));
+    let is_last = |run: usize, key: usize| key as i64 % keys.0[run] == keys.0[run] - 1;
+    let element = |run, index: usize| if is_last(run, index / 4) { garbage } else { g.range(-2.0..=2.0) };
+    let k = g.fed([0, 1].map(|run| filled(g.float, &sizes![1, keys, 4], run, |index| element(run, index))));
+    let hides = g.fed([0, 1].map(|run| filled(Bool, &sizes![1, 1, 1, keys], run, |key| is_last(run, key).into())));
+    let [q, v] = [g.extent(), keys].map(|length| g.input(g.float, &sizes![1, length, 4]));
+    let mixed = g.hidden(|| {
+        let [q, k, v] = [q, k, v].map(|rows| split_heads(g, rows, 2));
+        let scores = g.times(g.matmul(q, g.transpose(k, &swap_last(4))), 0.5);
+        let lowest = g.scalar(g.float, g.pick(&[f64::NEG_INFINITY, -10000.0]));
+        let masked = g.elementwise("Where", &[hides, lowest, scores]);
+        g.transpose(g.matmul(g.softmax("Softmax", masked, 3), v), &SWAP_HEADS)
+    });
+    Some(g.reshape(mixed, &q.shape))
 }
 
 /// `x`, which is split into heads, turned by the angles of its positions.
@@ -161,7 +196,7 @@ fn rotated(g: &Graph, x: Value) -> Value {
 fn rotation(g: &Graph) -> Option<Value> {
     let (heads, size) = (g.range(1..=2), g.pick(&[2, 4]));
     let x = match g.coin() {
-        true => split_heads(g, g.dense(tokens(g), heads * size), heads),
+        true => split_heads(g, g.dense(tokens_or_none(g), heads * size), heads),
         false => g.input(g.float, &sizes![g.extent(), heads, g.extent(), size]),
     };
     Some(rotated(g, x))
@@ -175,8 +210,10 @@ fn layer_norm(g: &Graph, x: Value) -> Value {
 fn embeddings(g: &Graph) -> Option<Value> {
     const ROWS: i64 = 8;
     let (grid, width) = ([g.extent(), g.extent()], g.pick(&[3, 4, 8]));
+    // Gather counts a negative id from the end.
+    let least = if g.opset >= 11 { g.mostly(0, &[-ROWS]) } else { 0 };
     let look_up = |ids| g.gather(g.weights(g.float, &sizes![ROWS, width]), 0, ids);
-    let ids = |shape: &[Size]| g.input_of(g.pick(&[I64, I32]), shape, || g.range(0..=ROWS - 1) as f64);
+    let ids = |shape: &[Size]| g.input_of(g.pick(&[I64, I32]), shape, || g.range(least..=ROWS - 1) as f64);
     let words = ids(&grid);
     let start = g.mostly(0, &[1]);
     let positions = g.hidden(|| match (g.range(0..=3), grid[1].fixed()) {
@@ -195,7 +232,7 @@ fn embeddings(g: &Graph) -> Option<Value> {
 }
 
 fn residual_norm(g: &Graph) -> Option<Value> {
-    let x = if g.percent(30) { g.input(g.float, &sizes![g.extent(), g.extent(), 20]) } else { tokens(g) };
+    let x = if g.percent(30) { g.input(g.float, &sizes![g.extent(), g.extent(), 20]) } else { tokens_or_none(g) };
     let skip = g.shaped(x.dtype, &g.mostly(x.shape.to_vec(), &[g.partner_shape(&x.shape)]));
     let biased = if g.coin() { g.commuted("Add", x, g.weights(x.dtype, &[x.last()])) } else { x };
     Some(layer_norm(g, g.commuted("Add", biased, skip)))

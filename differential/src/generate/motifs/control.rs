@@ -12,7 +12,11 @@ pub const MOTIFS: &[Motif] = &[branch, branch, guarded_branch, repeat, repeat, g
 const MAX_DEPTH: usize = 2;
 
 /// A subgraph with these inputs, and the values that it returns.
-fn subgraph(g: &Graph, inputs: &[Value], build: impl FnOnce() -> Option<Vec<Value>>) -> Option<(String, Vec<Value>)> {
+pub fn subgraph(
+    g: &Graph,
+    inputs: &[Value],
+    build: impl FnOnce() -> Option<Vec<Value>>,
+) -> Option<(String, Vec<Value>)> {
     if g.depth() >= MAX_DEPTH {
         return None;
     }
@@ -31,7 +35,7 @@ fn subgraph(g: &Graph, inputs: &[Value], build: impl FnOnce() -> Option<Vec<Valu
 }
 
 /// A condition that is constant, fed, or follows from a size, and its value in each run.
-fn condition(g: &Graph) -> Option<(Value, [bool; 2])> {
+pub fn condition(g: &Graph) -> Option<(Value, [bool; 2])> {
     let holds = [g.coin(), g.coin()];
     Some(match g.range(0..=3) {
         0 => (g.full(Bool, &g.mostly(sizes![], &[sizes![1]]), f64::from(holds[0])), [holds[0]; 2]),
@@ -59,7 +63,7 @@ fn in_one_run(g: &Graph, run: usize) -> Option<(Value, usize, Value)> {
 }
 
 /// A node that fails unless `x` has just this shape.
-fn strict(g: &Graph, x: Value) -> Value {
+pub fn strict(g: &Graph, x: Value) -> Value {
     let lengths: Vec<i64> = x.shape.iter().map(|size| size.fixed().filter(|&length| length > 0).unwrap_or(0)).collect();
     match g.range(0..=3) {
         0 => g.op("Reshape", &[x, g.ints(&lengths)]).alike(),

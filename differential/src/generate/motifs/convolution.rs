@@ -2,9 +2,11 @@
 
 use super::linear::scaled_or_shifted;
 use super::prelude::*;
+use crate::generate::sources::filled;
 use crate::generate::spell::Window;
 
-pub const MOTIFS: &[Motif] = &[padded_window, summed_convs, residual, network, network, pool, transposed_conv, resize];
+pub const MOTIFS: &[Motif] =
+    &[padded_window, summed_convs, residual, network, network, infinite_pixel, pool, transposed_conv, resize];
 
 fn padded_window(g: &Graph) -> Option<Value> {
     let x = g.image(g.float, g.spatial_rank());
@@ -97,6 +99,17 @@ fn network(g: &Graph) -> Option<Value> {
         2..=3 => g.conv(y),
         _ => y,
     })
+}
+
+/// An infinity that an activation tames. Times the zeros that pad a block of channels, it would give NaN.
+fn infinite_pixel(g: &Graph) -> Option<Value> {
+    let shape = sizes![1, g.pick(&[3, 8, 12, 16]), 3, g.extent() + 1];
+    let (at, infinity) = (g.range(0..=17), g.pick(&[f64::INFINITY, f64::NEG_INFINITY]));
+    let element = |index| if index == at { infinity } else { g.range(-2.0..=2.0) };
+    let x = g.fed([0, 1].map(|run| filled(F32, &shape, run, element)));
+    let layer = |x, outputs| g.conv_with(x, &Window::centred(&[g.pick(&[1, 1, 3]); 2]), outputs, 1);
+    let tamed = g.hidden(|| g.unary(g.pick(&["Tanh", "Sigmoid", "Erf"]), layer(x, g.pick(&[4, 12, 20]))));
+    Some(layer(tamed, g.pick(&[8, 12, 16])))
 }
 
 fn pool(g: &Graph) -> Option<Value> {

@@ -1,4 +1,4 @@
-//! The patterns that graphs are made of, one file for each family of passes.
+//! The patterns that graphs are made of, one file for each family of passes or of edge cases.
 //!
 //! A motif writes what a rule looks for, and now and then breaks one of the rule's conditions.
 
@@ -8,11 +8,15 @@ mod control;
 mod convolution;
 mod fused;
 mod indexing;
+mod last_bits;
 mod linear;
 mod movement;
+mod narrowing;
+mod odd_sizes;
 mod operators;
 mod quantized;
 mod recognize;
+mod scopes;
 mod shapes;
 mod transposes;
 
@@ -38,11 +42,15 @@ const FAMILIES: &[(&[Motif], usize)] = &[
     (convolution::MOTIFS, 3),
     (fused::MOTIFS, 1),
     (indexing::MOTIFS, 2),
+    (last_bits::MOTIFS, 2),
     (linear::MOTIFS, 4),
     (movement::MOTIFS, 3),
+    (narrowing::MOTIFS, 1),
+    (odd_sizes::MOTIFS, 2),
     (operators::MOTIFS, 4),
     (quantized::MOTIFS, 1),
     (recognize::MOTIFS, 3),
+    (scopes::MOTIFS, 1),
     (shapes::MOTIFS, 3),
     (transposes::MOTIFS, 3),
 ];

@@ -6,6 +6,7 @@ use crate::generate::spell::Window;
 pub const MOTIFS: &[Motif] = &[
     pair,
     requantization,
+    trained_layer,
     integer_product,
     integer_product,
     dequantized_product,
@@ -71,6 +72,15 @@ fn requantization(g: &Graph) -> Option<Value> {
     let first = scheme_for(g, x);
     let second = if g.percent(70) { first } else { scheme_for(g, x) };
     Some([first, second].iter().fold(x, |x, scheme| scheme.dequantize(g, scheme.quantize(g, x))))
+}
+
+/// A layer as training with quantizers leaves it: a pair on the float weights, and one for each reader of the input.
+fn trained_layer(g: &Graph) -> Option<Value> {
+    let x = g.exact_data(F32, 2..=3);
+    let (scheme, width) = (Scheme::new(g, I8, &[], None), x.last().fixed()?);
+    let [first, second] = [(); 2].map(|()| scheme.dequantize(g, scheme.quantize(g, x)));
+    let weights = round_trip(g, g.weights(F32, &sizes![width, width]))?;
+    Some(g.commuted("Add", g.matmul(first, weights), second))
 }
 
 /// Integers that stay within 7 bits, since ONNX Runtime's kernels for AVX2 saturate on larger products.

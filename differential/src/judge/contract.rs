@@ -1,0 +1,25 @@
+//! The differences that graphwright's contract allows.
+//!
+//! Its third term needs no entry: the generator gives equal sizes to axes of different inputs that share a name, and
+//! not always to two axes of one input.
+
+use graphwright::tensor::Tensor;
+
+use super::compare::Change;
+use super::site::{Ground, Symptom, ground};
+
+pub(super) const TERMS: &[Ground] = &[
+    ground("a rounding rewrite gives a number for NaN or an infinity", |site| {
+        // Where the original overflows inside a pattern, the numbers that it computes from there differ too.
+        let overflows = || site.yields(|x| !x.is_finite()) && !site.meets(|x| !x.is_finite());
+        match site.symptom {
+            Symptom::Elements(Change::FromNoNumber) => site.work.rounds,
+            Symptom::Elements(Change::BetweenNumbers) => site.work.rounds && overflows(),
+            _ => false,
+        }
+    }),
+    ground("a fused operator refuses an empty batch that the caller passed", |site| {
+        let is_refused = matches!(site.symptom, Symptom::FailedRun(_));
+        is_refused && site.work.fuses && site.feed.values().any(Tensor::is_empty)
+    }),
+];
