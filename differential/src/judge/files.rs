@@ -36,9 +36,9 @@ impl Files<'_> {
             .ok_or_else(|| Fault::new(Check::Checker, message))
     }
 
-    pub fn check_with_tract(&self, bytes: &[u8]) -> Result<Vec<String>, Fault> {
+    pub fn check_with_tract(&self, bytes: &[u8], sizes: &[Sizes]) -> Result<Vec<String>, Fault> {
         let path = self.loaders.write("result.onnx", bytes);
-        [Sizes::Declared, Sizes::Fixed].into_iter().map(|sizes| self.run_in_tract(&path, sizes)).collect()
+        sizes.iter().map(|&sizes| self.run_in_tract(&path, sizes)).collect()
     }
 
     fn run_in_tract(&self, path: &Path, sizes: Sizes) -> Result<String, Fault> {

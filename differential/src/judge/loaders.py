@@ -6,6 +6,7 @@ output is its reply: `{"Ok": RESULT}`, or `{"Err": MESSAGE}` if the file is refu
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
@@ -14,7 +15,6 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -32,7 +32,7 @@ def check(path: str) -> None:
     onnx.checker.check_model(path, full_check=True)
 
 
-def run_in_tract(path: str, elements: str, inputs: list[tuple[str, int, list[int]]], fixes_sizes: bool) -> Any:
+def run_in_tract(path: str, elements: str, inputs: list[tuple[str, int, list[int]]], fixes_sizes: bool) -> object:
     """The shapes of the outputs. The file `elements` holds the data of the inputs, one after the other."""
     feed, data, offset = {}, Path(elements).read_bytes(), 0
     for name, code, shape in inputs:
@@ -63,7 +63,7 @@ def move_weights(path: str) -> None:
     onnx.save(model, path)
 
 
-TASKS: dict[str, Callable[..., Any]] = {task.__name__: task for task in (check, run_in_tract, move_weights)}
+TASKS: dict[str, Callable[..., object]] = {task.__name__: task for task in (check, run_in_tract, move_weights)}
 
 
 def reply(message: object) -> None:
@@ -80,27 +80,34 @@ def serve() -> None:
             reply({"Err": str(error)})
 
 
-def serve_in_child(log: Path) -> int:
-    """The exit code of a child that serves requests, or minus the signal that ended it."""
-    if child := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), sys.stderr.fileno())
-    try:
-        serve()
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
-        os._exit(1)
-    os._exit(0)
+def serve_in_child() -> tuple[int, str]:
+    """How a child that serves requests ended: its exit code or minus a signal, and what it wrote to standard error."""
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        os.dup2(writing, sys.stderr.fileno())
+        try:
+            serve()
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+        os._exit(0)
+    os.close(writing)
+    with open(reading, errors="replace") as errors:
+        # Before it aborts, a panic prints a backtrace, which takes as long as many requests do.
+        log = "".join(itertools.takewhile(lambda line: "cannot unwind" not in line, errors))
+        os.kill(child, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), log
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         reply({"Ok": folder})
-        log = Path(folder, "stderr")
         # A panic in tract aborts its process. Forking again is far quicker than importing again.
-        while (code := serve_in_child(log)) < 0:
-            reply({"Err": f"{signal.Signals(-code).name}: {log.read_text(errors='replace')[:300]}"})
-        sys.exit(log.read_text(errors="replace") if code else 0)
+        while True:
+            code, log = serve_in_child()
+            if code >= 0:
+                sys.exit(log if code else 0)
+            reply({"Err": f"it crashed or hung: {log}"})
 
 
 if __name__ == "__main__":

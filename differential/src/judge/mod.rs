@@ -11,6 +11,7 @@ mod loaders;
 mod noise;
 mod reach;
 mod reference;
+mod scope;
 mod site;
 mod trial;
 mod validity;
@@ -22,25 +23,16 @@ use std::{fmt, io};
 use graphwright::check::Engine;
 use graphwright::passes::{self, Level, Options};
 use graphwright::rewrite::Pass;
-use rand::seq::IteratorRandom;
-use rand::{Rng, SeedableRng};
-use rand_pcg::Pcg64;
 
 pub use self::loaders::Loaders;
 use self::reference::Reference;
 pub(crate) use self::reference::{Values, values_of};
+use self::scope::Scope;
 use self::trial::Trial;
 use crate::sample::Sample;
 
 /// The opsets that both graphwright and ONNX Runtime know.
 pub const OPSETS: RangeInclusive<i64> = 7..=28;
-
-/// The share of seeds that are also converted to float16, and the share that also get a data file.
-const HALF_SHARE: f64 = 0.2;
-const EXTERNAL_SHARE: f64 = 0.05;
-
-/// The share of seeds for which tract runs every standard result. For the others it runs that of level `basic`.
-const TRACT_SHARE: f64 = 0.03;
 
 /// One thing that graphwright does to a model.
 #[derive(Clone, Debug, PartialEq)]
@@ -132,50 +124,38 @@ impl Judge {
 
     /// Checks the subjects that a seed chooses. `None` if ONNX Runtime refuses the sample.
     pub fn judge(&self, sample: &Sample, seed: u64) -> Option<Verdict> {
-        // The sample was drawn from the same seed, and these choices must not follow its own.
-        let (mut random, own) = (Pcg64::seed_from_u64(seed.rotate_left(32) ^ 1), sample.model.opset());
-        let opsets = [*OPSETS.start()..own, own + 1..OPSETS.end() + 1].into_iter().filter(|_| OPSETS.contains(&own));
-        let mut others: Vec<_> = opsets.filter_map(|opsets| opsets.choose(&mut random)).map(Subject::Opset).collect();
-        others.extend(random.random_bool(HALF_SHARE).then_some(Subject::Half));
-        others.extend(random.random_bool(EXTERNAL_SHARE).then_some(Subject::External));
-        self.judge_with(sample, others, random.random_bool(TRACT_SHARE))
+        self.judge_in(&Scope::of_seed(seed, sample.model.opset()), sample)
     }
 
-    /// As [`Judge::judge`], with nothing left to chance.
+    /// As [`Judge::judge`], with every subject.
     pub fn judge_fully(&self, sample: &Sample) -> Option<Verdict> {
-        let own = sample.model.opset();
-        let opsets = OPSETS.filter(|&opset| OPSETS.contains(&own) && opset != own).map(Subject::Opset);
-        self.judge_with(sample, opsets.chain([Subject::Half, Subject::External]).collect(), true)
+        self.judge_in(&Scope::full(sample.model.opset()), sample)
     }
 
     /// Checks one subject.
     pub fn fault(&self, sample: &Sample, subject: &Subject) -> Option<Fault> {
-        Some(Trial::new(self, sample, true)?.check(subject.clone()).err()?.fault)
+        Some(Trial::new(self, &Scope::full(sample.model.opset()), sample)?.check(subject.clone()).err()?.fault)
     }
 
     fn pass(&self, name: &str) -> Option<&Pass> {
         self.custom.iter().find(|pass| pass.name() == name).or(passes::find(name).ok())
     }
 
-    fn judge_with(&self, sample: &Sample, others: Vec<Subject>, tract_runs_all: bool) -> Option<Verdict> {
-        let mut trial = Trial::new(self, sample, tract_runs_all)?;
-        let failure = check_all(&mut trial, others).err();
+    fn judge_in(&self, scope: &Scope, sample: &Sample) -> Option<Verdict> {
+        let mut trial = Trial::new(self, scope, sample)?;
+        let failure = check_all(&mut trial, scope).err();
         Some(Verdict { failure: failure.map(|failure| *failure), ..trial.verdict })
     }
 }
 
-/// Checks the subjects that every sample has, and then the others.
-fn check_all(trial: &mut Trial, others: Vec<Subject>) -> Result<(), Box<Failure>> {
+fn check_all(trial: &mut Trial, scope: &Scope) -> Result<(), Box<Failure>> {
     trial.check(Subject::Inference)?;
     let alone = trial.passes_that_fire_alone();
     alone.iter().try_for_each(|pass| trial.check(Subject::Pass(pass.clone())))?;
     for (pass, start) in trial.later_passes(&alone) {
         trial.check_from(start, Subject::Pass(pass))?;
     }
-    let levels = Level::ALL[1..].iter().copied().map(Subject::Level);
-    let native = [Level::Disable, Level::Extended, Level::All].map(Subject::Native);
-    let subjects = [Subject::Exact].into_iter().chain(levels).chain([Subject::Standard]).chain(native);
-    subjects.chain(others).try_for_each(|subject| trial.check(subject))
+    scope.subjects.iter().try_for_each(|subject| trial.check(subject.clone()))
 }
 
 impl Subject {

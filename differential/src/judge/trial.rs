@@ -18,7 +18,7 @@ use super::reach::require_same_reach;
 use super::reference::{Agreement, run, run_each};
 use super::site::{Symptom, Work, explain, explain_in_any_run};
 use super::validity::{encode, false_declaration, require_portable, require_valid};
-use super::{Check, Failure, Fault, Judge, Reference, Subject, Verdict, inference};
+use super::{Check, Failure, Fault, Judge, Reference, Scope, Subject, Verdict, inference};
 use crate::sample::Sample;
 
 /// An engine's refusal to load a model, or its answers for each feed.
@@ -28,9 +28,8 @@ type Optimized = Rc<(Model, Record)>;
 
 pub(super) struct Trial<'a> {
     judge: &'a Judge,
+    scope: &'a Scope,
     reference: Reference,
-    /// Whether tract runs every standard result, and not just that of level `basic`.
-    tract_runs_all: bool,
     /// The results of the levels, which several subjects start from.
     levels: Vec<(Level, Optimized)>,
     /// The answers so far, by engine and encoded model. Many subjects end in the same model.
@@ -43,7 +42,7 @@ pub(super) struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     /// `None` if ONNX Runtime refuses the sample.
-    pub fn new(judge: &'a Judge, sample: &Sample, tract_runs_all: bool) -> Option<Trial<'a>> {
+    pub fn new(judge: &'a Judge, scope: &'a Scope, sample: &Sample) -> Option<Trial<'a>> {
         (judge.announce)(None);
         let (bytes, answers) = (encode(&sample.model).ok()?, run(&sample.model, &sample.feeds).ok()?);
         let known: Answers = Rc::new(Ok(answers.iter().cloned().map(Ok).collect()));
@@ -53,8 +52,8 @@ impl<'a> Trial<'a> {
         reference.values();
         Some(Trial {
             judge,
+            scope,
             reference,
-            tract_runs_all,
             levels: Vec::new(),
             answers: HashMap::from([((Engine::Ort.name(), bytes.clone()), known)]),
             valid: HashSet::from([bytes.clone()]),
@@ -90,13 +89,13 @@ impl<'a> Trial<'a> {
     /// Asking all remaining passes for one rewrite is much faster than running each.
     pub fn passes_that_fire_alone(&self) -> Vec<String> {
         let mut options = Options::at(Level::All);
-        options.stop_after = Some(1);
+        (options.stop_after, options.skip) = (Some(1), self.scope.skipped.clone());
         while let Some(pass) =
             self.try_optimize(&options).and_then(|(_, record)| Some(record.rewrites.into_iter().next()?.pass))
         {
             options.skip.push(pass);
         }
-        options.skip
+        options.skip.split_off(self.scope.skipped.len())
     }
 
     /// The passes that fire only after others have, each with the model that it first fires on.
@@ -106,7 +105,8 @@ impl<'a> Trial<'a> {
         self.levels.push((Level::All, whole.clone()));
         let mut found: Vec<(String, Model)> = Vec::new();
         for (position, rewrite) in whole.1.rewrites.iter().enumerate() {
-            if !alone.contains(&rewrite.pass) && found.iter().all(|(pass, _)| *pass != rewrite.pass) {
+            let is_wanted = !alone.contains(&rewrite.pass) && !self.scope.skipped.contains(&rewrite.pass);
+            if is_wanted && found.iter().all(|(pass, _)| *pass != rewrite.pass) {
                 options.stop_after = Some(position);
                 found.extend(self.try_optimize(&options).map(|(model, _)| (rewrite.pass.clone(), model)));
             }
@@ -197,8 +197,8 @@ impl<'a> Trial<'a> {
         if is_new {
             self.verdict.remarks.insert(files.check_with_onnx(&bytes)?);
         }
-        if is_standard && (is_basic || self.tract_runs_all) && self.run_by_tract.insert(bytes.clone()) {
-            self.verdict.remarks.extend(files.check_with_tract(&bytes)?);
+        if is_standard && (is_basic || self.scope.tract_runs_all) && self.run_by_tract.insert(bytes.clone()) {
+            self.verdict.remarks.extend(files.check_with_tract(&bytes, &self.scope.tract_sizes)?);
         }
         Ok(())
     }
