@@ -88,7 +88,7 @@ def compare(program: str, name: str, model: Path, verify_flags: list[str], runs:
             if len(costs) < runs:
                 print(f"| | {tool} | | | | | failed |")
                 continue
-            verify = [program, "verify", str(model), str(result), *verify_flags]
+            verify = [program, "verify", "--answers-only", str(model), str(result), *verify_flags]
             status = subprocess.run(verify, capture_output=True, check=False).returncode
             verdict = {0: "same", 1: "different"}.get(status, "no verdict")
             size, best = result.stat().st_size / 1e6, min(costs)

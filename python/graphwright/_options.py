@@ -57,7 +57,7 @@ class CheckOptions(TypedDict, total=False):
     Attributes:
         engine: "ort" or "native". By default it is the first of these that runs the model.
         threads: Threads for each run.
-        inputs: Inputs to use instead of generated ones: a dictionary of arrays, an .npz file, or several of either.
+        inputs: Inputs to use instead of generated ones: a dictionary of arrays, a file, a folder, or several of these.
         seed: The seed of generated inputs.
         ranges: The least and greatest value of generated inputs, by name.
         tolerance: The relative difference allowed in floating-point outputs. By default it goes by element type.
@@ -221,6 +221,8 @@ class Keywords:
             "inputs": self.samples("inputs"),
             "seed": self.count("seed") or 0,
             "ranges": [(name, *_bounds(bounds)) for name, bounds in self.entries("ranges")],
+            "fp16": False,
+            "answers_only": False,
             "dims": [],
             "shapes": [],
         }

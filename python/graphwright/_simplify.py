@@ -198,7 +198,7 @@ def _without_outputs(model: _native.Model, unused: Sequence[str]) -> _native.Mod
 
 def _objection(reference: _native.Model, candidate: _native.Model, given: Keywords, trials: int) -> str | None:
     """Why the candidate cannot be vouched for, or None if it gave the reference's answers."""
-    comparing, done = given.comparing() | given.sizes(), 0
+    comparing, done = given.comparing() | given.sizes() | {"answers_only": True}, 0
     while True:
         try:
             found = Verification._of(_native.verify(reference, candidate, comparing | {"seed": done}))

@@ -34,6 +34,8 @@ def verify(
     *,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    fp16: bool = False,
+    answers_only: bool = False,
     **options: Unpack[CheckOptions],
 ) -> Verification:
     """Runs two models on the same inputs. The result is true only if their answers are the same.
@@ -43,15 +45,19 @@ def verify(
         candidate: The model under test.
         dims: The sizes of named dimensions in generated inputs.
         shapes: The shapes of generated inputs.
+        fp16: The candidate is meant to compute in float16, and gets that type's tolerance.
+        answers_only: Only note changes to the interface, such as a fixed axis or another order of outputs.
         **options: The `CheckOptions`: `engine`, `threads`, `inputs`, `seed`, `ranges` and `tolerance`.
 
     Raises:
         EngineError: No engine can run the reference, or the one that does cannot load the candidate.
     """
     sizes = {"dims": dims, "shapes": shapes}
-    given = Keywords("verify", {**options, **sizes}, [*CheckOptions.__annotations__, *sizes])
+    flags = {"fp16": fp16, "answers_only": answers_only}
+    given = Keywords("verify", {**options, **sizes, **flags}, [*CheckOptions.__annotations__, *sizes, *flags])
     given.need(sizes, options.get("inputs") is None, "generated inputs, so it cannot go with `inputs=`")
-    return Verification._of(_native.verify(read(reference), read(candidate), given.comparing() | given.sizes()))
+    comparing = given.comparing() | given.sizes() | {name: given.flag(name) for name in flags}
+    return Verification._of(_native.verify(read(reference), read(candidate), comparing))
 
 
 def explain(

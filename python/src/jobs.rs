@@ -101,7 +101,7 @@ pub fn optimize(model: &Model, job: &Options, passes: &Options, comparing: &Opti
     let (opset, verify, output) = (get(job, "opset")?, get(job, "verify")?, get(job, "output")?);
     let (passes, comparing) = (options::passes(passes)?, options::comparing(comparing)?);
     reply(job.py(), |host| {
-        let comparing = &|_: &ir::Model| Ok(comparing.clone());
+        let comparing = &|model: &ir::Model| comparing.of(model);
         let job = jobs::Optimize { interface, opset, passes, half, verify, comparing, study, output };
         of_outcome(job.run(model.0.clone(), ORIGIN, host)?)
     })
@@ -111,8 +111,9 @@ pub fn optimize(model: &Model, job: &Options, passes: &Options, comparing: &Opti
 pub fn levels(model: &Model, ort: bool, passes: &Options, comparing: Option<&Options>) -> PyResult<Reply> {
     let mut options = LevelsOptions::default();
     (options.passes, options.ort) = (options::passes(passes)?, ort);
-    options.verify = comparing.map(options::comparing).transpose()?;
+    let comparing = comparing.map(options::comparing).transpose()?;
     reply(passes.py(), |_| {
+        options.verify = comparing.map(|comparing| comparing.of(&model.0)).transpose()?;
         if ort {
             Engine::Ort.require()?;
         }
@@ -123,7 +124,7 @@ pub fn levels(model: &Model, ort: bool, passes: &Options, comparing: Option<&Opt
 #[pyfunction]
 pub fn verify(reference: &Model, candidate: &Model, comparing: &Options) -> PyResult<Reply> {
     let options = options::comparing(comparing)?;
-    reply(comparing.py(), |_| of_report(&check::verify(&reference.0, &candidate.0, &options)?))
+    reply(comparing.py(), |_| of_report(&check::verify(&reference.0, &candidate.0, &options.of(&reference.0)?)?))
 }
 
 #[pyfunction]
@@ -136,7 +137,7 @@ pub fn repair(model: &Model, job: &Options, comparing: Option<&Options>) -> PyRe
     let (block_size, output) = (get(job, "block_size")?, get(job, "output")?);
     let options = comparing.map(options::comparing).transpose()?;
     reply(job.py(), |host| {
-        let comparing = options.map(|options| move |_: &ir::Model| Ok(options.clone()));
+        let comparing = options.map(|options| move |model: &ir::Model| options.of(model));
         let verify = comparing.as_ref().map(|comparing| comparing as jobs::Comparing);
         of_outcome(jobs::Repair { block_size, verify, output }.run(model.0.clone(), ORIGIN, host)?)
     })

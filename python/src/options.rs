@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use graphwright::check::{Engine, Tensors, VerifyOptions};
+use graphwright::check::{Engine, Samples, Tensors, VerifyOptions};
+use graphwright::ir::Model;
 use graphwright::passes;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -37,25 +38,49 @@ pub fn engine(given: &Bound<'_, PyAny>) -> PyResult<Option<Engine>> {
     get::<Option<String>>(given, "engine")?.map(usable).transpose().or_raise(given.py())
 }
 
-/// How answers are compared.
-pub fn comparing(given: &Bound<'_, PyAny>) -> PyResult<VerifyOptions> {
+/// How answers are compared. Files of inputs are read once the model is known that they are for.
+pub struct Comparing {
+    options: VerifyOptions,
+    inputs: Vec<Inputs>,
+}
+
+enum Inputs {
+    Arrays(Tensors),
+    Path(PathBuf),
+}
+
+impl Comparing {
+    /// The options for this reference.
+    pub fn of(&self, model: &Model) -> graphwright::Result<VerifyOptions> {
+        let mut options = self.options.clone();
+        for inputs in &self.inputs {
+            match inputs {
+                Inputs::Arrays(arrays) => options.given.push(arrays.clone()),
+                Inputs::Path(path) => {
+                    options.given.extend(Samples::find_for(model, std::slice::from_ref(path))?.read(model)?)
+                }
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// Reads the dictionary of the `CheckOptions`.
+pub fn comparing(given: &Bound<'_, PyAny>) -> PyResult<Comparing> {
     let mut options = VerifyOptions::default();
     options.engine = engine(given)?;
     options.threads = get(given, "threads")?;
     options.tolerance = get(given, "tolerance")?;
-    options.given = get::<Vec<Bound<'_, PyAny>>>(given, "inputs")?.iter().map(feed).collect::<PyResult<_>>()?;
+    (options.fp16, options.answers_only) = (get(given, "fp16")?, get(given, "answers_only")?);
     options.generated.seed = get(given, "seed")?;
     let ranges: Vec<(String, f64, f64)> = get(given, "ranges")?;
     options.generated.ranges.extend(ranges.into_iter().map(|(name, least, most)| (name, least..=most)));
     options.generated.dims.extend(get::<Vec<(String, usize)>>(given, "dims")?);
     options.generated.shapes.extend(get::<Vec<(String, Vec<usize>)>>(given, "shapes")?);
-    Ok(options)
-}
-
-/// One set of inputs: packed arrays, or the path of an `.npz` file.
-pub fn feed(given: &Bound<'_, PyAny>) -> PyResult<Tensors> {
-    match given.cast::<PyDict>() {
-        Ok(arrays) => tensors::from_feed(arrays),
-        Err(_) => graphwright::npz::read(given.extract::<PathBuf>()?).or_raise(given.py()),
-    }
+    let inputs = |item: &Bound<'_, PyAny>| match item.cast::<PyDict>() {
+        Ok(arrays) => tensors::from_feed(arrays).map(Inputs::Arrays),
+        Err(_) => item.extract().map(Inputs::Path),
+    };
+    let inputs = get::<Vec<Bound<'_, PyAny>>>(given, "inputs")?.iter().map(inputs).collect::<PyResult<_>>()?;
+    Ok(Comparing { options, inputs })
 }

@@ -1,18 +1,24 @@
 //! Checking a model with a freed batch against the fixed-batch original.
 
 use super::tolerance::Precision;
-use super::{Baseline, Difference, SessionOptions, Tensors, VerifyOptions, generate_inputs};
-use crate::error::{Context, Error, Result, invalid};
+use super::{Baseline, Difference, SessionOptions, Tensors, Verification, VerifyOptions, generate_inputs};
+use crate::error::{Context, Error, Result};
 use crate::ir::Model;
 use crate::tensor::Tensor;
 
+/// What checking a freed batch has found.
+#[derive(Debug)]
+pub enum BatchCheck {
+    /// It gives the original's answers at these sizes.
+    Holds(Vec<usize>),
+    /// It gives other answers, or none, at some size.
+    Fails(Verification),
+}
+
 /// Runs `freed` at batch sizes other than the original's, and `fixed` on the same entries, as many at a time as it
-/// takes. `name` is the freed dimension. Returns the sizes that were tried.
-///
-/// # Errors
-/// Says at which size `freed` fails, or which output differs.
-pub fn verify_batch(fixed: &Model, freed: &Model, name: &str, options: &VerifyOptions) -> Result<Vec<usize>> {
-    let engine = Baseline::new(fixed, options)?.engine();
+/// takes. `name` is the freed dimension.
+pub fn verify_batch(fixed: &Model, freed: &Model, name: &str, options: &VerifyOptions) -> Result<BatchCheck> {
+    let engine = Baseline::new(fixed, &VerifyOptions { quick: true, ..options.clone() })?.engine();
     let settings = SessionOptions { threads: options.threads, ..SessionOptions::default() };
     let (mut reference, mut candidate) = (engine.load(fixed, &settings)?, engine.load(freed, &settings)?);
     let (template, precision) = (generate_inputs(fixed, &options.generated)?, Precision::of(fixed));
@@ -26,7 +32,18 @@ pub fn verify_batch(fixed: &Model, freed: &Model, name: &str, options: &VerifyOp
 
     for &batch in &sizes {
         let (inputs, place) = (inputs_at(batch)?, || format!("at batch size {batch}"));
-        let outputs = candidate.run(&inputs).context(place)?;
+        let fails = |fault: String| {
+            let advice = "the graph mixes the entries of a batch, or holds its size in a constant; \
+                          export the model with a dynamic batch, or leave out --dynamic-batch";
+            let fault = format!("the batch cannot be freed: {}: {fault}", place());
+            Ok(BatchCheck::Fails(Verification::of_fault(engine, fault, advice.into())))
+        };
+        let outputs = match candidate.run(&inputs) {
+            Err(error) if matches!(error.root(), Error::Engine(_) | Error::Invalid(_)) => {
+                return fails(error.to_string());
+            }
+            outputs => outputs.context(place)?,
+        };
         for first in (0..batch).step_by(original) {
             // The last entry fills up a group that falls short.
             let entries: Vec<usize> = (first..first + original).map(|entry| entry.min(batch - 1)).collect();
@@ -35,14 +52,12 @@ pub fn verify_batch(fixed: &Model, freed: &Model, name: &str, options: &VerifyOp
             for (output, want) in reference.run(&group.collect::<Result<_>>()?)? {
                 let difference = Difference::between(&want, &select(&output, &want, &outputs)?, false);
                 if difference.size > options.tolerance.unwrap_or(precision.tolerance(want.dtype()).limit) {
-                    return Err(
-                        invalid!("output `{output}` differs from the original's: {}", difference.detail).at(place())
-                    );
+                    return fails(format!("output `{output}` differs from the original's: {}", difference.detail));
                 }
             }
         }
     }
-    Ok(sizes)
+    Ok(BatchCheck::Holds(sizes))
 }
 
 /// The size in `fixed` of the axis that is empty in `freed`.

@@ -41,44 +41,44 @@ impl Difference {
             return difference;
         }
         match (want.to_f64s(), got.to_f64s()) {
-            (Ok(wanted), Ok(found)) if want.dtype().is_float() => of_numbers(&wanted, &found, want.shape()),
+            (Ok(wanted), Ok(found)) if want.dtype().is_float() => Difference::of_numbers(&wanted, &found, want.shape()),
             (Ok(wanted), Ok(found)) if quantized && is_byte(want.dtype()) => of_steps(&wanted, &found, want.shape()),
             _ => of_labels(want, got),
         }
+    }
+
+    /// The larger of two relative errors: the worst error over the largest value, which sees a single wrong
+    /// element, and the ratio of their root mean squares, which sees a small error in all of them.
+    pub(super) fn of_numbers(want: &[f64], got: &[f64], shape: &[usize]) -> Difference {
+        let scale = scale_of(want).max(LEAST_SCALE);
+        let (mut worst, mut worst_at) = (0.0, 0);
+        let (mut error_energy, mut energy, mut count) = (0.0, 0.0, 0.0);
+        for (position, (&wanted, &found)) in want.iter().zip(got).enumerate() {
+            if !(wanted.is_finite() && found.is_finite()) {
+                if wanted == found || (wanted.is_nan() && found.is_nan()) {
+                    continue;
+                }
+                return Difference::total(change(wanted, found, position, shape));
+            }
+            let error = (wanted - found).abs() / scale.max(wanted.abs());
+            if error > worst {
+                (worst, worst_at) = (error, position);
+            }
+            if wanted.abs() <= scale {
+                (error_energy, energy, count) =
+                    (error_energy + error * error, energy + (wanted / scale).powi(2), count + 1.0);
+            }
+        }
+        if worst == 0.0 {
+            return Difference::default();
+        }
+        let overall = (error_energy / energy.max(count * (LEAST_SCALE / scale).powi(2))).sqrt();
+        Difference { size: worst.max(overall), detail: change(want[worst_at], got[worst_at], worst_at, shape) }
     }
 }
 
 pub(super) fn is_byte(dtype: DType) -> bool {
     matches!(dtype, DType::I8 | DType::U8)
-}
-
-/// The larger of two relative errors: the worst error over the largest value, which sees a single wrong
-/// element, and the ratio of their root mean squares, which sees a small error in all of them.
-fn of_numbers(want: &[f64], got: &[f64], shape: &[usize]) -> Difference {
-    let scale = scale_of(want).max(LEAST_SCALE);
-    let (mut worst, mut worst_at) = (0.0, 0);
-    let (mut error_energy, mut energy, mut count) = (0.0, 0.0, 0.0);
-    for (position, (&wanted, &found)) in want.iter().zip(got).enumerate() {
-        if !(wanted.is_finite() && found.is_finite()) {
-            if wanted == found || (wanted.is_nan() && found.is_nan()) {
-                continue;
-            }
-            return Difference::total(change(wanted, found, position, shape));
-        }
-        let error = (wanted - found).abs() / scale.max(wanted.abs());
-        if error > worst {
-            (worst, worst_at) = (error, position);
-        }
-        if wanted.abs() <= scale {
-            (error_energy, energy, count) =
-                (error_energy + error * error, energy + (wanted / scale).powi(2), count + 1.0);
-        }
-    }
-    if worst == 0.0 {
-        return Difference::default();
-    }
-    let overall = (error_energy / energy.max(count * (LEAST_SCALE / scale).powi(2))).sqrt();
-    Difference { size: worst.max(overall), detail: change(want[worst_at], got[worst_at], worst_at, shape) }
 }
 
 /// Quantized values are measured against half their range, wherever the zero point puts them.

@@ -66,7 +66,8 @@ pub(crate) fn levels_with(
     options: &LevelsOptions,
     mut optimize: impl FnMut(&mut Model, &passes::Options) -> Result<()>,
 ) -> Result<Vec<LevelOutcome>> {
-    let mut baseline = options.verify.as_ref().map(|verify| Baseline::new(model, verify));
+    let verify = options.verify.as_ref().map(|verify| verify.after(&options.passes));
+    let mut baseline = verify.as_ref().map(|verify| Baseline::new(model, verify));
     if let Some(Err(error)) = baseline.take_if(|made| made.as_ref().is_err_and(is_callers_fault)) {
         return Err(error);
     }

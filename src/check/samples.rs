@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Tensors;
-use super::inputs::{input_sets, read_inputs};
+use super::inputs::{has_a_file_for_each_input, input_sets, read_inputs};
 use crate::error::{Context, Result, ensure};
 use crate::exec::check_feed;
 use crate::ir::Model;
@@ -24,6 +24,18 @@ impl Samples {
     pub fn find(paths: &[PathBuf]) -> Result<Samples> {
         let mut samples = Samples::default();
         paths.iter().try_for_each(|path| samples.add_files(path))?;
+        Ok(samples)
+    }
+
+    /// As [`Samples::find`], except that a folder whose files are named after this model's inputs is one sample.
+    pub fn find_for(model: &Model, paths: &[PathBuf]) -> Result<Samples> {
+        let mut samples = Samples::default();
+        for path in paths {
+            match has_a_file_for_each_input(model, path) {
+                true => samples.0.push(Sample::File(path.clone())),
+                false => samples.add_files(path)?,
+            }
+        }
         Ok(samples)
     }
 
@@ -49,6 +61,15 @@ impl Samples {
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Reads them all into memory, as inputs for this model.
+    pub fn read(&self, model: &Model) -> Result<Vec<Tensors>> {
+        let read = |sample: &Sample| match sample {
+            Sample::File(path) => read_inputs(model, path),
+            Sample::Given(inputs) => Ok(inputs.clone()),
+        };
+        self.0.iter().map(read).collect()
     }
 
     /// Hands each set of inputs to `run`, and tells `progress` how many are done, and of how many.

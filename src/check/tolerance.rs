@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::compare::is_byte;
 use super::{BuildPrecision, Provider, ProviderOptions};
-use crate::ir::Model;
+use crate::ir::{Model, Operator};
 use crate::tensor::{DType, Tensor};
 
 /// A limit on an output's [`Difference`](super::Difference).
@@ -18,23 +18,20 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
-    /// However sensitive a model is, a larger difference never passes.
-    pub(super) const CEILING: f64 = 0.25;
-
     pub(super) fn new(limit: f64, reason: impl Into<String>) -> Tolerance {
         Tolerance { limit, reason: reason.into() }
     }
 
-    /// The limit for an output that moves by `noise` when the reference's numbers are nudged.
-    pub(super) fn of_noise(noise: f64) -> Tolerance {
-        let reason = "3 times what the reference itself moves when its weights and inputs change in their last bits";
-        Tolerance::new((3.0 * noise).min(Tolerance::CEILING), reason)
+    /// However sensitive a model is, a larger difference never passes.
+    pub(super) fn ceiling(&self) -> f64 {
+        (5.0 * self.limit).clamp(1e-2, 0.1)
     }
 }
 
 /// The coarsest arithmetic in a model. A float32 output is no more precise than a float16 step before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Precision {
+    #[default]
     Double,
     Single,
     Tf32,
@@ -48,14 +45,17 @@ impl Precision {
         let main = &model[model.main()];
         let declared = main.inputs().iter().chain(main.outputs()).filter_map(|port| Some(port.info.tensor()?.dtype));
         let stored = model.stored_tensors().map(Tensor::dtype);
-        let computed = model.all_nodes().into_iter().map(|node| model[node].op()).filter_map(|op| {
-            if op.op_type == "QuantizeLinear" || op.op_type.starts_with("QLinear") || op.op_type == "QGemm" {
-                return Some(Precision::Quantized);
-            }
-            let target = op.attributes.int("to").ok().flatten().filter(|_| op.is("Cast"))?;
-            Precision::of_type(DType::from_code(i32::try_from(target).ok()?))
-        });
+        let computed = model.all_nodes().into_iter().map(|node| model[node].op()).filter_map(Precision::of_operator);
         declared.chain(stored).filter_map(Precision::of_type).chain(computed).max().unwrap_or(Precision::Double)
+    }
+
+    /// What an operator rounds to, whatever its operands are.
+    pub(super) fn of_operator(op: &Operator) -> Option<Precision> {
+        if quantizes(op) {
+            return Some(Precision::Quantized);
+        }
+        let target = op.attributes.int("to").ok().flatten().filter(|_| op.is("Cast"))?;
+        Precision::of_type(DType::from_code(i32::try_from(target).ok()?))
     }
 
     /// What becomes of this arithmetic on a provider.
@@ -69,7 +69,7 @@ impl Precision {
         })
     }
 
-    fn of_type(dtype: DType) -> Option<Precision> {
+    pub(super) fn of_type(dtype: DType) -> Option<Precision> {
         match dtype {
             DType::F64 => Some(Precision::Double),
             DType::F32 => Some(Precision::Single),
@@ -89,12 +89,17 @@ impl Precision {
             Precision::Double => (1e-9, "double keeps 16 digits, and reordered sums can lose several"),
             Precision::Single => (1e-4, "float32 keeps 7 digits, and reordered sums and fused functions lose up to 3"),
             Precision::Tf32 => (5e-3, "a GPU may round factors to TF32, by 5e-4; NVIDIA_TF32_OVERRIDE=0 forbids that"),
-            Precision::Half => (5e-3, "a model computes in float16, which rounds by 5e-4 at each step"),
-            Precision::Quantized => (2e-2, "a model quantizes to 8 bits, where rounding may fall two steps apart"),
-            Precision::BFloat => (4e-2, "a model computes in bfloat16, which rounds by 4e-3 at each step"),
+            Precision::Half => (5e-3, "float16 rounds by 5e-4 at each step"),
+            Precision::Quantized => (2e-2, "in 8 bits, rounding may fall two steps apart"),
+            Precision::BFloat => (4e-2, "bfloat16 rounds by 4e-3 at each step"),
         };
         Tolerance::new(limit, reason)
     }
+}
+
+/// Whether an operator rounds to a fixed grid of 8-bit steps.
+pub(super) fn quantizes(op: &Operator) -> bool {
+    op.op_type == "QuantizeLinear" || op.op_type.starts_with("QLinear") || op.op_type == "QGemm"
 }
 
 /// Whether a model rounds computed values to integers. There a change in the last bit mostly vanishes, but

@@ -12,8 +12,10 @@ use super::{Difference, Engine, Placement, Sizes, Tolerance};
 pub enum Verdict {
     /// Every difference is within its tolerance.
     Same,
-    /// Nothing differs, but the reference answers with nothing except NaN, infinities and empty tensors.
+    /// Nothing differs, but an output of the reference is always empty, not finite, or the same whatever the inputs.
     Blank,
+    /// An output differs, but by no more than rounding alone moves the reference's, which is too far to tell anything.
+    Unstable,
     /// Nothing that can be compared differs, but the reference's own answers change from run to run.
     Varies,
     /// An output or the interface differs.
@@ -45,6 +47,8 @@ pub struct Verification {
 pub struct Trial {
     /// The sizes chosen for open dimensions; empty for given inputs.
     pub sizes: Sizes,
+    /// What sets a generated trial apart besides its sizes, such as the range of its values.
+    pub purpose: Option<String>,
     /// The shape of each input.
     pub shapes: IndexMap<String, Vec<usize>>,
     /// The comparison of each output.
@@ -76,9 +80,20 @@ impl OutputCheck {
 }
 
 impl Verification {
+    /// The finding of a check that ended at one fault.
+    pub(super) fn of_fault(engine: Engine, fault: String, advice: String) -> Verification {
+        let (faults, notes) = (vec![fault], vec![advice]);
+        Verification { verdict: Verdict::Different, engine, trials: Vec::new(), faults, notes, placement: None }
+    }
+
+    /// The comparisons that bear on the verdict. An unstable one does not, where other trials decide.
+    pub(crate) fn checks(&self) -> impl Iterator<Item = &OutputCheck> {
+        self.trials.iter().flat_map(|trial| &trial.outputs).filter(|check| check.verdict <= self.verdict)
+    }
+
     /// The comparison that comes closest to its tolerance, or exceeds it the most.
     pub fn worst(&self) -> Option<&OutputCheck> {
-        self.trials.iter().flat_map(|trial| &trial.outputs).max_by(|a, b| a.cmp_severity(b))
+        self.checks().max_by(|a, b| a.cmp_severity(b))
     }
 
     /// The verdict and its main cause, on one line.
@@ -91,7 +106,10 @@ impl Verification {
         match self.verdict {
             Verdict::Same if size == 0.0 => "the same answers, exactly".into(),
             Verdict::Same => format!("the same answers: they differ by {size:.1e} at most, within {limit:.1e}"),
-            Verdict::Blank => "no verdict: the reference answers only with NaN, infinities or empty tensors".into(),
+            Verdict::Blank => format!("no verdict: the reference's output `{name}` is always empty, NaN or constant"),
+            Verdict::Unstable => {
+                format!("no verdict: output `{name}` is off by {size:.1e}, but rounding moves the reference's as far")
+            }
             Verdict::Varies => format!("no verdict: the reference's output `{name}` varies between runs"),
             Verdict::Different if size.is_finite() && limit > 0.0 => {
                 format!("different: output `{name}` is off by {size:.1e}, beyond {limit:.1e} ({detail})")

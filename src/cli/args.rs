@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::check::{Engine, InputOptions, VerifyOptions, read_inputs};
+use crate::check::{Engine, InputOptions, Samples, VerifyOptions};
 use crate::error::Result;
 use crate::ir::Model;
 use crate::passes::{self, Level};
@@ -72,8 +72,8 @@ pub(super) struct CheckArgs {
     /// Threads for each run
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Inputs to use instead of generated ones: an .npz, .npy or .pb file, or a test data set; may be repeated
-    #[arg(long, value_name = "FILE")]
+    /// Inputs to use instead of generated ones: an .npz, .npy or .pb file, a test data set, or a folder of those; may be repeated
+    #[arg(long, value_name = "PATH")]
     inputs: Vec<PathBuf>,
     /// The seed of generated inputs
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "inputs")]
@@ -93,10 +93,10 @@ impl CheckArgs {
         Ok(VerifyOptions {
             engine: self.engine,
             threads: self.threads.map(NonZeroUsize::get),
-            given: self.inputs.iter().map(|path| read_inputs(model, path)).collect::<Result<_>>()?,
+            given: Samples::find_for(model, &self.inputs)?.read(model)?,
             generated: InputOptions { seed: self.seed, ranges: self.range.into_iter().collect(), ..Default::default() },
             tolerance: self.tolerance,
-            provider: None,
+            ..VerifyOptions::default()
         })
     }
 }

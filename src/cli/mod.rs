@@ -119,7 +119,7 @@ impl From<Verdict> for Status {
         match verdict {
             Verdict::Same => Status::Yes,
             Verdict::Different => Status::No,
-            Verdict::Blank | Verdict::Varies => Status::Failed,
+            Verdict::Blank | Verdict::Unstable | Verdict::Varies => Status::Failed,
         }
     }
 }

@@ -20,6 +20,6 @@ pub(crate) use mapped::{read, release};
 pub(crate) use names::{entry, has_extension, serialize_path};
 pub(crate) use pending::{Pending, write};
 pub(crate) use protect::{protect_models, protect_sources};
-pub(crate) use save::stage;
 pub use save::{Saved, save};
+pub(crate) use save::{Staged, stage};
 pub(crate) use stream::shared_with;

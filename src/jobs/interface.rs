@@ -1,6 +1,7 @@
 //! Changes to a model's inputs, outputs and labels.
 
 use super::Comparing;
+use crate::check::BatchCheck;
 use crate::error::{Context, Result};
 use crate::infer::{self, Facts};
 use crate::ir::Model;
@@ -28,8 +29,8 @@ pub struct Interface {
 }
 
 impl Interface {
-    /// Makes the changes, and returns the sizes at which a freed batch was checked.
-    pub(super) fn apply(&self, model: &mut Model, comparing: Comparing) -> Result<Vec<usize>> {
+    /// Makes the changes, and returns what the check of a freed batch has found.
+    pub(super) fn apply(&self, model: &mut Model, comparing: Comparing) -> Result<BatchCheck> {
         if !(self.from.is_empty() && self.to.is_empty()) {
             convert::cut(model, &self.from, &self.to)?;
         }
@@ -46,7 +47,7 @@ impl Interface {
             self.fix_sizes(model)?;
         }
 
-        let Some(name) = &self.dynamic_batch else { return Ok(Vec::new()) };
+        let Some(name) = &self.dynamic_batch else { return Ok(BatchCheck::Holds(Vec::new())) };
         let fixed = model.clone();
         convert::free_batch(model, name)?;
         check::verify_batch(&fixed, model, name, &comparing(&fixed)?).context(|| "the batch cannot be freed")

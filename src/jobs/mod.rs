@@ -25,6 +25,7 @@ pub use study::Study;
 use crate::check::{self, LevelsOptions, Verdict, VerifyOptions};
 use crate::convert::{self, BlockSize, Evidence, OpsetChange};
 use crate::error::Result;
+use crate::files::{self, Staged};
 use crate::ir::Model;
 use crate::report::{self, LevelsReport};
 use crate::{Saved, passes};
@@ -59,7 +60,7 @@ impl<T: Display + Serialize> Report for T {
 pub struct Outcome {
     /// The result. It has been written, if a path was given and no check has failed.
     pub model: Model,
-    /// The verdict on its answers, if one was asked for.
+    /// The verdict on its answers, if one was asked for or a conversion has changed them.
     pub verdict: Option<Verdict>,
     /// What was done.
     pub report: Box<dyn Report>,
@@ -92,9 +93,18 @@ fn to_opset(model: &mut Model, opset: i64, options: &passes::Options, host: &dyn
 }
 
 fn save(model: &Model, path: &Path, host: &dyn Host) -> Result<Saved> {
-    let saved = crate::save(model, path)?;
+    commit(files::stage(model, path)?, host)
+}
+
+fn commit(staged: Staged<'_>, host: &dyn Host) -> Result<Saved> {
+    let saved = staged.commit()?;
     saved.warnings.iter().for_each(|warning| host.tell("warning", warning));
     Ok(saved)
+}
+
+/// The model to check: the one in the bytes that are about to be put in place, if there are any.
+fn as_written(model: &Model, staged: Option<&Staged<'_>>) -> Result<Model> {
+    staged.map_or_else(|| Ok(model.clone()), Staged::load)
 }
 
 /// Notes a blocked model's block size in it, and warns if nothing but this CPU tells the size.

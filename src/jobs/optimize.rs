@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use super::{Comparing, Host, Interface, Origin, Outcome, Study, has_passed, save, to_opset};
-use crate::check::{self, Census};
+use super::{Comparing, Host, Interface, Origin, Outcome, Study, as_written, commit, has_passed, to_opset};
+use crate::check::{self, BatchCheck, Census, Verdict, Verification, VerifyOptions};
 use crate::convert::{self, HalfOptions};
 use crate::error::Result;
+use crate::files;
 use crate::ir::Model;
 use crate::passes;
 use crate::report::OptimizationReport;
+use crate::rewrite::Record;
 
 /// The job of `optimize`.
 pub struct Optimize<'a> {
@@ -18,7 +20,7 @@ pub struct Optimize<'a> {
     pub opset: Option<i64>,
     /// Which passes run.
     pub passes: passes::Options,
-    /// The conversion to float16, whose error is measured even without `verify`.
+    /// The conversion to float16, which must not change the answers even without `verify`.
     pub half: Option<HalfOptions>,
     /// Whether the answers must be the original's.
     pub verify: bool,
@@ -34,9 +36,19 @@ impl Optimize<'_> {
     /// Does the job.
     pub fn run(self, mut model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
         let (before, options) = (Census::of(&model), &self.passes);
-        let batches = origin.blame(self.interface.apply(&mut model, self.comparing))?;
+        let batches = match origin.blame(self.interface.apply(&mut model, self.comparing))? {
+            BatchCheck::Holds(sizes) => sizes,
+            BatchCheck::Fails(found) => return Ok(refused(model, before, found)),
+        };
         let compares = self.verify || self.half.is_some();
-        let reference = if compares { Some((model.clone(), (self.comparing)(&model)?)) } else { None };
+        let reference = if compares {
+            Some((
+                model.clone(),
+                VerifyOptions { fp16: self.half.is_some(), ..(self.comparing)(&model)?.after(options) },
+            ))
+        } else {
+            None
+        };
 
         let converted = origin.blame(self.opset.map(|opset| to_opset(&mut model, opset, options, host)).transpose())?;
         // Bisection replays the passes alone.
@@ -53,8 +65,9 @@ impl Optimize<'_> {
 
         let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
         (report.batches_checked, report.opset, report.fp16) = (batches, converted, halving);
+        let staged = self.output.as_ref().map(|output| files::stage(&model, output)).transpose()?;
         if let Some((original, comparing)) = reference {
-            let comparable = convert::with_interface_of(&original, &model)?;
+            let comparable = convert::with_interface_of(&original, &as_written(&model, staged.as_ref())?)?;
             let verified = origin.blame(check::verify(&original, &comparable, &comparing));
             if self.verify {
                 let start = start.as_ref().unwrap_or(&original);
@@ -65,10 +78,14 @@ impl Optimize<'_> {
                 found => report.verification = Some(found?),
             }
         }
-        let verdict = report.verification.as_ref().filter(|_| self.verify).map(|found| found.verdict);
+        let verdict = report.verification.as_ref().map(|found| found.verdict);
+        let verdict = verdict.filter(|&verdict| self.verify || verdict == Verdict::Different);
         report.is_rejected = !has_passed(verdict);
-        if let Some(output) = self.output.filter(|_| has_passed(verdict)) {
-            let saved = save(&model, &output, host)?;
+        if let Some(found) = report.verification.as_mut().filter(|_| verdict == Some(Verdict::Different)) {
+            found.notes.extend(self.advice().filter(|_| report.bisection.is_none()).map(String::from));
+        }
+        if let Some((staged, output)) = staged.zip(self.output.clone()).filter(|_| has_passed(verdict)) {
+            let saved = commit(staged, host)?;
             if let Some(needs) = report.portability.needs() {
                 let advice = "`graphwright portable` says why";
                 host.tell("warning", &format!("{} is not portable: it needs {needs}; {advice}", output.display()));
@@ -77,4 +94,20 @@ impl Optimize<'_> {
         }
         Ok(Outcome { model, verdict, report: Box::new(report) })
     }
+
+    /// What to try when the answers differ and no rewrite is at fault.
+    fn advice(&self) -> Option<&'static str> {
+        let half = "leave the nodes that overflow or lose digits in float32 with --keep-fp32, check on real data \
+                    with --inputs, or allow a larger error with --tolerance";
+        let opset = "try another --opset, or leave it out to see whether the conversion is at fault";
+        self.half.as_ref().map(|_| half).or(self.opset.map(|_| opset))
+    }
+}
+
+/// The end of a run whose change of the interface has failed its check.
+fn refused(model: Model, before: Census, found: Verification) -> Outcome {
+    let mut report =
+        OptimizationReport::new(before, Census::of(&model), check::portability(&model), &Record::default());
+    (report.verification, report.is_rejected) = (Some(found), true);
+    Outcome { model, verdict: Some(Verdict::Different), report: Box::new(report) }
 }

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::{Comparing, Host, Origin, Outcome, has_passed, save, settle_block_size};
-use crate::check::{self, Census};
+use super::{Comparing, Host, Origin, Outcome, as_written, commit, has_passed, settle_block_size};
+use crate::check::{self, Census, Verdict};
 use crate::convert::{self, StandardOptions};
 use crate::error::Result;
+use crate::files;
 use crate::ir::Model;
 use crate::report::RepairReport;
 
@@ -28,15 +29,24 @@ impl Repair<'_> {
         if let Some(size) = repair.block_size {
             settle_block_size(&mut original, size, host)?;
         }
-        let verification = match self.verify {
-            Some(comparing) => Some(origin.blame(check::verify(&original, &model, &comparing(&original)?))?),
-            None => None,
+        let staged = self.output.as_ref().map(|output| files::stage(&model, output)).transpose()?;
+        let verify = |comparing: Comparing| -> Result<_> {
+            let written = as_written(&model, staged.as_ref())?;
+            let mut found = origin.blame(check::verify(&original, &written, &comparing(&original)?))?;
+            if found.verdict == Verdict::Different {
+                found.notes.push(match repair.block_size {
+                    Some(_) => "if another CPU wrote the model, give its --block-size".into(),
+                    None => "start from the model as it was exported, or allow the difference with --tolerance".into(),
+                });
+            }
+            Ok(found)
         };
+        let verification = self.verify.map(verify).transpose()?;
         let verdict = verification.as_ref().map(|found| found.verdict);
         let [nodes_before, nodes_after] = [&original, &model].map(|model| Census::of(model).nodes);
         let mut report = RepairReport { repair, nodes_before, nodes_after, verification, written: None, bytes: 0 };
-        if let Some(output) = self.output.filter(|_| has_passed(verdict)) {
-            let saved = save(&model, &output, host)?;
+        if let Some((staged, output)) = staged.zip(self.output.as_ref()).filter(|_| has_passed(verdict)) {
+            let saved = commit(staged, host)?;
             (report.written, report.bytes) = (Some(output.display().to_string()), saved.bytes + saved.data_bytes);
         }
         Ok(Outcome { model, verdict, report: Box::new(report) })

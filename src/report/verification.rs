@@ -13,12 +13,14 @@ const SHOWN_OUTPUTS: usize = 16;
 
 impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_trials(f, self)?;
+        if !self.trials.is_empty() {
+            write_trials(f, self)?;
+        }
         if let Some(placement) = &self.placement {
             write!(f, "The reference ran on the CPU. In the model under test:\n{placement}")?;
         }
         let mut worst = IndexMap::<&str, &OutputCheck>::new();
-        for check in self.trials.iter().flat_map(|trial| &trial.outputs) {
+        for check in self.checks() {
             let kept = worst.entry(&check.name).or_insert(check);
             if check.cmp_severity(kept).is_gt() {
                 *kept = check;
@@ -41,9 +43,6 @@ impl fmt::Display for Verification {
         writeln!(f)?;
         write_tolerances(f, worst.values().copied().take(SHOWN_OUTPUTS))?;
         self.notes.iter().try_for_each(|note| writeln!(f, "Note: {note}"))?;
-        if self.verdict == Verdict::Varies {
-            writeln!(f, "Note: if an input turns the randomness off, set it with --inputs or --range")?;
-        }
         writeln!(f, "Result: {}", self.summary())
     }
 }
@@ -73,7 +72,8 @@ impl fmt::Display for Bisection {
 pub(super) fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Same => "same",
-        Verdict::Blank => "no numbers",
+        Verdict::Blank => "nothing to compare",
+        Verdict::Unstable => "too sensitive to tell",
         Verdict::Varies => "varies between runs",
         Verdict::Different => "DIFFERENT",
     }
@@ -91,10 +91,12 @@ pub(super) fn write_trials(f: &mut fmt::Formatter<'_>, found: &Verification) -> 
 }
 
 fn describe(trial: &Trial) -> Vec<String> {
-    match trial.sizes.is_empty() {
+    let mut items: Vec<String> = match trial.sizes.is_empty() {
         true => trial.shapes.iter().map(|(name, shape)| format!("{name} {shape:?}")).collect(),
         false => trial.sizes.iter().map(|(name, size)| format!("{name}={size}")).collect(),
-    }
+    };
+    items.extend(trial.purpose.clone());
+    items
 }
 
 /// States each tolerance once, with its reason.

@@ -107,10 +107,9 @@ fn optimize_obeys_the_level_and_the_choice_of_passes() {
 #[test]
 fn optimize_writes_nothing_unless_it_can_verify() {
     let workspace = Workspace::new();
-    workspace
-        .write("random.onnxtxt", &format!("{HEADER} g (float[9] x) => (float[9] y) {{ y = RandomNormalLike(x) }}"));
+    workspace.write("blank.onnxtxt", &format!("{HEADER} g (float[9] x) => (float[9] y) {{ y = Sub(x, x) }}"));
     workspace.write("out.onnx", "earlier");
-    assert_contains(&workspace.run("optimize random.onnxtxt -o out.onnx --verify", 2).stdout, "varies between runs");
+    assert_contains(&workspace.run("optimize blank.onnxtxt -o out.onnx --verify", 2).stdout, "no verdict");
     assert_eq!(workspace.read("out.onnx"), "earlier");
     assert_contains(&workspace.run("optimize six.onnxtxt -o out.onnx --verify", 0).stdout, "Wrote out.onnx");
 }
@@ -238,7 +237,7 @@ fn optimize_converts_and_checks_the_conversion() {
     let summed = "g (float[2,4] x) => (float[2,4] y) { m = ReduceMean <axes = [0]> (x) y = Sub(x, m) }";
     workspace.write("summed.onnxtxt", &format!("{HEADER} {summed}"));
     assert_contains(
-        &workspace.run("optimize summed.onnxtxt -o no.onnx --dynamic-batch N", 2).stderr,
+        &workspace.run("optimize summed.onnxtxt -o no.onnx --dynamic-batch N", 1).stdout,
         "cannot be freed",
     );
     assert!(!workspace.path("no.onnx").exists());

@@ -1,6 +1,6 @@
 //! Conversions for deployment: sizes, the batch, cutting, labels and float16.
 
-use graphwright::check::{self, Census, Engine, Verdict, VerifyOptions};
+use graphwright::check::{self, BatchCheck, Census, Engine, Verdict, VerifyOptions};
 use graphwright::convert::{self, HalfOptions, Halving, Kept};
 use graphwright::ir::{Model, Notes};
 use graphwright::passes::{self, Options};
@@ -67,7 +67,11 @@ fn a_baked_batch_is_repaired() {
         convert::free_batch(&mut freed, "N").unwrap();
         passes::optimize(&mut freed, &Options::default()).unwrap();
         let tried = check::verify_batch(&fixed, &freed, "N", &on_ort());
-        assert_eq!(tried.unwrap_or_else(|error| panic!("{error}\n{}", text::print(&freed))).len(), 2);
+        assert!(
+            matches!(&tried, Ok(BatchCheck::Holds(sizes)) if sizes.len() == 2),
+            "{tried:?}\n{}",
+            text::print(&freed)
+        );
     }
 }
 
@@ -76,7 +80,8 @@ fn a_constant_that_differs_between_entries_is_caught() {
     let fixed = model("g (float[2,1] x) => (float[2,1] y) <float[2,1] b = {1, 2}> { y = Add(x, b) }");
     let mut freed = fixed.clone();
     convert::free_batch(&mut freed, "N").unwrap();
-    assert_contains(&check::verify_batch(&fixed, &freed, "N", &on_ort()).unwrap_err().to_string(), "`y` differs");
+    let Ok(BatchCheck::Fails(found)) = check::verify_batch(&fixed, &freed, "N", &on_ort()) else { panic!("it holds") };
+    assert_contains(&found.summary(), "`y` differs");
 }
 
 #[test]
@@ -117,7 +122,9 @@ fn halve(graph: &str, options: &HalfOptions) -> (String, Halving) {
     let mut half = original.clone();
     let halving = convert::to_half(&mut half, options).unwrap();
     half.verify().unwrap();
-    assert_eq!(check::verify(&original, &half, &on_ort()).unwrap().verdict, Verdict::Same, "{}", text::print(&half));
+    let mut comparing = on_ort();
+    comparing.fp16 = true;
+    assert_eq!(check::verify(&original, &half, &comparing).unwrap().verdict, Verdict::Same, "{}", text::print(&half));
     (text::print(&half), halving)
 }
 

@@ -226,7 +226,7 @@ fn a_wrong_input_is_told_what_was_expected() {
         ("two", "shape.npy", "no input `shape`; it needs `b` (uint8[N,2]), `a` (uint8[N,2])"),
         ("two", "a.npy", "input `b` is missing"),
         ("two", "twice", "two files hold the input `a`"),
-        ("two", "empty", "no .npy or .pb file"),
+        ("two", "empty", ".npy or .pb file"),
     ] {
         for command in ["run", "bench", "levels", &format!("verify {model}")] {
             assert_contains(&workspace.run(&format!("{command} {model} --inputs {inputs}"), 2).stderr, message);

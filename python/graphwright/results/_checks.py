@@ -9,7 +9,7 @@ from .. import _html
 from .._errors import in_keywords
 from ._base import Json, Result, magnitude, record
 
-Verdict: TypeAlias = Literal["same", "different", "blank", "varies"]
+Verdict: TypeAlias = Literal["same", "different", "blank", "unstable", "varies"]
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Verification(Result):
     """Whether two models give the same answers. It is true only if they do.
 
     Attributes:
-        verdict: "same" or "different"; or no verdict, because the reference's answers are "blank" (nothing but NaN,
-            infinities and empty tensors) or one "varies" from run to run.
+        verdict: "same" or "different"; or no verdict, because an output of the reference is "blank" (always empty,
+            NaN or constant), is "unstable" under rounding, or "varies" from run to run.
         engine: The engine that ran both models.
         trials: One comparison for each set of inputs.
         faults: Differences beyond those of values.
@@ -56,7 +56,9 @@ class Verification(Result):
     def worst(self) -> OutputCheck | None:
         """The comparison that comes closest to its tolerance, or exceeds it the most."""
         checks = (check for trial in self.trials for check in trial.outputs)
-        return max(checks, key=_severity, default=None)
+        # An unstable trial does not count where others decide.
+        counted = (check for check in checks if check.verdict != "unstable" or self.verdict not in ("same", "blank"))
+        return max(counted, key=_severity, default=None)
 
     @property
     def summary(self) -> str:
@@ -65,7 +67,9 @@ class Verification(Result):
         if self.faults or worst is None:
             cause = "; ".join(self.faults)
         elif self.verdict == "blank":
-            cause = "the reference answers only with NaN, infinities or empty tensors"
+            cause = f"the reference's output `{worst.name}` is always empty, NaN or constant"
+        elif self.verdict == "unstable":
+            cause = f"rounding alone moves the reference's output `{worst.name}` too far to tell"
         elif self.verdict == "varies":
             cause = f"the reference's output `{worst.name}` changes between runs"
         else:
@@ -97,7 +101,7 @@ def _output_check(data: Json) -> OutputCheck:
 
 
 def _severity(check: OutputCheck) -> tuple[int, float]:
-    rank = ("same", "blank", "varies", "different").index(check.verdict)
+    rank = ("same", "blank", "unstable", "varies", "different").index(check.verdict)
     return rank, check.difference / max(check.tolerance, 1e-300)
 
 

@@ -99,7 +99,8 @@ pub fn bisect(model: &Model, options: &passes::Options, verify: &VerifyOptions) 
         let record = passes::optimize(&mut state, &passes::Options { stop_after, ..options.clone() })?;
         Ok((state, record))
     };
-    let mut baseline = Baseline::new(model, verify)?;
+    let verify = verify.after(options);
+    let mut baseline = Baseline::new(model, &verify)?;
     let (last, record) = replay(options.stop_after)?;
     let Some(mut fault) = Fault::of(&mut baseline, &last) else { return Ok(None) };
     let (mut before, mut after) = (replay(Some(0))?.0, last);

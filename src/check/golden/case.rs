@@ -82,7 +82,8 @@ impl Case {
 
     pub(crate) fn verify_options(&self) -> VerifyOptions {
         let (generated, tolerance) = (self.directives.inputs.clone(), self.directives.tolerance);
-        VerifyOptions { threads: Some(1), generated, tolerance, ..VerifyOptions::default() }
+        VerifyOptions { threads: Some(1), generated, tolerance, quick: true, ..VerifyOptions::default() }
+            .after(self.options())
     }
 
     /// The graph as text, before and after it is optimized.

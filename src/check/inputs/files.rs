@@ -44,6 +44,13 @@ pub(crate) fn input_sets(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(sets)
 }
 
+/// Whether a folder holds the inputs of one run, and not a run in each file.
+pub(crate) fn has_a_file_for_each_input(model: &Model, folder: &Path) -> bool {
+    let has_parts = input_files(folder).is_ok();
+    let has_archives = list(folder, |path| has_extension(path, "npz")).is_ok_and(|files| !files.is_empty());
+    has_parts && !has_archives && (model.required_inputs().count() > 1 || read_inputs(model, folder).is_ok())
+}
+
 /// The input that a tensor without a name is for: the one that its file names or numbers, or else the only one.
 fn input_for(model: &Model, file: &Path, is_alone: bool) -> String {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();

@@ -2,24 +2,31 @@
 //!
 //! [`roles`] reads from the graph what each input is used for, [`sizes`] picks the open dimensions, and [`values`]
 //! draws the elements. No analysis finds every constraint, so there are several attempts, to be tried in turn.
+//! Those give two small trials; [`recipes`] has the further ones, at [`typical`] sizes.
 //! [`files`] reads the inputs that a user gives instead.
 
 mod files;
+mod recipes;
 mod roles;
 mod sizes;
+mod steering;
+mod typical;
 mod values;
 
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
-pub(crate) use self::files::{input_sets, read_inputs};
-use self::roles::{Role, role_of};
+pub(crate) use self::files::{has_a_file_for_each_input, input_sets, read_inputs};
+pub(crate) use self::recipes::{Magnitude, Recipe};
+use self::roles::{Role, landmarks, role_of};
 use self::sizes::{Axis, SCHEMES, Scheme};
 use self::values::{Draw, Setting};
 use super::ProviderOptions;
 use super::Tensors;
+use crate::dim::{Dim, Symbol};
 use crate::error::{Context, Error, Result, unsupported};
 use crate::infer::Facts;
 use crate::ir::{DimSize, Model, Port, TensorType, TypeKind, ValueId, check_rank};
@@ -47,11 +54,18 @@ pub struct InputOptions {
     pub values: IndexMap<String, Vec<f64>>,
 }
 
+#[derive(Clone)]
 struct Input {
     name: String,
     dtype: DType,
     axes: Vec<Axis>,
+    /// What inference calls each axis.
+    symbols: Vec<Option<Symbol>>,
     role: Role,
+    /// The constants that it is compared with.
+    landmarks: Vec<f64>,
+    /// Whether its values decide how much the model computes.
+    steers_sizes: bool,
 }
 
 impl Input {
@@ -70,84 +84,112 @@ pub(crate) struct Attempt {
 /// Makes inputs for one model.
 pub(crate) struct Generator<'a> {
     inputs: Vec<Input>,
+    /// The same, with only those axes sharing a name that must be equal.
+    untied: Vec<Input>,
+    /// The inputs that have a default which a caller may override.
+    defaults: Vec<(String, Tensor)>,
+    /// The known shapes of the inputs and of what is computed from them, and how many values have each.
+    shapes_inside: FxHashMap<Vec<Dim>, u64>,
+    /// Whether the weights are so few that a run costs next to nothing.
+    is_light: bool,
     options: &'a InputOptions,
 }
 
 impl<'a> Generator<'a> {
-    pub(crate) fn new(model: &Model, options: &'a InputOptions) -> Result<Generator<'a>> {
-        let facts = Facts::of(model);
-        let mut inputs = Vec::new();
+    pub(crate) fn new(model: &Model, facts: &Facts, options: &'a InputOptions) -> Result<Generator<'a>> {
+        let steering = steering::steering_values(model);
+        let (mut inputs, mut defaults) = (Vec::new(), Vec::new());
         for port in model[model.main()].inputs() {
-            let name = &model[port.value()].name;
-            if model[port.value()].initializer().is_some() && !options.values.contains_key(name) {
+            let (value, name) = (port.value(), &model[port.value()].name);
+            if let Some(default) = model[value].initializer().filter(|_| !options.values.contains_key(name)) {
+                // Before IR version 4, such an input is only a weight.
+                let is_number = |tensor: &&Tensor| tensor.dtype().size().is_some() && model.header.ir_version >= 4;
+                let default = default.dense().filter(is_number).filter(|tensor| tensor.len() <= 1 << 20);
+                defaults.extend(default.map(|tensor| (name.clone(), tensor.clone())));
                 continue;
             }
             let declared =
                 tensor_type(port).ok_or_else(|| unsupported!("input `{name}` is not declared as a tensor"))?;
-            let (axes, role) = (axes(declared, options.shapes.get(name)), role_of(model, &facts, port.value()));
-            inputs.push(Input { name: name.clone(), dtype: declared.dtype, axes, role });
+            inputs.push(Input {
+                name: name.clone(),
+                dtype: declared.dtype,
+                axes: axes(declared, options.shapes.get(name)),
+                symbols: facts.get(value).shape.iter().flatten().map(|dim| dim.as_symbol().cloned()).collect(),
+                role: role_of(model, facts, value),
+                landmarks: landmarks(model, facts, value),
+                steers_sizes: steering.contains(&value),
+            });
         }
         let open = sizes::open_axes(&inputs);
         require_known("dimension", options.dims.keys(), open.keys().copied().collect())?;
         let named = options.shapes.keys().chain(options.ranges.keys()).chain(options.values.keys());
         require_known("input", named, inputs.iter().map(|input| &input.name).collect())?;
-        Ok(Generator { inputs, options })
+
+        let mut shapes_inside = FxHashMap::default();
+        let computed = model.values(model.main()).filter(|&value| model[value].initializer().is_none());
+        for shape in computed.filter_map(|value| facts.get(value).shape.as_ref()) {
+            *shapes_inside.entry(shape.to_vec()).or_default() += 1;
+        }
+        let (untied, is_light) = (typical::untie(&inputs, &options.dims), model.weight_bytes() <= 1 << 20);
+        Ok(Generator { inputs, untied, defaults, shapes_inside, is_light, options })
     }
 
     /// The attempts in the order to try them, the most searching first.
     pub(crate) fn attempts(&self) -> impl Iterator<Item = Attempt> + use<> {
         let is_open = sizes::open_axes(&self.inputs).keys().any(|name| !self.options.dims.contains_key(*name));
         let schemes = &SCHEMES[..if is_open { SCHEMES.len() } else { 1 }];
-        let has_integers = self.inputs.iter().any(|input| input.dtype.is_integer());
-        let moods = std::iter::once(false).chain(has_integers.then_some(true));
-        moods.flat_map(move |cautious| schemes.iter().map(move |&scheme| Attempt { scheme, cautious }))
+        self.moods().flat_map(move |cautious| schemes.iter().map(move |&scheme| Attempt { scheme, cautious }))
+    }
+
+    /// Whether to be cautious: first not, and then so if there are integers to be cautious with.
+    fn moods(&self) -> impl Iterator<Item = bool> + use<> {
+        std::iter::once(false).chain(self.inputs.iter().any(|input| input.dtype.is_integer()).then_some(true))
     }
 
     /// The inputs of one trial, and their open sizes. Trial 1 is the large one; all others are small.
     pub(crate) fn generate(&self, attempt: Attempt, trial: usize) -> Result<(Sizes, Tensors)> {
         let sizes = sizes::choose(&self.inputs, &self.options.dims, attempt.scheme, usize::from(trial == 1));
-        self.check_size(&sizes)?;
-        let setting = Setting {
-            sizes: &sizes,
-            row_length: self.row_length(&sizes),
-            is_weight: false,
-            cautious: attempt.cautious,
-        };
-        let mut tensors = Tensors::new();
-        for input @ Input { name, dtype, role, .. } in &self.inputs {
-            let draw = Draw { name, dtype: *dtype, shape: &input.shape(&sizes), seed: self.options.seed, trial };
-            let tensor = match (self.options.values.get(name), self.options.ranges.get(name)) {
-                (Some(values), _) => draw.given(values),
-                (None, Some(range)) => draw.uniform(range.clone()),
-                (None, None) => draw.for_role(role, &setting),
-            };
-            tensors.insert(name.clone(), tensor.context(|| format!("input `{name}`"))?);
-        }
+        let setting = Setting::of(&self.inputs, &sizes, attempt.cautious);
+        let tensors = self.fill(&self.inputs, &sizes, trial, |input, draw| draw.for_role(&input.role, &setting))?;
         Ok((sizes, tensors))
     }
 
-    fn check_size(&self, sizes: &Sizes) -> Result<()> {
-        let mut total = 0usize;
-        for input in &self.inputs {
-            let (shape, place) = (input.shape(sizes), || format!("input `{}`", input.name));
-            check_rank(shape.len()).context(place)?;
-            let width = if input.dtype == DType::String { size_of::<Bytes>() } else { input.dtype.size().unwrap_or(1) };
-            total = total.saturating_add(shape.iter().fold(width, |bytes, &size| bytes.saturating_mul(size)));
-            if total > MAX_GENERATED_BYTES {
-                let why =
-                    format!("shape {shape:?} is too large to generate: the limit is 1 GiB for all inputs together");
-                return Err(Error::Limit(why).at(place()));
-            }
+    /// Draws each input as the caller has said, or else with `otherwise`.
+    fn fill(
+        &self,
+        inputs: &[Input],
+        sizes: &Sizes,
+        trial: usize,
+        mut otherwise: impl FnMut(&Input, &Draw<'_>) -> Result<Tensor>,
+    ) -> Result<Tensors> {
+        check_size(inputs, sizes)?;
+        let mut tensors = Tensors::new();
+        for input @ Input { name, dtype, .. } in inputs {
+            let draw = Draw { name, dtype: *dtype, shape: &input.shape(sizes), seed: self.options.seed, trial };
+            let tensor = match (self.options.values.get(name), self.options.ranges.get(name)) {
+                (Some(values), _) => draw.given(values),
+                (None, Some(range)) => draw.uniform(range.clone()),
+                (None, None) => otherwise(input, &draw),
+            };
+            tensors.insert(name.clone(), tensor.context(|| format!("input `{name}`"))?);
         }
-        Ok(())
+        Ok(tensors)
     }
+}
 
-    /// The first open axis that is not a batch, or else the second axis of the first input that has one.
-    fn row_length(&self, sizes: &Sizes) -> usize {
-        let open =
-            sizes::open_axes(&self.inputs).into_iter().find(|(_, is_batch)| !is_batch).map(|(name, _)| sizes[name]);
-        open.or_else(|| self.inputs.iter().find_map(|input| Some(input.axes.get(1)?.size(sizes)))).unwrap_or(1)
+fn check_size(inputs: &[Input], sizes: &Sizes) -> Result<()> {
+    let mut total = 0usize;
+    for input in inputs {
+        let (shape, place) = (input.shape(sizes), || format!("input `{}`", input.name));
+        check_rank(shape.len()).context(place)?;
+        let width = if input.dtype == DType::String { size_of::<Bytes>() } else { input.dtype.size().unwrap_or(1) };
+        total = total.saturating_add(shape.iter().fold(width, |bytes, &size| bytes.saturating_mul(size)));
+        if total > MAX_GENERATED_BYTES {
+            let why = format!("shape {shape:?} is too large to generate: the limit is 1 GiB for all inputs together");
+            return Err(Error::Limit(why).at(place()));
+        }
     }
+    Ok(())
 }
 
 /// Generates one small set of inputs, without asking an engine whether the model accepts them.
@@ -158,7 +200,7 @@ pub fn generate_inputs(model: &Model, options: &InputOptions) -> Result<Tensors>
 /// As [`generate_inputs`], at the sizes of one trial.
 pub(crate) fn for_trial(model: &Model, options: &InputOptions, trial: usize) -> Result<Tensors> {
     let first = Attempt { scheme: SCHEMES[0], cautious: false };
-    Ok(Generator::new(model, options)?.generate(first, trial)?.1)
+    Ok(Generator::new(model, &Facts::of(model), options)?.generate(first, trial)?.1)
 }
 
 /// Replaces the content of some weights with seeded values that suit their use, or lie in the given range.
@@ -168,7 +210,7 @@ pub(crate) fn seed_weights(
     ranges: &IndexMap<String, RangeInclusive<f64>>,
 ) -> Result<()> {
     let facts = Facts::of(model);
-    let setting = Setting { sizes: &Sizes::new(), row_length: 1, is_weight: true, cautious: false };
+    let setting = Setting { sizes: &Sizes::new(), row_length: 1, is_weight: true, cautious: false, pads_widely: false };
     for (value, blank) in weights {
         let name = &model[*value].name;
         let draw = Draw { name, dtype: blank.dtype(), shape: blank.shape(), seed: 0, trial: 0 };
@@ -264,18 +306,29 @@ pub(crate) fn batch_of(inputs: &Tensors) -> usize {
 
 /// Pins the dimensions that `model` leaves open but `other` fixes, so that both accept the same inputs.
 pub(crate) fn pin_dims(options: &mut InputOptions, model: &Model, other: &Model) {
+    for (input, axis, size) in fixed_axes(model, other) {
+        if !options.shapes.contains_key(input) {
+            options.dims.entry(axis).or_insert(size);
+        }
+    }
+}
+
+/// The axes that `model` leaves open but `other` fixes: their input, their name, and their size there.
+pub(crate) fn fixed_axes<'a>(model: &'a Model, other: &Model) -> Vec<(&'a String, String, usize)> {
+    let twins: FxHashMap<_, _> = other.required_inputs().map(|port| (&other[port.value()].name, port)).collect();
+    let mut fixed = Vec::new();
     for port in model.required_inputs() {
-        let name = &model[port.value()].name;
-        let twin = other.required_inputs().find(|twin| other[twin.value()].name == *name).and_then(tensor_type);
-        let Some((ours, theirs)) = tensor_type(port).zip(twin).filter(|_| !options.shapes.contains_key(name)) else {
+        let input = &model[port.value()].name;
+        let Some((ours, theirs)) = tensor_type(port).zip(twins.get(input).and_then(|twin| tensor_type(twin))) else {
             continue;
         };
         for pair in axes(ours, None).into_iter().zip(axes(theirs, None)) {
             if let (Axis::Open(name), Axis::Fixed(size)) = pair {
-                options.dims.entry(name).or_insert(size);
+                fixed.push((input, name, size));
             }
         }
     }
+    fixed
 }
 
 #[cfg(test)]
@@ -285,7 +338,7 @@ mod tests {
     fn generate(graph: &str, trial: usize) -> (Sizes, Tensors) {
         let model = crate::text::parse(&format!("<ir_version: 8, opset_import: [\"\" : 17]> {graph}")).unwrap();
         let options = InputOptions::default();
-        let generator = Generator::new(&model, &options).unwrap();
+        let generator = Generator::new(&model, &Facts::of(&model), &options).unwrap();
         generator.generate(generator.attempts().next().unwrap(), trial).unwrap()
     }
 

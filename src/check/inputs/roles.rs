@@ -61,6 +61,27 @@ pub(super) fn role_of(model: &Model, facts: &Facts, source: ValueId) -> Role {
     }
 }
 
+/// The constants that a graph compares an integer input with, such as a sampling rate or the id of padding.
+pub(super) fn landmarks(model: &Model, facts: &Facts, source: ValueId) -> Vec<f64> {
+    let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut pending = Vec::from_iter(facts.get(source).dtype.filter(|dtype| dtype.is_integer()).map(|_| source));
+    while let Some(value) = pending.pop() {
+        for &reader in model[value].uses() {
+            let Use::Node(node, slot) = reader else { continue };
+            let reader = Reader { model, facts, node, slot: slot as usize };
+            if let ("Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual", slot @ (0 | 1)) = reader.site() {
+                found.extend(reader.number(1 - slot).filter(|number| number.abs() < 1e6 && !found.contains(number)));
+            } else if reader.carried(true) == Some(0) {
+                pending.extend(model[node].outputs().iter().flatten().filter(|&&output| seen.insert(output)));
+            }
+        }
+        if found.len() >= 4 {
+            break;
+        }
+    }
+    found
+}
+
 /// One input slot of a node.
 struct Reader<'a> {
     model: &'a Model,

@@ -61,9 +61,7 @@ pub(super) fn choose(inputs: &[Input], pinned: &Sizes, scheme: Scheme, trial: us
         length += if is_batch { 0 } else { scheme.spread };
         sizes.insert(name.clone(), pinned.get(name).copied().unwrap_or(size));
     }
-    if let Some((name, total)) = mask_length(inputs, &sizes).filter(|(name, _)| !pinned.contains_key(*name)) {
-        sizes[name] = total;
-    }
+    fit_mask(inputs, pinned, &mut sizes);
     sizes
 }
 
@@ -76,6 +74,13 @@ pub(super) fn open_axes(inputs: &[Input]) -> IndexMap<&String, bool> {
         }
     }
     axes
+}
+
+/// Makes a decoder's mask as long as the other inputs need it.
+pub(super) fn fit_mask(inputs: &[Input], pinned: &Sizes, sizes: &mut Sizes) {
+    if let Some((name, total)) = mask_length(inputs, sizes).filter(|(name, _)| !pinned.contains_key(*name)) {
+        sizes[name] = total;
+    }
 }
 
 /// A decoder's mask covers the cached positions and the new tokens, under a name that only masks have.

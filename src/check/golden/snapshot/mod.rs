@@ -77,7 +77,7 @@ impl Harness {
         let mut drift = Vec::new();
         if let Some(stored) = &stored {
             let [operators, graph, weights] = [0, 1, 2].map(|s| (&*stored.sections[s], &*found.sections[s]));
-            let moved = outputs::changes(&stored.sections[3], &mut baseline);
+            let moved = outputs::changes(&stored.sections[3], &mut baseline)?;
             let outputs_hold = moved.is_empty();
             let graph = changed_lines(graph.0, graph.1);
             drift.extend(failure("operators of the optimized model", changed_entries(operators.0, operators.1)));

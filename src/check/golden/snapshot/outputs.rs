@@ -9,9 +9,10 @@ use rand_pcg::Pcg64;
 
 use super::entries;
 use super::structure::checksum;
+use crate::check::Baseline;
 use crate::check::compare::{LEAST_SCALE, is_byte, scale_of};
 use crate::check::tolerance::Precision;
-use crate::check::{Baseline, Tolerance};
+use crate::error::Result;
 use crate::tensor::Tensor;
 
 const TRIALS: usize = 2;
@@ -20,6 +21,9 @@ const SUMS: usize = 4;
 
 /// Seven digits are stored, so no finer comparison would mean anything.
 const LEAST_TOLERANCE: f64 = 2e-6;
+
+/// How far another CPU may move the outputs of a model that magnifies rounding.
+const MOST_TOLERANCE: f64 = 0.25;
 
 /// The lines of one output in one trial.
 struct Digest {
@@ -33,7 +37,7 @@ struct Digest {
 }
 
 fn digests(baseline: &Baseline) -> Vec<Digest> {
-    let precision = Precision::of(baseline.model);
+    let precision = Precision::of(&baseline.model);
     let mut digests = Vec::new();
     for (trial, sample) in baseline.samples.iter().take(TRIALS).enumerate() {
         for (name, tensor) in &sample.outputs {
@@ -101,7 +105,7 @@ pub(super) fn digest(baseline: &Baseline) -> String {
 }
 
 /// One line for each output that has moved by more than rounding can explain.
-pub(super) fn changes(stored: &str, baseline: &mut Baseline) -> Vec<String> {
+pub(super) fn changes(stored: &str, baseline: &mut Baseline) -> Result<Vec<String>> {
     let (mut stored, mut changes) = (entries(stored), Vec::new());
     for digest in digests(baseline) {
         let mut worst = (0.0, String::new());
@@ -115,8 +119,9 @@ pub(super) fn changes(stored: &str, baseline: &mut Baseline) -> Vec<String> {
         }
         let (error, detail) = worst;
         let mut limit = digest.limit;
-        if error > limit && error <= Tolerance::CEILING && baseline.options.tolerance.is_none() {
-            limit = limit.max(Tolerance::of_noise(baseline.noise(digest.trial, &digest.name)).limit);
+        if error > limit && error <= MOST_TOLERANCE && baseline.options.tolerance.is_none() {
+            let noise = baseline.full_noise(digest.trial, &digest.name)?;
+            limit = limit.max(if noise.is_finite() { 3.0 * noise } else { 0.0 });
         }
         if error.is_infinite() {
             changes.push(format!("{}: {detail}", digest.subject));
@@ -125,5 +130,5 @@ pub(super) fn changes(stored: &str, baseline: &mut Baseline) -> Vec<String> {
         }
     }
     changes.extend(stored.keys().map(|key| format!("{key} is gone")));
-    changes
+    Ok(changes)
 }
