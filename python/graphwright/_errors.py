@@ -72,8 +72,8 @@ _KEYWORDS = {
 } | {
     flag: flag.replace("-", "_")
     for flag in """all answers-only binary-masks block-size dynamic-batch engine evaluate exact exclude fp16
-        freeze-initializers growth-budget inputs keep keep-fp32 level node opset passes save-case skip stop-after
-        tolerance""".split()
+        freeze-initializers growth-budget inputs keep keep-fp32 level node nonempty-inputs opset passes save-case skip
+        stop-after tolerance""".split()
 }
 # A flag, and the word after it if that is plainly its value.
 _FLAG = re.compile(

@@ -37,6 +37,7 @@ class PassOptions(TypedDict, total=False):
         keep: Leave these nodes as they are; `*` stands for any text.
         stop_after: Stop after this many rewrites, as `explain` numbers them.
         binary_masks: Vouch that attention masks hold only 0 and 1.
+        nonempty_inputs: Vouch that no batch or sequence is empty.
     """
 
     passes: Names
@@ -49,6 +50,7 @@ class PassOptions(TypedDict, total=False):
     keep: Names
     stop_after: int | None
     binary_masks: bool
+    nonempty_inputs: bool
 
 
 class CheckOptions(TypedDict, total=False):
@@ -201,7 +203,7 @@ class Keywords:
             "rules": list(rules) if _is_collection(rules) else [rules],
             "growth_budget": None if budget is None else byte_size("growth_budget", budget),
             **{name: self.names(name) for name in ("passes", "skip", "keep")},
-            **{name: self.flag(name) for name in ("exact", "freeze_initializers", "binary_masks")},
+            **{name: self.flag(name) for name in ("exact", "freeze_initializers", "binary_masks", "nonempty_inputs")},
             **{name: self.count(name) for name in ("block_size", "stop_after")},
         }
 

@@ -27,6 +27,7 @@ pub fn passes(given: &Bound<'_, PyAny>) -> PyResult<passes::Options> {
     options.block_size = get(given, "block_size")?;
     options.keep = get(given, "keep")?;
     options.stop_after = get(given, "stop_after")?;
+    options.nonempty_inputs = get(given, "nonempty_inputs")?;
     options.binary_masks = get(given, "binary_masks")?;
     options.custom = crate::rules::passes(&given.get_item("rules")?)?;
     Ok(options)

@@ -42,6 +42,9 @@ pub(super) struct PassArgs {
     /// Vouch that attention masks hold only 0 and 1, which allows a shorter fused attention
     #[arg(long)]
     binary_masks: bool,
+    /// Vouch that no batch or sequence is empty, which lets --opset 23 fuse attention on dynamic sizes
+    #[arg(long)]
+    nonempty_inputs: bool,
 }
 
 impl PassArgs {
@@ -53,6 +56,8 @@ impl PassArgs {
             exact_only: self.exact,
             freeze_initializers: self.freeze_initializers,
             binary_masks: self.binary_masks,
+            nonempty_inputs: self.nonempty_inputs,
+            uncommon_operators: false,
             growth_budget: self.growth_budget,
             block_size: self.block_size.map(NonZeroUsize::get),
             keep: self.keep,

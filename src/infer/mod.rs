@@ -9,6 +9,7 @@ mod declarations;
 mod emptiness;
 mod hazards;
 mod lattice;
+mod sensitivity;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -17,6 +18,8 @@ pub use crate::ops::Fact;
 pub use annotate::annotate;
 pub(crate) use declarations::{declare_fixed_outputs, mend_declarations};
 pub(crate) use hazards::{Hazard, check_branches_still_load};
+pub(crate) use sensitivity::Sensitivity;
+pub(crate) use walk::declared;
 
 use indexmap::IndexMap;
 

@@ -277,6 +277,8 @@ pub(super) fn infer_call(call: &Call) -> Result<Vec<Fact>> {
     }
     if is_worth_evaluating(call, &facts) {
         let (results, _) = work::within(MAX_EVALUATED_STEPS, || call.evaluate());
+        // A fact holds in every runtime, and the last bit of a Log does not.
+        let results = results.ok().filter(|results| call.is_reproducible(results));
         for (fact, tensor) in facts.iter_mut().zip(results.unwrap_or_default()) {
             *fact = tensor.into();
         }
@@ -299,7 +301,7 @@ fn is_worth_evaluating(call: &Call, outputs: &[Fact]) -> bool {
 }
 
 /// What a declaration promises. Sizes without a name are opaque, and get their symbols when the fact is stored.
-pub(super) fn declared(info: &ValueInfo, ties: &TiedAxes) -> Fact {
+pub(crate) fn declared(info: &ValueInfo, ties: &TiedAxes) -> Fact {
     info.ty.as_ref().map(|ty| declared_type(ty, ties)).unwrap_or_default()
 }
 

@@ -23,7 +23,7 @@ pub struct Explain {
 impl Explain {
     /// Does the job.
     pub fn run(self, mut original: Model, origin: Origin, host: &dyn Host) -> Result<impl Report + use<>> {
-        let options = &self.passes;
+        let options = &self.passes.for_opset(self.opset);
         let pass = self.pass.map(|name| options.find_pass(&name).cloned()).transpose()?;
         if let Some(opset) = self.opset {
             origin.blame(to_opset(&mut original, opset, options, host))?;

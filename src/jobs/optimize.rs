@@ -35,7 +35,7 @@ pub struct Optimize<'a> {
 impl Optimize<'_> {
     /// Does the job.
     pub fn run(self, mut model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
-        let (before, options) = (Census::of(&model), &self.passes);
+        let (before, options) = (Census::of(&model), &self.passes.for_opset(self.opset));
         let batches = match origin.blame(self.interface.apply(&mut model, self.comparing))? {
             BatchCheck::Holds(sizes) => sizes,
             BatchCheck::Fails(found) => return Ok(refused(model, before, found)),

@@ -15,7 +15,9 @@ mod join;
 mod microsoft;
 mod movement;
 pub(crate) mod nchwc;
+mod numerics;
 mod onnx_runtime;
+mod signature;
 mod table;
 pub(crate) mod work;
 
@@ -38,7 +40,9 @@ pub use movement::pad::{Pad, PadMode};
 pub use movement::reshape::Reshape;
 pub use movement::slice::{Slice, SliceRange};
 pub use movement::transpose::{Transpose, transpose};
+pub(crate) use numerics::{Jump, Rounding};
 pub(crate) use onnx_runtime::{NEWEST_OPSET_IN_ONNX_RUNTIME, last_opset_in_onnx_runtime};
+pub(crate) use signature::ValueType;
 pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 
 /// Every family of operators.

@@ -44,7 +44,7 @@ const SIMPLIFY: Stage = Stage {
         (Basic, &algebra::selections::PASS),
         (Basic, &algebra::reciprocals::PASS),
         (Basic, &algebra::relu_clip::PASS),
-        (Basic, &algebra::requantization::PASS),
+        (Extended, &algebra::requantization::PASS),
         (Basic, &algebra::label_encoders::PASS),
         (Basic, &movement::full_scatter::PASS),
         (Basic, &movement::broadcasts::PASS),
@@ -116,7 +116,7 @@ const FUSE: Stage = Stage {
         (Extended, &attention::integer_matmul::PASS),
         (Extended, &attention::projections::PASS),
         (Extended, &attention::embeddings::PASS),
-        (Basic, &attention::residual_sum::PASS),
+        (Extended, &attention::residual_sum::PASS),
         (Extended, &attention::skip_norm::PASS),
         (Extended, &attention::bias_gelu::PASS),
         // Matrix products and convolutions.
@@ -138,8 +138,16 @@ const PACK: Stage = Stage {
 };
 
 /// Fuses into the MatMuls that are left, which until now were part of longer patterns.
-const FUSE_PRODUCTS: Stage =
-    Stage { name: "fuse products", stays_on: false, passes: &[(Extended, &fused::fused_matmul::PASS)] };
+const FUSE_PRODUCTS: Stage = Stage {
+    name: "fuse products",
+    stays_on: false,
+    passes: &[
+        (Extended, &fused::fused_matmul::PASS),
+        // A product that has taken in its scale may now join its siblings.
+        (Basic, &linear::sibling_projections::PASS),
+        (Basic, &linear::hoist_over_split::PASS),
+    ],
+};
 
 /// Changes the memory layout.
 const LAYOUT: Stage = Stage {

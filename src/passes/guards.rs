@@ -1,7 +1,8 @@
 //! Conditions that passes of several families share. Each declines with a reason that users see.
 
+use crate::dim::Dim;
 use crate::ops::broadcasts_to;
-use crate::rewrite::{Match, Value, require};
+use crate::rewrite::{Match, Node, Pass, Value, require};
 use crate::tensor::DType;
 
 /// Declines unless an elementwise operation with `operand` is sure to leave the shape of `data` as it is.
@@ -23,5 +24,21 @@ pub(super) fn check_float_kernel(operator: &str, value: Value) -> Match<()> {
 pub(super) fn check_float_only(operator: &str, value: Value) -> Match<()> {
     let dtype = value.dtype()?;
     require!(dtype == DType::F32, "{operator} has a kernel for float, but not for {dtype}");
+    Ok(())
+}
+
+/// Declines if one of these sizes may be 0, for an operator that then fails. From level `extended` on, or if the
+/// user vouches, it may fail on an empty input that the caller passed, though never on one that the data produced.
+pub(super) fn check_not_empty<'d>(pass: &Pass, root: Node, sizes: impl IntoIterator<Item = &'d Dim>) -> Match<()> {
+    for size in sizes.into_iter().filter(|size| !root.is_never_zero(size)) {
+        require!(
+            root.is_zero_only_for_empty_input(size),
+            "the size {size} may come out as 0, which the fused form refuses"
+        );
+        require!(
+            root.settings().nonempty_inputs || !root.settings().basic_passes.contains(pass.name()),
+            "the size {size} may be 0, which the fused form refuses; if it never is, use --nonempty-inputs"
+        );
+    }
     Ok(())
 }

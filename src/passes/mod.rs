@@ -3,10 +3,12 @@
 //! Each pass is one file, which opens with its pattern, why the rewrite is sound, and when it must not
 //! fire. `catalogue.rs` lists them all; [`optimize`] runs the ones that [`Options`] select.
 //!
-//! The folders group the passes by subject. What several of them share is in `guards.rs` and `scaling.rs`.
+//! The folders group the passes by subject. What several of them share is in `guards.rs`, `bounds.rs` and
+//! `scaling.rs`.
 
 mod algebra;
 mod attention;
+mod bounds;
 mod catalogue;
 mod cleanup;
 mod control;

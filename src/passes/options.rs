@@ -30,6 +30,11 @@ pub struct Options {
     pub stop_after: Option<usize>,
     /// Take it on trust that inputs used as attention masks hold only 0 and 1, as ONNX Runtime's optimizer does.
     pub binary_masks: bool,
+    /// Take it on trust that no batch or sequence that the caller passes is empty, as the levels above `basic` do.
+    pub nonempty_inputs: bool,
+    /// Let level `basic` bring in standard operators that some runtimes lack, such as Attention. The command's
+    /// `--opset` sets this. A higher level allows them too, and so does naming the passes in `only`.
+    pub uncommon_operators: bool,
     /// Passes of the caller's own. They run in every stage, ahead of the built-in ones, and are chosen like those:
     /// a portable one from level `basic`, any other from `extended`.
     pub custom: Vec<Pass>,
@@ -39,6 +44,11 @@ impl Options {
     /// The defaults at another level.
     pub fn at(level: Level) -> Options {
         Options { level, ..Options::default() }
+    }
+
+    /// Asking for an opset asks for its operators too.
+    pub(crate) fn for_opset(&self, opset: Option<i64>) -> Options {
+        Options { uncommon_operators: self.uncommon_operators || opset.is_some(), ..self.clone() }
     }
 
     /// Whether these options run a pass.

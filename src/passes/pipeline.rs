@@ -54,6 +54,12 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         keep,
         stop_after: options.stop_after,
         binary_masks: options.binary_masks,
+        nonempty_inputs: options.nonempty_inputs,
+        basic_passes: super::all()
+            .filter(|pass| options.level < Level::Extended && super::level_of(pass) == Level::Basic)
+            .map(Pass::name)
+            .collect(),
+        uncommon_operators: options.uncommon_operators || !options.only.is_empty(),
     };
     let mut driver = Driver::new(model, settings);
     if let Some(watcher) = watcher {

@@ -6,9 +6,11 @@ use super::driver::Context;
 use super::node::is_custom;
 use super::removal::Removal;
 use super::worklist::Site;
-use super::{Match, Miss, Pass, Patch, decline, growth, keep, require};
-use crate::ir::{Def, Fragment, GraphId, Model, NodeId, Operator, Step, Use, ValueId};
-use crate::ops::{self, Fact};
+use super::{Match, Miss, Pass, Patch, decline, exactness, growth, keep, reach, require};
+use crate::error::{Result, ensure};
+use crate::infer;
+use crate::ir::{Def, Fragment, GraphId, Model, NodeId, Operator, Step, TiedAxes, Use, ValueId};
+use crate::ops::{self, Fact, ValueType};
 
 /// A patch that has passed, with what checking it found out.
 pub(super) struct Approved {
@@ -44,6 +46,8 @@ pub(super) fn approve(context: &Context, pass: &Pass, site: Site, patch: Patch) 
     outputs_keep_their_names(context, &patch, root)?;
     operators_exist(context, pass, &patch, &matched)?;
     types_are_kept(context, &patch)?;
+    reach::check(context, pass, &patch, &matched)?;
+    exactness::check(context, pass, &patch, &matched)?;
     let position = place(model, &patch, root, graph, &removal, &operands)?;
     let added = patch.builder.fragment.steps().iter().map(|step| match step {
         Step::Constant { tensor, .. } => tensor.byte_len() as u64,
@@ -101,8 +105,22 @@ fn outputs_keep_their_names(context: &Context, patch: &Patch, root: Option<NodeI
         }
         let is_copy = root.is_some_and(|root| model[root].op().is("Identity"));
         require!(!is_copy && context.opset > 0, "graph output `{}` needs a node to give it its name", model[old].name);
+        identity_takes(context, old)
+            .map_err(|why| decline!("graph output `{}` needs an Identity: {why}", model[old].name))?;
     }
     Ok(())
+}
+
+/// Identity takes sequences from opset 14 on, optionals from 16 on, and never maps.
+fn identity_takes(context: &Context, output: ValueId) -> Result<()> {
+    let (model, mut fact) = (context.model, context.facts.get(output).clone());
+    for &reader in model[output].uses() {
+        if let (Use::Output(graph, slot), None) = (reader, ValueType::of(&fact)) {
+            fact = infer::declared(&model[graph].outputs()[slot as usize].info, &TiedAxes::default());
+        }
+    }
+    ensure!(ValueType::of(&fact).is_some(), "its type is unknown, or one that Identity does not take");
+    context.infer(&"Identity".into(), [Some(&fact)], 1).map(drop)
 }
 
 fn operators_exist(context: &Context, pass: &Pass, patch: &Patch, matched: &[NodeId]) -> Match<()> {
@@ -136,7 +154,7 @@ fn missing_operator(op: &Operator, opset: i64) -> Miss {
     }
 }
 
-/// Infers the new nodes, and refuses a replacement that provably has another type or shape.
+/// Infers the new nodes, and refuses one that does not take its types, or a replacement of another type or shape.
 fn types_are_kept(context: &Context, patch: &Patch) -> Match<()> {
     let mut inferred: FxHashMap<ValueId, Fact> = FxHashMap::default();
     let unknown = Fact::default();

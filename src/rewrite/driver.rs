@@ -12,7 +12,7 @@ use super::roster::{Author, Roster};
 use super::worklist::{Site, Worklist};
 use super::{Decline, Event, Miss, Node, Pass, Record, Rewrite, Value, Watcher, keep};
 use crate::error::{Context as _, Error, Result};
-use crate::infer::Facts;
+use crate::infer::{Facts, Sensitivity};
 use crate::ir::{Model, NodeId};
 
 /// Rewrites allowed for each node and constant of the model, counting inlined ones. Real models use about one.
@@ -34,12 +34,26 @@ pub(crate) struct Settings {
     pub stop_after: Option<usize>,
     /// Whether the user vouches that integer inputs used as attention masks hold only 0 and 1.
     pub binary_masks: bool,
+    /// Whether the user vouches that no batch or sequence that they pass is empty.
+    pub nonempty_inputs: bool,
+    /// The passes whose results must run wherever the original did. From level `extended` on there are none.
+    pub basic_passes: FxHashSet<&'static str>,
+    /// Whether those passes may bring in standard operators that some runtimes lack.
+    pub uncommon_operators: bool,
+}
+
+impl Settings {
+    /// Whether the result must run wherever the original did.
+    pub fn is_basic(&self) -> bool {
+        !self.basic_passes.is_empty()
+    }
 }
 
 /// What rules and checks may read.
 pub(super) struct Context<'a> {
     pub model: &'a Model,
     pub facts: &'a Facts,
+    pub sensitivity: &'a Sensitivity,
     pub settings: &'a Settings,
     pub kept: &'a FxHashSet<NodeId>,
     pub opset: i64,
@@ -64,6 +78,9 @@ impl Context<'_> {
 pub(crate) struct Driver<'m> {
     model: &'m mut Model,
     facts: Facts,
+    sensitivity: Sensitivity,
+    /// How many rewrites had been made when the sensitivity was last worked out afresh.
+    analysed_at: usize,
     settings: Settings,
     kept: FxHashSet<NodeId>,
     record: Record,
@@ -84,6 +101,8 @@ impl<'m> Driver<'m> {
         let (facts, effort) = (Facts::of(model), Effort::of(model, settings.growth_budget));
         let (kept, record) = (keep::with_enclosing(model, &settings.keep), Record::default());
         Driver {
+            sensitivity: Sensitivity::of(model, &facts),
+            analysed_at: 0,
             model,
             facts,
             settings,
@@ -142,6 +161,10 @@ impl<'m> Driver<'m> {
     fn sweep(&mut self, passes: &[&Pass]) -> Result<()> {
         let passes: Vec<&Pass> = passes.iter().copied().filter(|pass| !self.settled.contains(pass.name())).collect();
         self.record.declines.retain(|decline| passes.iter().all(|pass| pass.name() != decline.pass));
+        // Rewrites remove reasons to keep bits, which an update does not notice.
+        if std::mem::replace(&mut self.analysed_at, self.record.rewrites.len()) != self.analysed_at {
+            self.sensitivity = Sensitivity::of(self.model, &self.facts);
+        }
         let mut roster = Roster::of(&passes);
         let mut worklist = Worklist::of(self.model);
         self.exposure = Exposure::of(self.model, &self.facts);
@@ -171,6 +194,7 @@ impl<'m> Driver<'m> {
         let context = &Context {
             model,
             facts,
+            sensitivity: &self.sensitivity,
             settings,
             kept,
             opset: model.opset(),
@@ -218,6 +242,11 @@ impl<'m> Driver<'m> {
         let first_new_node = self.model.node_capacity();
         let Applied { added, removed, constants, replaced, redirected } =
             apply(self.model, &mut self.facts, approved).context(|| format!("pass {pass}"))?;
+        let new_nodes = added.iter().flat_map(|&node| {
+            let bodies = self.model[node].op().attributes.graphs();
+            bodies.flat_map(|body| self.model.nested_nodes(body)).chain([node])
+        });
+        self.sensitivity.update(self.model, &self.facts, &new_nodes.collect::<Vec<_>>(), &replaced);
         if inlines {
             self.fuel += FUEL_PER_SITE * (self.model.node_capacity() - first_new_node);
         }

@@ -7,7 +7,7 @@ use crate::ir::Operator;
 use crate::ops::{self, Call, Fact, Op};
 
 impl Context<'_> {
-    /// The facts of a new node's outputs. There are none if the table does not know the operator.
+    /// The facts of a new node's outputs, whose types must be legal. There are none for an unknown operator.
     pub fn infer<'f>(
         &'f self,
         op: &'f Operator,
@@ -15,7 +15,9 @@ impl Context<'_> {
         outputs: usize,
     ) -> Result<Vec<Fact>> {
         let call = Call::new(op, self.version_or_first(op.domain()), inputs, outputs, self.facts.symbols());
-        call.map_or(Ok(Vec::new()), |call| call.infer())
+        let Some(call) = call else { return Ok(Vec::new()) };
+        let facts = call.infer()?;
+        call.check_types(&facts).map(|()| facts)
     }
 }
 

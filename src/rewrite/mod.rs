@@ -5,13 +5,14 @@
 //! remember, applies the patch, keeps the inferred facts current, and writes each answer to a [`Record`].
 
 // To follow one rewrite: `worklist` picks a node and `roster` the rules to ask about it. `checks` judges their patch,
-// with `removal`, `growth` and `keep`, and `apply` carries it out. `driver` is the loop around them.
+// with `removal`, `exactness`, `reach`, `growth` and `keep`, and `apply` carries it out. `driver` is the loop around them.
 
 mod answer;
 mod apply;
 mod checks;
 mod driver;
 mod effort;
+mod exactness;
 mod exposure;
 pub(crate) mod foresight;
 mod growth;
@@ -20,6 +21,7 @@ mod node;
 mod pass;
 mod patch;
 mod provenance;
+mod reach;
 mod record;
 mod removal;
 mod roster;

@@ -19,6 +19,7 @@ pub struct Patch {
     pub(super) absorbed: SmallVec<[NodeId; 4]>,
     pub(super) ahead_of: Option<NodeId>,
     pub(super) is_outside_budget: bool,
+    pub(super) is_exact: bool,
     result: Option<ValueId>,
 }
 
@@ -31,6 +32,7 @@ impl Patch {
             absorbed: SmallVec::new(),
             ahead_of: None,
             is_outside_budget: false,
+            is_exact: false,
             result,
         }
     }
@@ -100,6 +102,11 @@ impl Patch {
     /// growth budget does not apply.
     pub(crate) fn exempt_from_budget(&mut self) {
         self.is_outside_budget = true;
+    }
+
+    /// Says that this patch of a rounding pass keeps every bit that matters, which the rule answers for.
+    pub(crate) fn keeps_what_matters(&mut self) {
+        self.is_exact = true;
     }
 
     pub(super) fn inlines(&self) -> bool {

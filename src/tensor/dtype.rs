@@ -104,6 +104,17 @@ impl DType {
         matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
     }
 
+    /// The bits of precision of one of those four types, the implicit one included.
+    pub(crate) fn significand_bits(self) -> Option<i32> {
+        match self {
+            DType::BF16 => Some(8),
+            DType::F16 => Some(11),
+            DType::F32 => Some(24),
+            DType::F64 => Some(53),
+            _ => None,
+        }
+    }
+
     /// A signed or unsigned integer of 8 to 64 bits.
     pub fn is_integer(self) -> bool {
         self.integer_range().is_some()

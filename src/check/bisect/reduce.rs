@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, ValueId, ValueInfo};
 use crate::passes;
+use crate::passes::Level;
 use crate::tensor::Tensor;
 use crate::text::{PrintOptions, print_with};
 
@@ -153,7 +154,10 @@ impl Reducer<'_> {
 
     fn directives(&self) -> Vec<String> {
         let mut lines = vec!["golden: 1".to_owned(), format!("passes: {}", self.suspect.rewrite.pass)];
+        // Above `basic`, a pass of that level may do more.
+        lines.extend((self.options.level > Level::Basic).then(|| format!("level: {}", self.options.level)));
         lines.extend(self.options.binary_masks.then(|| "options: binary-masks".into()));
+        lines.extend(self.options.nonempty_inputs.then(|| "options: nonempty-inputs".into()));
         lines.extend(self.options.growth_budget.map(|bytes| format!("options: growth-budget={bytes}")));
         lines.extend(self.probe.baseline.options.tolerance.map(|limit| format!("tolerance: {limit:e}")));
         lines

@@ -53,7 +53,7 @@ impl Directives {
             "passes" => self.options.only.extend(words(value).map(str::to_owned)),
             "skip" => self.options.skip.extend(words(value).map(str::to_owned)),
             "level" => self.level = Some(value.parse()?),
-            "opset" => self.opset = Some(number(value)?),
+            "opset" => (self.opset, self.options.uncommon_operators) = (Some(number(value)?), true),
             "options" => words(value).try_for_each(|option| self.set_option(option))?,
             "declines" => self.declines.push(value.to_owned()),
             "unchanged" => self.unchanged = true,
@@ -100,6 +100,7 @@ impl Directives {
         match option.split_once('=') {
             None if option == "exact" => self.options.exact_only = true,
             None if option == "binary-masks" => self.options.binary_masks = true,
+            None if option == "nonempty-inputs" => self.options.nonempty_inputs = true,
             None if option == "freeze-initializers" => self.options.freeze_initializers = true,
             Some(("growth-budget", bytes)) => self.options.growth_budget = Some(number(bytes)?),
             Some(("block-size", size)) => self.options.block_size = Some(number(size)?),

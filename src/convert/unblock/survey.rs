@@ -250,12 +250,17 @@ fn size_of(fact: &Fact, axis: usize) -> Result<usize> {
     size.ok_or_else(|| unsupported!("the number of channels is unknown"))
 }
 
-/// The channels along an axis of plain weights, less those at the end of the last block that are all zero.
+/// The channels along an axis of plain weights, less those at the end of the last block that are all zero or faint.
 fn used_channels(weights: &Tensor, axis: usize, block: Block) -> Result<usize> {
     let (channels, inner) = (weights.shape()[axis], weights.shape()[axis + 1..].iter().product::<usize>());
     let values = weights.values::<f32>()?;
     let is_used = |channel: &usize| {
-        values.chunks(inner.max(1)).skip(*channel).step_by(channels).flatten().any(|&weight| weight != 0.0)
+        values
+            .chunks(inner.max(1))
+            .skip(*channel)
+            .step_by(channels)
+            .flatten()
+            .any(|weight| ![0.0, nchwc::FAINT_WEIGHT].contains(&weight.abs()))
     };
     let last_block = channels.saturating_sub(block.size());
     Ok((last_block..channels).rev().find(is_used).unwrap_or(last_block) + 1)

@@ -5,6 +5,9 @@ use crate::ir::Attributes;
 use crate::ops::transpose;
 use crate::tensor::{Shape, Tensor, element_count};
 
+/// The weight with which a Conv reads a lane of padding: too small to change a finite sum, and yet not 0.
+pub(crate) const FAINT_WEIGHT: f32 = 1e-24;
+
 /// The number of channels that lie side by side in memory: one vector register of floats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Block(usize);

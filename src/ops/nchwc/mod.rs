@@ -9,7 +9,7 @@
 mod blocks;
 mod views;
 
-pub(crate) use blocks::{Block, fit_axis};
+pub(crate) use blocks::{Block, FAINT_WEIGHT, fit_axis};
 pub(crate) use views::{BlockedConv, ConvKind, Reorder, Upsample, block_of, plain_pool};
 
 use super::Fallback::{Int, String as Text};

@@ -44,14 +44,7 @@ fn holds_every(wide: DType, narrow: DType) -> bool {
 
 /// The range in which a type has every integer.
 fn whole_numbers(dtype: DType) -> Option<(i128, i128)> {
-    let significand_bits = match dtype {
-        DType::BF16 => 8,
-        DType::F16 => 11,
-        DType::F32 => 24,
-        DType::F64 => 53,
-        _ => return dtype.integer_range(),
-    };
-    Some((-(1 << significand_bits), 1 << significand_bits))
+    dtype.significand_bits().map(|bits| (-(1 << bits), 1 << bits)).or(dtype.integer_range())
 }
 
 fn name_type(cast_like: Node) -> Answer {

@@ -6,7 +6,7 @@
 //! error of an integer of at most 17 bits, and rounds back to it.
 //!
 //! Pairs with different parameters stay. ONNX Runtime merges those too, by choosing a new scale, which changes the
-//! answers by up to a quantization step.
+//! answers by up to a quantization step. TensorRT reads where the pairs stand, so this waits for level `extended`.
 
 use crate::rewrite::{Answer, Node, Pass, Rule, matching, require};
 use crate::tensor::DType;

@@ -59,7 +59,9 @@ impl BiasMask {
         added.iter().for_each(|&axis| shape.insert(axis, Dim::ONE));
         // The product with the values fails unless the number of keys stays as it is.
         let is_within = |(size, full): (&Dim, &Dim)| {
-            full.broadcast(size).as_ref() == Some(full) || size.known_le(full) == Some(true)
+            // A stored mask that has run out of rows would leave one query with none.
+            let has_rows = || mask.producer().is_some_and(|node| node.is_zero_only_for_empty_input(size));
+            full.broadcast(size).as_ref() == Some(full) || (size.known_le(full) == Some(true) && has_rows())
         };
         let fits = shape.iter().zip(&self.full).take(3).all(is_within);
         require!(fits, "{mask}, a {}, may broadcast the scores to a larger shape", mask.fact());

@@ -7,14 +7,15 @@
 //! that do not provably count up from 0 are passed as ids too. If the sum is read again, the operator returns it.
 //!
 //! The tables must be float: ONNX Runtime would otherwise convert them whole. Gather counts a negative id from the
-//! end of its table; the fused operator reports it as an error, so a model that relies on that must skip this pass.
+//! end of its table, and the fused operator refuses one, so such ids are first turned into their positive twins.
 
 use super::skip_norm::check_plain;
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{Class, Gather, Slice};
+use crate::passes::bounds::bounds;
 use crate::passes::guards::check_float_only;
-use crate::rewrite::{Answer, Match, Node, Pass, Patch, Rule, Value, matching, require};
+use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, matching, require};
 use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass = Pass::rounding(
@@ -53,15 +54,15 @@ fn fuse(norm: Node) -> Answer {
     };
     let (words, kinds) = (lookups[0], lookups.get(1));
     let inputs = [
-        Some(words.narrow_ids(&mut patch)),
-        kinds.map(|kinds| kinds.narrow_ids(&mut patch)),
+        Some(words.plain_ids(&mut patch)?),
+        kinds.map(|kinds| kinds.plain_ids(&mut patch)).transpose()?,
         Some(words.table.id),
         Some(places.table.id),
         kinds.map(|kinds| kinds.table.id),
         Some(norm.input(1)?.id),
         Some(shift),
         None,
-        counting.is_none().then(|| places.narrow_ids(&mut patch)),
+        counting.is_none().then(|| places.plain_ids(&mut patch)).transpose()?,
     ];
     // ONNX Runtime insists on the second output, which describes a mask.
     let op = Operator::new("com.microsoft.EmbedLayerNormalization").with("epsilon", epsilon);
@@ -91,8 +92,17 @@ impl<'a> Lookup<'a> {
         Ok(Lookup { gather, table, ids })
     }
 
-    fn narrow_ids(&self, patch: &mut Patch) -> ValueId {
-        if self.ids.fact().dtype == Some(DType::I32) { self.ids.id } else { patch.cast(self.ids.id, DType::I32) }
+    /// The ids in int32, counted from the start of the table.
+    fn plain_ids(&self, patch: &mut Patch) -> Match<ValueId> {
+        let ids =
+            if self.ids.fact().dtype == Some(DType::I32) { self.ids.id } else { patch.cast(self.ids.id, DType::I32) };
+        if *bounds(self.ids).start() >= 0.0 {
+            return Ok(ids);
+        }
+        let rows = self.table.shape()?[0].as_int().and_then(|rows| i32::try_from(rows).ok()).or_miss()?;
+        let [zero, rows] = [0, rows].map(|number| patch.constant(Tensor::scalar(number)));
+        let (is_negative, from_end) = (patch.node("Less", [ids, zero]), patch.node("Add", [ids, rows]));
+        Ok(patch.node("Where", [is_negative, from_end, ids]))
     }
 }
 

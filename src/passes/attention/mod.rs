@@ -5,10 +5,12 @@
 //!
 //! The private modules do the matching. [`pattern`] reads the core, through [`scores`] back to its operands;
 //! [`operand`] follows each of those further back, by its [`strides`]. [`bias_mask`] and [`key_mask`] write the masks.
+//! [`hidden`] proves that adding a mask hides all that a Where hid.
 
 pub mod bias_gelu;
 mod bias_mask;
 pub mod embeddings;
+mod hidden;
 pub mod integer_matmul;
 mod key_mask;
 pub mod multi_head;

@@ -21,6 +21,7 @@ use super::pattern::{Core, Operands, Sequence};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::Builder;
+use crate::passes::guards::check_not_empty;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
 
 pub const PASS: Pass = Pass::rounding(
@@ -40,6 +41,10 @@ fn replace(core: &Core, count: &Dim, may_group: bool) -> Answer {
     let same_size = k.heads.size == v.heads.size;
     require!(same_size || operands.cache.is_none(), "the kernel's cache needs keys and values of one size");
     let groups = q.heads.count / k.heads.count;
+    if groups > 1 {
+        // The Reshapes that line the groups up cannot work out a size from no elements.
+        check_not_empty(&PASS, core.mix, [&q.heads.batch, &q.heads.length])?;
+    }
     let mut patch = core.mix.patch();
     patch.absorb(core.scores.nodes.iter().copied());
 

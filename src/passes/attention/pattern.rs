@@ -5,6 +5,7 @@
 //! number of heads, a fused operator can read them.
 
 use super::bias_mask::BiasMask;
+use super::hidden;
 use super::operand::{Form, Heads, Source, Trace};
 use super::scores::{Scores, unchanged_from};
 use super::strides::{Layout, moves_data};
@@ -74,6 +75,8 @@ impl<'a> Core<'a> {
             weights.shape()?[heads] == query.shape()?[heads],
             "{weights} may not have the batch and heads of {query}"
         );
+
+        hidden::check(&scores, value)?;
 
         Ok(Core { mix, scores, traces: [query, key, value].map(Trace::of) })
     }

@@ -3,12 +3,12 @@
 //! ```
 //!
 //! Sum of two operands is Add. The spelling matters to ONNX Runtime alone: once it can see that the operands of an
-//! Add have one shape, as it can in the files that we write, it fuses them into `SkipLayerNormalization`. On wide
+//! Add have one shape, it fuses them into `SkipLayerNormalization`. On wide
 //! rows that kernel takes about three times as long as the two nodes. It does not look for a Sum.
 //!
 //! This fires only where that fusion would: the operands have the same three axes, and only the normalization,
 //! which may still be spelled out, reads the sum. Narrow rows are left to [`skip_norm`](super::skip_norm), and so
-//! are all rows if this pass is skipped.
+//! are all rows if this pass is skipped. Several runtimes lack Sum, so the pass waits for level `extended`.
 
 use crate::rewrite::{Answer, Node, Pass, Rule, matching};
 use crate::tensor::DType;

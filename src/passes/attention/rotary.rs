@@ -13,6 +13,7 @@
 use super::rotation::Rotation;
 use crate::ir::{Operator, ValueId};
 use crate::ops::Builder;
+use crate::passes::guards::check_not_empty;
 use crate::rewrite::{Answer, Node, Pass, Rule};
 use crate::tensor::Tensor;
 
@@ -25,6 +26,7 @@ pub const PASS: Pass = Pass::rounding(
 
 fn fuse(add: Node) -> Answer {
     let rotation = Rotation::of(add)?;
+    check_not_empty(&PASS, add, [&rotation.heads.batch, &rotation.heads.length])?;
     let mut patch = add.patch();
     patch.absorb(rotation.nodes);
     let positions = if rotation.per_row { row_numbers(&mut patch, rotation.angles[0].id) } else { patch.ints([0]) };

@@ -8,13 +8,14 @@
 //! from opset 23 on. It shares heads of keys and values among groups of queries by itself.
 //!
 //! The operator takes the root of its scale, so that must be positive. A query whose keys are all masked with minus
-//! infinity gets zeros, where the spelled-out Softmax gives NaN.
+//! infinity gets zeros, where the spelled-out Softmax gives NaN. ONNX Runtime's kernel refuses empty operands.
 
 use super::operand::{Form, rows_of};
 use super::pattern::{Core, Operands, Sequence};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::Builder;
+use crate::passes::guards::check_not_empty;
 use crate::rewrite::{Answer, Match, Node, Pass, Rule, require};
 use crate::tensor::{DType, Tensor};
 
@@ -34,6 +35,7 @@ fn replace(core: &Core, count: &Dim, may_group: bool) -> Answer {
     let operands = core.operands(count, may_group)?;
     let Operands { sources: [q, k, v], scale, .. } = &operands;
     require!(*scale > 0.0, "the scale is {scale}");
+    check_not_empty(&PASS, core.mix, [&q.heads.batch, &q.heads.length, &k.heads.length])?;
     let mut patch = core.mix.patch();
     patch.absorb(core.scores.nodes.iter().copied());
 

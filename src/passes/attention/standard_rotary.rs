@@ -9,6 +9,7 @@
 
 use super::rotation::Rotation;
 use crate::ir::Operator;
+use crate::passes::guards::check_not_empty;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
 
 pub const PASS: Pass = Pass::rounding(
@@ -21,6 +22,7 @@ fn fuse(add: Node) -> Answer {
     let rotation = Rotation::of(add)?;
     require!(add.opset() >= 23, "RotaryEmbedding needs opset 23, and the model has {}; try --opset 23", add.opset());
     let (heads, mut patch) = (&rotation.heads, add.patch());
+    check_not_empty(&PASS, add, [&heads.batch, &heads.length])?;
     patch.absorb(rotation.nodes);
     let rows = rotation.rows();
     let input = rows.as_ref().map_or(rotation.x.id, |rows| rows.as_rows(&mut patch));

@@ -8,12 +8,13 @@
 //!
 //! It leaves alone random operators, initializers that a caller may override, and weights that are stored in
 //! a narrow type on purpose. The driver holds it to the growth budget and to a limit on work, and never stores a shared
-//! weight twice. Integer results are exact; a float result may differ from a runtime's in the last bits.
+//! weight twice. Integer results and IEEE arithmetic are exact. The last bits of a Log or of a long sum differ between
+//! runtimes, so those stay unfolded where a last bit could become a whole step.
 
 use rustc_hash::FxHashSet;
 
 use crate::exec::{self, Budget};
-use crate::ops::Fact;
+use crate::ops::{Fact, Jump, Rounding};
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Roots, Rule, Value, WEIGHT_BYTES, decline, matching, require};
 use crate::tensor::Tensor;
 
@@ -42,6 +43,7 @@ fn fold(node: Node) -> Answer {
         node.compute(read.saturating_add(written), || evaluate(node))?.into_iter().map(Some).collect::<Vec<_>>()
     };
     let mut patch = node.patch();
+    patch.keeps_what_matters();
     for (slot, tensor) in results.into_iter().enumerate() {
         if let (Some(output), Some(tensor)) = (node.output_at(slot).filter(|output| output.is_used()), tensor) {
             let constant = patch.constant(tensor);
@@ -62,7 +64,7 @@ fn stored_bytes(node: Node) -> Option<usize> {
                 if value.is_stored() {
                     constants.insert(value.id);
                 } else {
-                    steps.push(value.producer().filter(|step| step.entry().is_some() && !dequantizes(*step))?.id);
+                    steps.push(value.producer().filter(|step| may_pass_through(*step))?.id);
                 }
             }
             for captured in node.model().captures(step.id) {
@@ -74,6 +76,11 @@ fn stored_bytes(node: Node) -> Option<usize> {
     }
     let sizes = constants.into_iter().filter_map(|constant| byte_len(node.value(constant).fact()));
     steps.is_empty().then(|| sizes.fold(0, usize::saturating_add))
+}
+
+/// A QuantizeLinear is folded by itself or not at all, so that the driver can keep it in its place.
+fn may_pass_through(step: Node) -> bool {
+    step.entry().is_some() && !dequantizes(step) && step.op().op_type != "QuantizeLinear"
 }
 
 /// DequantizeLinear, or a Cast that widens a weight.
@@ -102,13 +109,29 @@ fn result_bytes(node: Node) -> usize {
 fn evaluate(node: Node) -> Match<Vec<Tensor>> {
     if node.op().attributes.graphs().next().is_some() {
         node.model().dependencies(node.id).try_for_each(|value| node.value(value).constant().map(drop))?;
+        check_bodies(node)?;
         return Ok(exec::evaluate_node(node.model(), node.id, Budget::new(MAX_LOOP_ITERATIONS, MAX_PASSING_BYTES))?);
     }
     let operands = node.input_slots().iter().map(|slot| slot.map(|id| operand(node.value(id))).transpose());
     let operands: Vec<Option<Fact>> = operands.collect::<Match<_>>()?;
     let mut call = node.call()?;
     call.inputs = operands.iter().map(Option::as_ref).collect();
-    Ok(call.evaluate()?)
+    let results = call.evaluate()?;
+    tolerates_rounding(node).or_else(|miss| if call.is_reproducible(&results) { Ok(()) } else { Err(miss) })?;
+    Ok(results)
+}
+
+/// Evaluation keeps the sign of a zero, so only the last bit is in doubt.
+fn tolerates_rounding(node: Node) -> Match<()> {
+    node.outputs().try_for_each(|output| output.tolerates(&[Jump::Step, Jump::Tie]))
+}
+
+/// What happens inside a subgraph is not seen step by step, so its operators must be exact on any operands.
+fn check_bodies(node: Node) -> Match<()> {
+    let inner = node.op().attributes.graphs().flat_map(|body| node.model().nested_nodes(body)).map(|id| node.node(id));
+    let is_exact =
+        |step: &Node| step.entry().is_some_and(|op| matches!(op.rounding(), Rounding::None | Rounding::Once));
+    inner.filter(|step| !is_exact(step)).try_for_each(tolerates_rounding)
 }
 
 fn operand(value: Value) -> Match<Fact> {

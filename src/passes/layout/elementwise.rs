@@ -1,8 +1,8 @@
 //! Operators that treat each element or each channel alike, and so can run on blocked data.
 //!
-//! The lanes that pad the last block are read by the next Conv, with weights of zero. They may hold any finite
-//! number, but an infinity or a NaN there would spread to every channel. Where there is padding, only operators
-//! that keep finite numbers finite may therefore run on it.
+//! The lanes that [pad](super::padding) the last block are read by the next Conv. They may hold any finite number,
+//! but an infinity or a NaN of their own would spread to every channel. Where there is padding, only operators that
+//! keep finite numbers finite may therefore run on it.
 
 use super::form::{Form, Operand, channels};
 use crate::dim::Dim;

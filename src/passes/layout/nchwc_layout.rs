@@ -16,10 +16,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::form::{Conv, Form, channels};
+use super::padding::{copies_last_channel, read_faintly, repeat_last_output};
 use super::reorders::{self, recording};
 use super::{epilogue, regions};
 use crate::ir::{NCHWC, NodeId, ValueId};
-use crate::ops::nchwc::{Block, CONV, ConvKind, Upsample, fit_axis};
+use crate::ops::nchwc::{Block, CONV, ConvKind, Upsample};
 use crate::ops::{Class, FusedConv};
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Roots, Rule, Value, decline, matching, require};
 use crate::tensor::Tensor;
@@ -67,7 +68,7 @@ impl Plan {
         Ok(Plan { block, chosen: regions::choose(any, block) })
     }
 
-    fn convert(&self, node: Node) -> Answer {
+    fn convert(&mut self, node: Node) -> Answer {
         if !self.chosen.contains(&node.id) {
             return Err(self.why_not(node));
         }
@@ -75,8 +76,13 @@ impl Plan {
         let is_pending = |input: Value| input.producer().is_some_and(|producer| self.chosen.contains(&producer.id));
         matching!(!node.inputs().any(is_pending));
 
+        // If it is declined from here on, its readers must not wait for it.
+        self.chosen.remove(&node.id);
+
+        let form = Form::of(node, self.block)?;
+        self.check_operands(node, &form)?;
         let mut writer = Writer { node, block: self.block, patch: node.patch(), entered: FxHashMap::default() };
-        let results = writer.write(Form::of(node, self.block)?)?;
+        let results = writer.write(form)?;
         let mut patch = writer.patch;
         for (old, (blocked, channels)) in node.outputs().zip(results) {
             let plain = reorders::leave(&mut patch, blocked, channels, self.block);
@@ -84,6 +90,23 @@ impl Plan {
         }
         patch.exempt_from_budget();
         Ok(patch)
+    }
+
+    /// What the plan cannot know, since it depends on which of the earlier nodes were converted.
+    fn check_operands(&self, node: Node, form: &Form) -> Match<()> {
+        let operands = form.blocked_inputs();
+        for &operand in &operands {
+            let can_enter = channels(operand).ok().is_none_or(|count| count.is_multiple_of(Block::REORDER_STEP));
+            require!(can_enter || reorders::existing(operand, node).is_some(), "{operand} has stayed plain");
+        }
+        if let [a, b] = operands[..]
+            && (node.is("Mul") || node.is("PRelu"))
+            && !self.block.divides(channels(a)?)
+        {
+            let [a, b] = [a, b].map(|operand| reorders::blocked_source(operand).is_ok_and(copies_last_channel));
+            require!(a == b, "it could multiply an infinity in the padding of one operand by a 0 in that of the other");
+        }
+        Ok(())
     }
 
     /// Only a Conv, or a node at the border of a region, is worth a word.
@@ -122,7 +145,7 @@ impl Writer<'_> {
             Form::PerChannel { x, factors, addends } => {
                 let (count, padded) = (factors.len(), self.block.round_up(factors.len()));
                 let [factors, addends] =
-                    [factors, addends].map(|numbers| fit_axis(&Tensor::vector(numbers), 0, padded));
+                    [factors, addends].map(|numbers| repeat_last_output(&Tensor::vector(numbers), padded));
                 let weights = factors?.reshape(&[padded, 1, 1, 1])?;
                 let inputs = [self.blocked(x), self.patch.constant(weights), self.patch.constant(addends?)];
                 (self.patch.node(recording(CONV, self.block).with("group", padded as i64), inputs), count)
@@ -156,14 +179,14 @@ impl Writer<'_> {
 
         let mut op = recording(CONV, block);
         op.attributes.extend(&self.node.op().attributes);
-        let mut weights = fit_axis(conv.weights, 0, outputs)?;
+        let mut weights = repeat_last_output(conv.weights, outputs)?;
         match kind {
-            ConvKind::Dense => weights = fit_axis(&weights, 1, block.round_up(inputs))?,
+            ConvKind::Dense => weights = read_faintly(&weights, block.round_up(inputs))?,
             ConvKind::Depthwise => op.attributes.set("group", outputs as i64),
             ConvKind::PlainInput | ConvKind::Grouped => {}
         }
         let bias = match conv.bias {
-            Some(bias) if bias.len() < outputs => Some(self.patch.constant(fit_axis(bias, 0, outputs)?)),
+            Some(bias) if bias.len() < outputs => Some(self.patch.constant(repeat_last_output(bias, outputs)?)),
             _ => self.node.optional(2).map(ValueId::from),
         };
         let operands = [

@@ -9,7 +9,7 @@
 //! A MatMul must multiply two matrices, and Gemm needs opset 11 to go without a bias. A bias must be a
 //! constant to be transposed for free.
 
-use super::{check_gemm_type, own_weights};
+use super::{check_runs_as_gemm, own_weights};
 use crate::ir::Operator;
 use crate::ops::{self, Gemm};
 use crate::passes::transposes::transposed;
@@ -64,7 +64,7 @@ fn as_gemm(product: Node) -> Match<(Operator, [bool; 2])> {
         return Ok((product.op().clone(), [view.trans_a, view.trans_b]));
     }
     matching!(product.inputs().all(|operand| operand.fact().rank() == Some(2)));
-    check_gemm_type(product.output()?)?;
+    check_runs_as_gemm(product)?;
     require!(product.opset() >= 11, "Gemm needs a bias before opset 11");
     Ok((Operator::new("Gemm"), [false; 2]))
 }

@@ -7,7 +7,7 @@
 //! Gemm takes matrices only, and `c` must broadcast to the product, never the other way. For other ranks,
 //! ONNX Runtime wraps a Gemm in two Reshapes when the shapes are static; that adds a node, so we do not.
 
-use super::check_gemm_type;
+use super::check_runs_as_gemm;
 use crate::passes::guards::check_no_broadcast;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
 
@@ -21,7 +21,7 @@ fn fuse(add: Node) -> Answer {
         for operand in [a, b] {
             require!(operand.rank()? == 2, "Gemm takes matrices, and {operand} has rank {}", operand.rank()?);
         }
-        check_gemm_type(product)?;
+        check_runs_as_gemm(matmul)?;
         check_no_broadcast(product, bias)?;
         product.private_to(add)?;
 

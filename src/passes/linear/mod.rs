@@ -15,10 +15,15 @@ pub mod summed_convs;
 use crate::rewrite::{Match, Node, Value, WEIGHT_BYTES, require};
 use crate::tensor::{DType, Tensor};
 
-/// Declines for types in which ONNX Runtime has a MatMul kernel but none for Gemm.
-fn check_gemm_type(value: Value) -> Match<()> {
-    let dtype = value.dtype()?;
+/// Declines unless a Gemm would run wherever this MatMul of two matrices does.
+fn check_runs_as_gemm(matmul: Node) -> Match<()> {
+    let ([a, b], dtype) = (matmul.operands()?, matmul.output()?.dtype()?);
     require!(matches!(dtype, DType::F16 | DType::F32 | DType::F64), "runtimes have no Gemm kernel for {dtype}");
+    if matmul.settings().is_basic() {
+        require!(dtype != DType::F16, "tract has no Gemm for {dtype}");
+        let (columns, rows) = (a.shape()?.last(), b.shape()?.first());
+        require!(columns == rows, "tract's Gemm needs the columns of {a} to be known as the rows of {b}");
+    }
     Ok(())
 }
 

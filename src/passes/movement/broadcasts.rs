@@ -37,6 +37,7 @@ fn skip_copy(node: Node) -> Answer {
         let may_broadcast = node.opset() >= 8 && !(node.is("PRelu") && slot == 0);
         if may_broadcast && *shape == *node.output()?.shape()? {
             let result = patch.copy_first(node, &[(slot, small)])?;
+            patch.keeps_what_matters();
             return patch.finish(result);
         }
         miss = decline!("{copy} may be what gives {node} its shape");
@@ -67,10 +68,14 @@ fn refill(node: Node) -> Answer {
     for (input, &id) in call.inputs.iter_mut().zip(node.input_slots()) {
         *input = input.map(|fact| if id == Some(filled.id) { &element } else { fact });
     }
-    let value = call.evaluate()?.first().or_miss()?.reshape(&[1])?;
+    let results = call.evaluate()?;
+    let value = results.first().or_miss()?.reshape(&[1])?;
     let dtype = value.dtype();
     matching!(dtype.is_integer() || matches!(dtype, DType::F16 | DType::F32 | DType::F64 | DType::Bool));
     let mut patch = node.patch();
+    if call.is_reproducible(&results) {
+        patch.keeps_what_matters();
+    }
     let refilled = patch.absorb([fill]).node(Operator::new("ConstantOfShape").with("value", value), fill.inputs());
     patch.finish(refilled)
 }

@@ -101,6 +101,8 @@ impl<'a> Statistics<'a> {
         require!(reduce.keep_dims, "{} drops the axes that it reduces", self.variance);
         let is_trailing = reduce.axes.first() == Some(&(x.rank()? - reduce.axes.len()));
         require!(is_trailing, "{} is not over the last axes", self.variance);
+        let is_filled = x.shape()?[x.rank()? - reduce.axes.len()..].iter().all(|size| size.lower_bound() >= Some(1));
+        require!(is_filled, "the normalized axes of {x} may be empty, which {operator} refuses");
         require!(self.epsilon >= 0.0, "the epsilon {} is negative", self.epsilon);
         let fits_float = matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
         require!(fits_float, "{operator} keeps its statistics in float, and {x} is {dtype}");

@@ -4,8 +4,8 @@
 //! y = Log(Softmax(x))                                  =>   y = LogSoftmax(x)
 //! ```
 //!
-//! Subtracting the maximum changes nothing in real arithmetic, so it may be there or not. The operators always
-//! subtract it, and so give a finite answer also where the spelled-out form overflows or underflows.
+//! Subtracting the maximum changes nothing in real arithmetic, and the operators always do it. Where the model does
+//! not, its sum may overflow or underflow and give other numbers, so `x` must then be provably small.
 //!
 //! The reductions must keep their axes, and run over the last one, or before opset 13 over the last few. For an
 //! inner axis, ONNX Runtime's Softmax transposes the tensor there and back.
@@ -14,6 +14,7 @@ use super::polynomial::Polynomial;
 use super::spelling::Spelling;
 use crate::ir::Operator;
 use crate::ops::{Reduce, Softmax};
+use crate::passes::bounds::bounds;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
 use crate::tensor::DType;
 
@@ -67,10 +68,24 @@ fn replace(mut whole: Spelling, reduction: Node, name: &str) -> Answer {
     );
     require_kernel(name, dtype)?;
     whole.check()?;
-    if let Ok(unshifted) = without_maximum(whole.x, &reduce) {
-        whole.x = unshifted;
+    match without_maximum(whole.x, &reduce) {
+        Ok(unshifted) => whole.x = unshifted,
+        Err(_) if reduction.is("ReduceLogSumExp") => {}
+        Err(_) => require_moderate(whole.x)?,
     }
     whole.replace_by(Operator::new(name).with("axis", first as i64))
+}
+
+/// Declines unless the sum of `Exp(x)` stays well inside the range of its type. In float16 a long one never does.
+fn require_moderate(x: Value) -> Match<()> {
+    const LIMIT: f64 = 50.0;
+    let (least, most) = bounds(x).into_inner();
+    let is_moderate = -LIMIT <= least && most <= LIMIT && x.dtype()? != DType::F16;
+    require!(
+        is_moderate,
+        "the maximum of {x} is not subtracted, so the sum may overflow where the operator's does not"
+    );
+    Ok(())
 }
 
 fn require_kernel(name: &str, dtype: DType) -> Match<()> {

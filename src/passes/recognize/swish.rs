@@ -6,12 +6,14 @@
 //! Both are the operators' definitions. With `k = 1` Swish is SiLU, and with `k = 1.702` an approximation of
 //! Gelu. ONNX Runtime runs Swish at opset 24 only; at any other it becomes `QuickGelu`, which is the same function.
 //!
-//! The gate must be computed from the very value that it multiplies.
+//! The gate must be computed from the very value that it multiplies. Runtimes compute Sigmoid to within 1e-7 or so,
+//! where the quotient keeps all its digits however small it gets. So that rule needs `x` to be provably not far below 0.
 
 use super::polynomial::Polynomial;
 use super::spelling::Spelling;
 use crate::ir::Operator;
 use crate::ops;
+use crate::passes::bounds::bounds;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching, require};
 
@@ -27,6 +29,9 @@ pub const FOR_ORT: Pass = Pass::rounding(
     &[Rule::on(&["Sigmoid"], |gate| swish(gate, "com.microsoft.QuickGelu"))],
 )
 .for_onnx_runtime();
+
+/// Sigmoid is 0.018 here, so an absolute error of 1e-7 is still a small relative one.
+const LEAST_ARGUMENT: f64 = -4.0;
 
 fn swish(gate: Node, name: &str) -> Answer {
     let (inner, [alpha, offset]) = Spelling::around_affine(gate)?;
@@ -48,13 +53,19 @@ fn sigmoid(exp: Node) -> Answer {
     below.onward(|result| {
         let quotient = Polynomial::over(result, &[below.x, below.result]).or_miss()?;
         let whole = below.up_to(result, &quotient);
-        let mut patch = match quotient.coefficients([&[0, -1], &[1, -1]]) {
-            Some([1.0, 0.0]) => return whole.replace_by("Sigmoid"),
-            Some([0.0, 1.0]) => whole.patch()?,
+        let times_x = match quotient.coefficients([&[0, -1], &[1, -1]]) {
+            Some([1.0, 0.0]) => false,
+            Some([0.0, 1.0]) => true,
             _ => return Err(Miss::NoMatch),
         };
-        let gate = patch.node("Sigmoid", [whole.x]);
-        let product = patch.node("Mul", [whole.x.id, gate]);
-        patch.finish(product)
+        let x = whole.x;
+        require!(
+            *bounds(x).start() >= LEAST_ARGUMENT,
+            "{x} may be far below 0, where Sigmoid kernels lose their digits"
+        );
+        let mut patch = whole.patch()?;
+        let gate = patch.node("Sigmoid", [x]);
+        let result = if times_x { patch.node("Mul", [x.id, gate]) } else { gate };
+        patch.finish(result)
     })
 }

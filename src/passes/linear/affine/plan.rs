@@ -116,7 +116,13 @@ impl Rescaling {
         if self.are_weights && T::DTYPE == DType::F16 {
             self.check_underflow(&values)?;
         }
-        let apply = |value: &mut T, term: &Term| *value = T::from_f64(value.to_f64() * term.scale + term.shift);
+        let least = least_positive(T::DTYPE);
+        let apply = |value: &mut T, term: &Term| {
+            let exact = value.to_f64() * term.scale + term.shift;
+            // A weight that rounded to 0 would turn an infinite input into NaN.
+            let vanishes = self.are_weights && exact != 0.0 && exact.abs() < least;
+            *value = T::from_f64(if vanishes { least.copysign(exact) } else { exact });
+        };
         for period in values.chunks_mut(self.run * self.terms.len()) {
             match self.run {
                 1 => period.iter_mut().zip(&self.terms).for_each(|(value, term)| apply(value, term)),
@@ -144,5 +150,14 @@ impl Rescaling {
         };
         require!(!peaks.iter().zip(&self.terms).any(underflows), "the folded weights would underflow in float16");
         Ok(())
+    }
+}
+
+fn least_positive(dtype: DType) -> f64 {
+    match dtype {
+        DType::F16 => f16::from_bits(1).to_f64(),
+        DType::BF16 => half::bf16::from_bits(1).to_f64(),
+        DType::F32 => f32::from_bits(1).into(),
+        _ => 0.0,
     }
 }

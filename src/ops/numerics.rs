@@ -1,0 +1,111 @@
+//! How far an operator's floats are the same in every runtime, and where a last bit can change its result by a step.
+
+use super::{Call, Op};
+use crate::tensor::{DType, Tensor};
+
+/// How far runtimes agree on the floats that an operator gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rounding {
+    /// It copies, selects or converts elements.
+    None,
+    /// It rounds once, as IEEE 754 prescribes.
+    Once,
+    /// The last bits depend on the runtime's library, or on the order of a sum that is often of whole numbers.
+    Open,
+    /// It sums products, in an order that depends on the runtime, the CPU and the number of threads.
+    Noisy,
+}
+
+/// How an operator's result jumps as an operand changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Jump {
+    /// At whole numbers or halves, which sizes and counts hit all the time.
+    Step,
+    /// Where two numbers are equal.
+    Tie,
+    /// Between 0 and -0.
+    ZeroSign,
+}
+
+const COPYING: &str = "Abs ArgMax ArgMin BitCast Cast CastLike Ceil CenterCropPad Clip Compress Concat \
+    ConcatFromSequence Constant ConstantOfShape DepthToSpace Dropout Equal Expand EyeLike Flatten Floor Gather \
+    GatherElements GatherND GlobalMaxPool Greater GreaterOrEqual Hardmax Identity If IsInf IsNaN Less LessOrEqual Loop \
+    Max MaxPool Min Neg NonZero OneHot Optional OptionalGetElement OptionalHasElement Pad ReduceMax ReduceMin Relu \
+    Reshape ReverseSequence Round Scan SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert \
+    SequenceLength SequenceMap Shape Sign Size Slice SpaceToDepth Split SplitToSequence Squeeze ThresholdedRelu Tile \
+    TopK Transpose Trilu Unique Unsqueeze Where";
+
+const ROUNDING_ONCE: &str = "Add Div LeakyRelu Mod Mul PRelu Reciprocal Sqrt Sub";
+
+const NOISY: &str = "Attention AveragePool BatchNormalization Conv ConvInteger ConvTranspose DFT DeformConv Einsum \
+    GRU Gemm GlobalAveragePool GroupNormalization InstanceNormalization LRN LSTM LayerNormalization LogSoftmax MatMul \
+    MatMulInteger QLinearConv QLinearMatMul RMSNormalization RNN ReduceMean STFT SimplifiedLayerNormalization Softmax \
+    DynamicQuantizeMatMul EmbedLayerNormalization FusedConv FusedGemm FusedMatMul MatMulIntegerToFloat MatMulNBits \
+    MultiHeadAttention QGemm SkipLayerNormalization SkipSimplifiedLayerNormalization";
+
+/// With whole operands and a whole result of ordinary size, these have nothing to round.
+const EXACT_ON_WHOLE_NUMBERS: &str = "Add CumSum Div MatMul Mod Mul Pow Range ReduceProd ReduceSum Sub Sum";
+
+const TYING: &str = "ArgMax ArgMin DynamicQuantizeLinear Equal Greater GreaterOrEqual Hardmax Less LessOrEqual \
+    NonMaxSuppression NonZero QuantizeLinear Shrink Sign ThresholdedRelu TopK Unique";
+
+impl Op {
+    fn is_among(&self, op_types: &str) -> bool {
+        let op_type = self.name.rsplit('.').next().unwrap_or(self.name);
+        op_types.split(' ').any(|listed| listed == op_type)
+    }
+
+    pub(crate) fn rounding(&self) -> Rounding {
+        let kinds = [(COPYING, Rounding::None), (ROUNDING_ONCE, Rounding::Once), (NOISY, Rounding::Noisy)];
+        kinds.into_iter().find(|(names, _)| self.is_among(names)).map_or(Rounding::Open, |(_, rounding)| rounding)
+    }
+}
+
+impl Call<'_> {
+    /// How the result jumps as the floats in an input slot change, if it does.
+    pub(crate) fn jump(&self, slot: usize) -> Option<Jump> {
+        match (self.op.name, slot) {
+            ("Floor" | "Ceil" | "Round" | "Mod" | "Range" | "BitCast", _) => Some(Jump::Step),
+            ("Resize" | "Upsample", 1..) | ("OneHot", ..2) => Some(Jump::Step),
+            ("GridSample" | "RoiAlign" | "MaxRoiPool", 1) => Some(Jump::Tie),
+            ("Cast", 0) => conversion_jump(self.int("to").ok().map(|code| DType::from_code(code as i32))),
+            ("CastLike", 0) => conversion_jump(self.optional(1).and_then(|like| like.dtype)),
+            ("Div", 1) | ("Reciprocal", 0) => Some(Jump::ZeroSign),
+            ("Pow", 0) => {
+                let exponents = self.optional(1).and_then(|exponent| exponent.constant()?.to_f64s().ok());
+                exponents.is_none_or(|all| all.iter().any(|exponent| exponent % 2.0 == -1.0)).then_some(Jump::ZeroSign)
+            }
+            _ => self.op.is_among(TYING).then_some(Jump::Tie),
+        }
+    }
+
+    /// Whether every runtime gets these very `results`, which were evaluated from the call's constant inputs.
+    pub(crate) fn is_reproducible(&self, results: &[Tensor]) -> bool {
+        let inputs = self.inputs.iter().flatten().filter_map(|input| input.constant());
+        let floats: Vec<&Tensor> = inputs.chain(results).filter(|tensor| tensor.dtype().is_float()).collect();
+        // ONNX Runtime keeps float32 between two float16 operators, and others round.
+        let is_wide = |tensor: &&Tensor| matches!(tensor.dtype(), DType::F32 | DType::F64);
+        match self.op.rounding() {
+            Rounding::None => true,
+            Rounding::Once if floats.iter().all(is_wide) => true,
+            _ if floats.is_empty() => true,
+            // A square root is often written as a power of one half.
+            _ if self.op.name == "Pow" => self.tensor(0).into_iter().chain(results).all(is_whole),
+            _ => self.op.is_among(EXACT_ON_WHOLE_NUMBERS) && floats.into_iter().all(is_whole),
+        }
+    }
+}
+
+fn conversion_jump(to: Option<DType>) -> Option<Jump> {
+    match to {
+        Some(dtype) if dtype.is_float() => None,
+        Some(DType::Bool | DType::F8E4M3Fn | DType::F8E4M3Fnuz | DType::F8E5M2 | DType::F8E5M2Fnuz) => Some(Jump::Tie),
+        _ => Some(Jump::Step),
+    }
+}
+
+/// Whether all elements are integers in the range in which their type has every one.
+fn is_whole(tensor: &Tensor) -> bool {
+    let limit = tensor.dtype().significand_bits().map_or(f64::INFINITY, |bits| 2f64.powi(bits));
+    tensor.to_f64s().is_ok_and(|all| all.iter().all(|number| number.fract() == 0.0 && number.abs() < limit))
+}

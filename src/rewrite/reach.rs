@@ -1,0 +1,39 @@
+//! Keeping the result of level `basic` within reach of every runtime that ran the original.
+
+use super::driver::Context;
+use super::{Match, Pass, Patch, require};
+use crate::ir::{NodeId, Operator, Step};
+
+/// Standard operators that one of TensorRT, Core ML, WebGPU, WebNN, OpenCV, OpenVINO and tract lacks, although it runs
+/// what they would replace.
+const UNCOMMON: &[&str] = &["Attention", "Mish", "RMSNormalization", "RotaryEmbedding", "SpaceToDepth", "Sum", "Swish"];
+
+pub(super) fn check(context: &Context, pass: &Pass, patch: &Patch, matched: &[NodeId]) -> Match<()> {
+    let (model, settings) = (context.model, context.settings);
+    if !settings.basic_passes.contains(pass.name()) {
+        return Ok(());
+    }
+    let added = || {
+        patch.builder.fragment.steps().iter().filter_map(|step| match step {
+            Step::Node { op, .. } => Some(op),
+            _ => None,
+        })
+    };
+    let replaced = patch.replacements.iter().filter_map(|&(old, _)| model[old].producer());
+    for op in replaced.chain(patch.absorbed.iter().copied()).map(|node| model[node].op()).chain(added()) {
+        require!(!is_quantizer(op), "level basic leaves {op} where the quantizer put it, as TensorRT reads its place");
+    }
+    for op in added().filter(|op| !settings.uncommon_operators && UNCOMMON.iter().any(|name| op.is(name))) {
+        require!(
+            matched.iter().any(|&node| model[node].op().op_type == op.op_type),
+            "some runtimes lack {op}; ask for it with --opset {} or --level extended",
+            context.opset
+        );
+    }
+    Ok(())
+}
+
+/// ONNX Runtime has both in its own domain too.
+fn is_quantizer(op: &Operator) -> bool {
+    matches!(op.op_type.as_str(), "QuantizeLinear" | "DequantizeLinear")
+}
