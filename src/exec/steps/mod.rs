@@ -23,6 +23,7 @@ mod embedding;
 mod fallback;
 mod float16;
 mod movement;
+mod non_finite;
 mod normalize;
 mod pool;
 mod product;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::non_finite::StandIn;
 use super::tail::Tail;
 use super::*;
 use crate::exec::lower::Settings;
@@ -32,6 +33,7 @@ pub(super) struct Layer<'a> {
 /// A convolution's operands, as a running step finds them.
 struct ConvSources {
     filters: Arc<Prepared<Filters>>,
+    stand_in: Option<StandIn>,
     bias: Option<Source>,
     residual: Option<Source>,
     activation: Activation,
@@ -77,7 +79,14 @@ fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (input, y) = (step.read(&input), step.write(&lowering.output_in(y, channels_last(y.shape()))));
     if links.len() == 1 {
         lowering.emit(step, move |io| {
-            links[0].run(io.read_all(&input), operands(&sources[0], io), io.write(y), io.workspace);
+            let (x, operands) = (io.read_all(&input), operands(&sources[0], io));
+            let stand_in = sources[0].as_ref().and_then(|sources| sources.stand_in.as_ref());
+            if let (Link::Conv(conv), Some(stand_in), Some((_, epilogue))) = (&links[0], stand_in, operands)
+                && stand_in.is_needed(x)
+            {
+                return stand_in.run(conv, x, epilogue, io.write(y), io.workspace);
+            }
+            links[0].run(x, operands, io.write(y), io.workspace);
             Ok(())
         });
         return Some(());
@@ -118,6 +127,7 @@ impl<'a> Layer<'a> {
         let weights = weights.whole_constant()?;
         Some(Some(ConvSources {
             filters: lowering.weights.prepare(weights, &conv.layout(), || conv.pack(&weights.values().ok()?))?,
+            stand_in: conv.is_winograd().then(|| StandIn::new(weights, lowering.settings)).flatten(),
             bias: self.task.input(2).map(|bias| step.read(&lowering.dense(bias))),
             residual: self.residual.map(|z| step.read(&lowering.arranged(z, channels_last(z.shape())))),
             activation: self.activation,
@@ -126,7 +136,7 @@ impl<'a> Layer<'a> {
 }
 
 fn operands<'a, 'io: 'a>(sources: &'a Option<ConvSources>, io: &Io<'io>) -> LinkOperands<'a> {
-    let ConvSources { filters, bias, residual, activation } = sources.as_ref()?;
+    let ConvSources { filters, bias, residual, activation, .. } = sources.as_ref()?;
     let [bias, residual] = [bias, residual].map(|source| source.as_ref().map(|source| io.read_all(source)));
     Some((filters, Epilogue { bias, residual, activation: *activation }))
 }

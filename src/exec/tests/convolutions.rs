@@ -1,4 +1,5 @@
-use super::check;
+use super::{check, check_with, random};
+use crate::tensor::{DType, Tensor};
 
 #[test]
 fn a_network_stays_channels_last() {
@@ -111,5 +112,20 @@ fn what_the_kernels_cannot_take_is_evaluated() {
     ] {
         let kernels = check(graph);
         assert!(kernels.iter().all(|kernel| !kernel.contains("conv") && *kernel != "pool"), "{kernels:?}");
+    }
+}
+
+#[test]
+fn an_infinity_stays_in_its_windows_where_winograd_is_chosen() {
+    let graph = "g (float[1,12,12,16] image, float[16,16,3,3] w) => (float[1,16,10,10] y) {
+        x = Transpose<perm = [0,3,1,2]>(image)
+        sums = Conv(x, w)
+        y = Tanh(sums)
+    }";
+    for (name, shape) in [("image", [1, 12, 12, 16]), ("w", [16, 16, 3, 3])] {
+        let mut elements = random(DType::F32, &shape, 0).to_f64s().unwrap();
+        elements[1000] = f64::INFINITY;
+        let kernels = check_with(graph, &[(name, Tensor::from_f64s(DType::F32, &shape, &elements).unwrap())]);
+        assert!(kernels[0].starts_with("winograd"), "{kernels:?}");
     }
 }

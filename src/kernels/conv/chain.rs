@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::{ConvShape, Convolution, Epilogue, Filters, Method, Storage};
+use super::{ConvShape, Convolution, Epilogue, Filters, Storage};
 use crate::kernels::simd::LINE;
 use crate::kernels::tiling::{pieces, share};
 use crate::kernels::workspace::Disjoint;
@@ -57,7 +57,7 @@ impl Link {
         let rows = self.axes()[0];
         let meets_input = rows.pad < rows.reach(1) as isize && rows.position(rows.output - 1, 0) < rows.input as isize;
         let goes_row_by_row = match self {
-            Link::Conv(conv) => !conv.is_transposed && !matches!(conv.parts[0].method, Method::Winograd(_)),
+            Link::Conv(conv) => !conv.is_transposed && !conv.is_winograd(),
             Link::Pool(_) => true,
         };
         meets_input && rows.output > 1 && goes_row_by_row

@@ -184,6 +184,16 @@ impl Convolution {
         Convolution { shape, storage, is_transposed: false, isa, parts: vec![Part { method, weights, start: 0 }] }
     }
 
+    /// Whether the method is Winograd's, which does not confine NaN or an infinity to the windows that hold it.
+    pub fn is_winograd(&self) -> bool {
+        matches!(self.parts[0].method, Method::Winograd(_))
+    }
+
+    /// The same convolution, which is not a transposed one, by a method that multiplies each tap by its weight.
+    pub fn without_winograd(&self, threads: usize) -> Convolution {
+        Convolution::with_winograd_tile(self.shape, self.storage, None, self.isa, threads)
+    }
+
     /// How the input must be stored.
     pub fn storage(&self) -> Storage {
         self.storage
