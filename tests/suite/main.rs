@@ -7,6 +7,7 @@ mod deployment;
 mod engines;
 mod files;
 mod golden;
+mod half;
 mod harness;
 mod layering;
 mod limits;

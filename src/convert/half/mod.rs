@@ -1,10 +1,15 @@
 //! Converting a model's float32 arithmetic and weights to float16.
 //!
-//! [`needs`] says which precision each node must have, [`placement`] settles the others, and [`casts`] joins the two.
+//! [`demand`] and [`risk`] follow the [`flow`] of floats, backward and forward, to those that must not be rounded.
+//! From that [`needs`] says which precision each node must have, [`placement`] settles the others, and [`casts`] joins
+//! the two.
 
 mod casts;
+mod demand;
+mod flow;
 mod needs;
 mod placement;
+mod risk;
 
 use indexmap::IndexMap;
 use serde::Serialize;

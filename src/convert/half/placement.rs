@@ -49,7 +49,7 @@ impl Placement {
             is_single: Vec::new(),
         };
 
-        let (mut survey, mut network) = (Survey::new(model, &facts), Network::new());
+        let (survey, mut network) = (Survey::of(model, &facts), Network::new());
         for node in nodes.into_iter().filter(touches_floats) {
             let place = match survey.need(node) {
                 _ if requested.contains(&node) => (SINGLE, Kept::Requested),
