@@ -79,6 +79,19 @@ impl Builder {
         self.node("Reshape", [data, target])
     }
 
+    /// Reshape to a target in which 0 is a size, in any opset that has Expand.
+    pub(crate) fn reshape_exactly(&mut self, data: ValueId, target: ValueId) -> ValueId {
+        if self.opset >= 14 {
+            return self.node(Operator::new("Reshape").with("allowzero", 1), [data, target]);
+        }
+        // A 0 can only copy a size, so the data first gets an empty axis wherever the target has one.
+        let is_filled = self.cast(target, DType::Bool);
+        let sizes = [self.cast(is_filled, DType::I64), self.ints([1])];
+        let inputs = [self.reshape(data, [-1]), self.concat(sizes, 0)];
+        let spread = self.node("Expand", inputs);
+        self.node("Reshape", [spread, target])
+    }
+
     /// Transpose by a permutation.
     pub fn transpose(&mut self, data: ValueId, perm: &[usize]) -> ValueId {
         self.node(Operator::new("Transpose").with("perm", perm), [data])

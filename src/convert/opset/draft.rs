@@ -37,8 +37,6 @@ pub(super) struct Draft<'a> {
     wanted: Vec<bool>,
     builder: Builder,
     results: Option<ValueList>,
-    /// What the conversion takes for granted, if it cannot prove it.
-    pub assumption: Option<&'static str>,
 }
 
 impl<'a> Draft<'a> {
@@ -54,7 +52,6 @@ impl<'a> Draft<'a> {
             wanted: model[node].outputs().iter().map(Option::is_some).collect(),
             builder: Builder::new(next),
             results: None,
-            assumption: None,
         }
     }
 
@@ -137,7 +134,8 @@ impl<'a> Draft<'a> {
 
     /// Turns a list of integers into an input.
     pub fn ints_to_input(&mut self, name: &str, slot: usize) -> Result<()> {
-        if let Some(list) = self.call.attributes.ints(name)?.filter(|list| !list.is_empty() || name != "axes") {
+        let is_optional = matches!(name, "axes" | "split");
+        if let Some(list) = self.call.attributes.ints(name)?.filter(|list| !list.is_empty() || !is_optional) {
             self.set_constant(slot, Tensor::vector(list));
         }
         self.remove(name);

@@ -46,7 +46,7 @@ pub struct OpsetChange {
     pub adapted: BTreeMap<String, usize>,
     /// Whether functions had to be inlined and constants folded first.
     pub folded_first: bool,
-    /// What the conversion took for granted and what may not run, with the nodes concerned.
+    /// What ONNX Runtime does not run in the new opset.
     pub warnings: Vec<String>,
 }
 
@@ -81,15 +81,15 @@ pub fn to_opset(model: &mut Model, target: i64) -> Result<OpsetChange> {
     walk.model.verify().context(|| "the conversion broke the graph, which is a bug")?;
     *model = walk.model;
     let ir_version = model.header.ir_version;
-    let warnings = [grouped(&start, &walk.assumptions), lost_to_onnx_runtime(model)].concat();
+    let warnings = lost_to_onnx_runtime(model);
     Ok(OpsetChange { from: source, to: target, ir_version, folded_first, warnings, ..walk.change })
 }
 
 /// One line for all nodes that share an operator and a remark.
-fn grouped(model: &Model, remarks: &BTreeMap<NodeId, impl AsRef<str>>) -> Vec<String> {
+fn grouped(model: &Model, remarks: &BTreeMap<NodeId, String>) -> Vec<String> {
     let mut groups: BTreeMap<_, Vec<NodeId>> = BTreeMap::new();
     for (&node, remark) in remarks {
-        groups.entry((&model[node].op().op_type, remark.as_ref())).or_default().push(node);
+        groups.entry((&model[node].op().op_type, remark)).or_default().push(node);
     }
     let lines = groups.iter().map(|((_, remark), nodes)| match nodes.len() - 1 {
         0 => format!("{} ({remark})", model.describe(nodes[0])),

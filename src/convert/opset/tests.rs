@@ -102,11 +102,14 @@ fn a_meaning_that_the_target_lacks_is_refused() {
         (11, 10, "Resize(x, scales, scales)", "`asymmetric`"),
         (10, 11, "Resize(x, scales)", "how `nearest` shrinks"),
         (21, 22, "MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)", "starts in the padding"),
+        (22, 21, "LpPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)", "starts in the padding"),
         (19, 18, "AveragePool <kernel_shape = [1], strides = [2], auto_pad = \"SAME_UPPER\"> (x)", "negative"),
+        (10, 9, "TopK(x, none)", "must be positive"),
         (11, 10, "Clip(x, undefined)", "cannot be NaN"),
         (13, 14, "SimplifiedLayerNormalization(x, scales)", "not a standard operator"),
     ] {
-        let constants = "int64[6] pads = {0, 0, 1, 0, 0, 1}, float[3] scales = {1, 1, 0.5}, float undefined = {nan}";
+        let constants = "int64[6] pads = {0, 0, 1, 0, 0, 1}, float[3] scales = {1, 1, 0.5}, float undefined = {nan}, \
+                         int64[1] none = {0}";
         let message = refusal(opset, target, &format!("g (float[1,1,4] x) => (y) <{constants}> {{ y = {node} }}"));
         assert!(message.contains(reason), "{message}");
     }
@@ -118,6 +121,8 @@ fn branches_of_a_fixed_and_an_open_size_need_opset_11() {
         y = If (c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Neg(z) }>
     }";
     assert!(refusal(11, 10, graph).contains("must agree in shape"));
+    assert!(refusal(11, 10, &graph.replace("[4]", "[M]")).contains("must agree in shape"));
+    to_opset(&mut model(11, &graph.replace("[4]", "[N]")), 10).unwrap();
 }
 
 #[test]
@@ -140,10 +145,18 @@ fn the_ir_version_follows_the_opset_unless_metadata_needs_more() {
 }
 
 #[test]
-fn an_assumption_is_reported() {
-    let graph = "g (float[N,4] x, int64[2] to) => (float[A,B] y) { y = Reshape <allowzero = 1> (x, to) }";
-    let change = to_opset(&mut model(14, graph), 13).unwrap();
-    assert!(change.warnings[0].starts_with("Reshape `y` (its input is taken not to be empty"));
+fn only_a_slice_of_fixed_axes_may_end_in_opset_10() {
+    let graph = |axis| {
+        format!(
+            "g (float[N,4] x) => (y) <int64[1] from = {{1}}, int64[1] to = {{3}}, int64[1] axes = {{{axis}}}>
+            {{ y = Slice(x, from, to, axes) }}"
+        )
+    };
+    assert!(refusal(13, 10, &graph(0)).contains("slice of an open axis"));
+    to_opset(&mut model(13, &graph(0)), 9).unwrap();
+    to_opset(&mut model(13, &graph(1)), 10).unwrap();
+    let upward = "g (float[N,4] x) => (y) { y = Slice <starts = [1], ends = [3]> (x) }";
+    assert!(refusal(9, 10, upward).contains("slice of an open axis"));
 }
 
 #[test]

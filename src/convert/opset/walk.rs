@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashSet;
+
 use super::adapters::{self, Direction};
 use super::draft::{Draft, need};
 use super::history::{self, Kind};
@@ -9,11 +11,15 @@ use super::types::Types;
 use super::{OLDEST_OPSET, OpsetChange, ir_version};
 use crate::error::{Result, unsupported};
 use crate::infer::Facts;
-use crate::ir::{GraphId, Model, NodeId, Opsets, canonical_domain};
-use crate::ops::{self, Call, NEWEST_OPSET};
+use crate::ir::{GraphId, MAX_RANK, Model, NodeId, Opsets, Use, ValueId, canonical_domain};
+use crate::ops::{self, Call, Fact, NEWEST_OPSET};
 
 /// A function's constants are written as Constant nodes, which hold only floats before this opset.
 const OLDEST_FUNCTION_OPSET: i64 = 9;
+
+/// In this opset alone, ONNX's inference says that a slice of an open axis is as long as the axis. ONNX Runtime then
+/// reuses a buffer of the wrong size.
+const SLICE_KEEPS_NAMES: i64 = 10;
 
 /// One attempt at a conversion. It goes on after a refusal, so as to find all of them.
 pub(super) struct Walk {
@@ -24,7 +30,8 @@ pub(super) struct Walk {
     origins: BTreeMap<NodeId, NodeId>,
     /// The reason for each original node that cannot be converted.
     pub refusals: BTreeMap<NodeId, String>,
-    pub assumptions: BTreeMap<NodeId, &'static str>,
+    /// The inputs of local functions that some call leaves out.
+    omitted: FxHashSet<ValueId>,
     pub change: OpsetChange,
     /// The adapters that were asked, by name.
     pub applied: BTreeSet<(&'static str, Direction)>,
@@ -34,12 +41,12 @@ impl Walk {
     pub fn run(model: Model, target: i64) -> Walk {
         let mut walk = Walk {
             facts: Facts::of(&model),
+            omitted: omitted_inputs(&model),
             change: OpsetChange::default(),
             model,
             target,
             origins: BTreeMap::new(),
             refusals: BTreeMap::new(),
-            assumptions: BTreeMap::new(),
             applied: BTreeSet::new(),
         };
         let bodies = walk.model.functions.iter().map(|function| (function.body, function.opsets.version("")));
@@ -70,6 +77,12 @@ impl Walk {
                 self.note(node, stepped);
             }
             opset = next;
+        }
+        if self.target == SLICE_KEEPS_NAMES {
+            for node in self.standard_nodes(root) {
+                let checked = self.check_slice(node);
+                self.note(node, checked);
+            }
         }
     }
 
@@ -117,6 +130,21 @@ impl Walk {
         Ok(())
     }
 
+    fn check_slice(&self, node: NodeId) -> Result<()> {
+        let (node, fact) = (&self.model[node], |slot| Some(self.facts.get(self.model[node].input(slot)?)));
+        let leading = || Some((0..fact(1)?.element_count()?.as_int()?.min(MAX_RANK as i64)).collect());
+        let cuts_fixed_axes = || {
+            let (shape, axes) = (fact(0)?.shape.as_ref()?, fact(3).map_or_else(leading, Fact::ints)?);
+            let is_fixed = |axis| ops::normalize_axis(axis, shape.len()).is_ok_and(|at| shape[at].as_int().is_some());
+            Some(axes.into_iter().all(is_fixed))
+        };
+        need!(
+            !node.op().is("Slice") || cuts_fixed_axes() == Some(true),
+            "opset {SLICE_KEEPS_NAMES} infers a wrong size for a slice of an open axis; use opset 9 or 11"
+        );
+        Ok(())
+    }
+
     /// Carries a node from `opset` into `next`, which is one above or below.
     fn step(&mut self, node: NodeId, opset: i64, next: i64) -> Result<()> {
         let (direction, crossed) = if next > opset { (Direction::Up, next) } else { (Direction::Down, opset) };
@@ -150,14 +178,14 @@ impl Walk {
     /// Lets `edit` work on a draft of the node, and puts the result in its place. On failure nothing has changed.
     fn rewrite(&mut self, node: NodeId, opset: i64, next: i64, edit: impl Fn(&mut Draft) -> Result<()>) -> Result<()> {
         let (old, facts, origin) = (&self.model[node], &self.facts, self.origin(node));
+        let may_lack_operand = old.inputs().iter().flatten().any(|input| self.omitted.contains(input));
+        need!(!may_lack_operand, "a call of its function leaves out one of its inputs");
         let inputs = old.inputs().iter().map(|input| input.map(|value| facts.get(value)));
         let call = Call::new(old.op(), opset, inputs, old.outputs().len(), facts.symbols());
         let call = call.ok_or_else(|| unsupported!("its meaning in opset {opset} is unknown"))?;
         let mut draft = Draft::new(&self.model, facts, node, call, next, self.target);
         edit(&mut draft)?;
-        let (assumption, replacement) = (draft.assumption, draft.finish()?);
-        self.assumptions.extend(assumption.map(|assumption| (origin, assumption)));
-        let Some(replacement) = replacement else { return Ok(()) };
+        let Some(replacement) = draft.finish()? else { return Ok(()) };
 
         if origin == node {
             *self.change.adapted.entry(old.op().op_type.clone()).or_default() += 1;
@@ -186,6 +214,26 @@ impl Walk {
         self.model.header.ir_version = ir_version::needed(&self.model, &types);
         faults.into_iter().for_each(|(node, error)| self.note(node, Err(error)));
     }
+}
+
+/// An adapter cannot tell from a function's body whether an optional operand is there.
+fn omitted_inputs(model: &Model) -> FxHashSet<ValueId> {
+    let formals = |node: NodeId| model.function(model[node].op()).map_or(&[][..], |found| model[found.body].inputs());
+    let mut pending = Vec::new();
+    for node in model.all_nodes() {
+        let missing = formals(node).iter().enumerate().filter(|&(slot, _)| model[node].input(slot).is_none());
+        pending.extend(missing.map(|(_, port)| port.value()));
+    }
+    let mut omitted = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        if omitted.insert(value) {
+            pending.extend(model[value].uses().iter().filter_map(|reader| match *reader {
+                Use::Node(node, slot) => Some(formals(node).get(slot as usize)?.value()),
+                Use::Output(..) => None,
+            }));
+        }
+    }
+    omitted
 }
 
 fn set_version(opsets: &mut Opsets, target: i64) {

@@ -12,6 +12,9 @@ use crate::tensor::DType;
 const MASK: usize = 3;
 const PAST_KEY: usize = 4;
 
+/// Keeps a malformed model from asking for a huge constant.
+const MAX_HEADS: i64 = 1 << 16;
+
 /// Swaps heads and tokens.
 const SWAP: &[usize] = &[0, 2, 1, 3];
 
@@ -45,9 +48,9 @@ impl Heads {
         if self.count == count {
             return Ok(self.value);
         }
-        let inputs = [f.unsqueeze(self.value, [2]), f.ints([1, 1, count / self.count, 1, 1])];
-        let copies = f.node("Tile", inputs);
-        Ok(f.reshape(copies, [0, count, -1, self.size]))
+        ensure!(count <= MAX_HEADS, "{count} heads are too many");
+        let shared = f.ints((0..count).map(|head| head / (count / self.count)).collect::<Vec<_>>());
+        Ok(f.node(Operator::new("Gather").with("axis", 1), [self.value, shared]))
     }
 }
 

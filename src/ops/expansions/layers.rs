@@ -85,8 +85,10 @@ pub(in crate::ops) fn triangle(call: &Call, operands: Operands, builder: &mut Bu
         f.count_to(size)
     });
     let rows = f.unsqueeze(rows, [1]);
-    let diagonal = f.add_optional(rows, f.optional(1));
-    let is_dropped = f.node(if call.flag("upper")? { "Less" } else { "Greater" }, [columns, diagonal]);
+    // Adding the diagonal to the rows instead could overflow.
+    let offsets = f.node("Sub", [columns, rows]);
+    let diagonal = f.optional(1).unwrap_or_else(|| f.constant(Tensor::scalar(0i64)));
+    let is_dropped = f.node(if call.flag("upper")? { "Less" } else { "Greater" }, [offsets, diagonal]);
     if f.dtype == Some(DType::Bool) {
         let is_kept = f.node("Not", [is_dropped]);
         return Ok(smallvec![Some(f.node("And", [is_kept, x]))]);

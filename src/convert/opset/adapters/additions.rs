@@ -1,8 +1,11 @@
 //! New attributes, operands and choices whose default keeps the old meaning. Going down needs that default.
 
 use super::{Adapter, Draft, need};
+use crate::dim::Dim;
 use crate::error::Result;
-use crate::ops::{AutoPad, Content, Window};
+use crate::ir::ValueId;
+use crate::ops::{Content, Window};
+use crate::tensor::{DType, Tensor};
 
 pub(super) const ADAPTERS: &[Adapter] = &[
     Adapter::new(
@@ -41,13 +44,14 @@ pub(super) const ADAPTERS: &[Adapter] = &[
     )
     .down(new_choices),
     Adapter::new("optional-operand", &[("OptionalGetElement", 18), ("OptionalHasElement", 18)]).down(optional_operand),
-    Adapter::new("attention-padding", &[("Attention", 24)]).both(attention_padding),
+    Adapter::new("attention-padding", &[("Attention", 24)]).up(broadcast_mask).down(pad_mask),
     Adapter::new("attention-heads", &[("Attention", 25)]).up(attention_heads).down(attention_window),
 ];
 
 /// Operands of rank 4 show their heads, and from opset 25 the attributes may not repeat them.
 fn attention_heads(d: &mut Draft) -> Result<()> {
-    if d.shape(0).is_ok_and(|shape| shape.len() == 4) {
+    let has_counts = ["q_num_heads", "kv_num_heads"].iter().any(|name| d.call.attributes.get(name).is_some());
+    if has_counts && d.rank()? == 4 {
         d.remove("q_num_heads");
         d.remove("kv_num_heads");
     }
@@ -85,16 +89,10 @@ fn pool_options(d: &mut Draft) -> Result<()> {
     if d.call.opset == 19 { check_padding_is_not_negative(d) } else { d.remove_default("ceil_mode", 0) }
 }
 
-/// A stride beyond the window can leave elements over, which `SAME_UPPER` and `SAME_LOWER` pad by less than nothing.
 fn check_padding_is_not_negative(d: &Draft) -> Result<()> {
-    let window = Window::of_pool(&d.call)?;
-    let may_leave_some = |axis: usize| {
-        let size = d.shape(0).ok().and_then(|shape| shape.get(2 + axis)?.as_usize());
-        let stride = window.strides[axis];
-        size.map_or(stride, |size| size.saturating_sub(1) % stride + 1) > window.extent(axis)
-    };
+    let sizes = d.shape(0).ok().and_then(|shape| shape.get(2..));
     need!(
-        !(matches!(window.auto_pad, AutoPad::SameUpper | AutoPad::SameLower) && (0..window.rank()).any(may_leave_some)),
+        !Window::of_pool(&d.call)?.may_pad_negatively(sizes),
         "its padding may be negative, which ONNX Runtime refuses before opset 19"
     );
     Ok(())
@@ -125,19 +123,54 @@ fn optional_operand(d: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-/// Opset 24 adds the counts of real keys, and pads a short mask that opset 23 would broadcast.
-fn attention_padding(d: &mut Draft) -> Result<()> {
-    need!(d.call.optional(6).is_none(), "`nonpad_kv_seqlen` is new in opset 24");
-    if d.call.optional(3).is_none() {
-        return Ok(());
-    }
-    let length = |slot| d.shape(slot).map(|shape| shape.iter().rev().nth(1).cloned().unwrap_or(0.into()));
-    let keys = if d.call.optional(4).is_some() { length(1)? + length(4)? } else { length(1)? };
-    let width = d.shape(3)?.last().cloned().unwrap_or(1.into());
-    if width != keys {
-        let may_fit = width != 1 && width.known_eq(&keys).is_none();
-        need!(may_fit, "a mask that is shorter than the keys means different things in opsets 23 and 24");
-        d.assumption = Some("the mask is taken to be as long as the keys");
+const MASK: usize = 3;
+
+/// Opset 23 repeats a mask of width 1 for all keys, where opset 24 would pad it.
+fn broadcast_mask(d: &mut Draft) -> Result<()> {
+    let is_wide = d.shape(MASK).is_ok_and(|shape| shape.last().is_some_and(|width| width.lower_bound() > Some(1)));
+    if !is_wide && may_be_short(d) {
+        let inputs = [d.input(MASK)?, key_count(d)?];
+        d.inputs[MASK] = Some(d.node("Expand", inputs));
     }
     Ok(())
+}
+
+/// Opset 24 adds the counts of real keys, and hides the keys beyond the end of a short mask.
+fn pad_mask(d: &mut Draft) -> Result<()> {
+    need!(d.call.optional(6).is_none(), "`nonpad_kv_seqlen` is new in opset 24");
+    if !may_be_short(d) {
+        return Ok(());
+    }
+    let (mask, dtype) = (d.input(MASK)?, d.dtype(MASK)?);
+    need!(dtype.is_float() || dtype == DType::Bool, "a mask of {dtype} cannot be padded with minus infinity");
+    let hidden = Tensor::from_f64s(dtype, &[], &[if dtype == DType::Bool { 0.0 } else { f64::NEG_INFINITY }])?;
+    let sizes = [key_count(d)?, size_from_end(d, mask, 1)];
+    let amounts = [d.ints([0]), d.node("Sub", sizes)];
+    let inputs = [mask, d.concat(amounts, 0), d.constant(hidden), d.ints([-1])];
+    d.inputs[MASK] = Some(d.node("Pad", inputs));
+    Ok(())
+}
+
+/// The new keys and the cached ones, whose tokens lie on the last axis but one.
+fn key_slots(d: &Draft) -> impl Iterator<Item = usize> {
+    [1, 4].into_iter().filter(|&slot| d.call.optional(slot).is_some())
+}
+
+fn may_be_short(d: &Draft) -> bool {
+    let size = |slot, from_end| d.shape(slot).ok()?.iter().rev().nth(from_end).cloned();
+    let keys = key_slots(d).try_fold(Dim::ZERO, |sum, slot| Some(sum + size(slot, 1)?));
+    d.call.optional(MASK).is_some() && (keys.is_none() || keys != size(MASK, 0))
+}
+
+/// The number of keys, as a vector.
+fn key_count(d: &mut Draft) -> Result<ValueId> {
+    let new = size_from_end(d, d.input(1)?, 2);
+    let Ok(past) = d.input(4) else { return Ok(new) };
+    let cached = size_from_end(d, past, 2);
+    Ok(d.node("Add", [cached, new]))
+}
+
+fn size_from_end(d: &mut Draft, x: ValueId, place: i64) -> ValueId {
+    let inputs = [d.node("Shape", [x]), d.ints([-place])];
+    d.node("Gather", inputs)
 }

@@ -128,16 +128,18 @@ fn mod_floats(d: &mut Draft) -> Result<()> {
     Ok(())
 }
 
+/// A shift by the type's width or more gives 0 from opset 28 on, and anything before.
 fn shift_range(d: &mut Draft) -> Result<()> {
-    let bits = d.dtype(0)?.bits().unwrap_or(0) as i64;
-    match d.call.input(1)?.ints() {
-        Some(shifts) => {
-            let fits = shifts.iter().all(|shift| (0..bits).contains(shift));
-            need!(fits, "a shift beyond the type's width is defined only from opset 28");
-        }
-        None => d.assumption = Some("shifts are taken to be less than the type's width"),
+    let dtype = d.dtype(0)?;
+    let bits = dtype.bits().unwrap_or(0) as i64;
+    if d.call.input(1)?.ints().is_some_and(|shifts| shifts.iter().all(|shift| (0..bits).contains(shift))) {
+        return Ok(());
     }
-    Ok(())
+    let compared = [d.input(1)?, d.constant(Tensor::from_f64s(dtype, &[], &[bits as f64])?)];
+    let fits = d.node("Less", compared);
+    let factors = [d.emit()[0], Some(d.cast(fits, dtype))];
+    let result = d.node("Mul", factors);
+    d.replace_by(result)
 }
 
 fn gemm_bias(d: &mut Draft) -> Result<()> {

@@ -1,7 +1,6 @@
 //! Changes to constants and to the operators that run a subgraph.
 
 use super::{Adapter, Draft, need};
-use crate::dim::Dim;
 use crate::error::{Result, unsupported};
 
 pub(super) const ADAPTERS: &[Adapter] = &[
@@ -28,19 +27,10 @@ fn branch_shapes(d: &mut Draft) -> Result<()> {
         Ok(branch.into_iter().flat_map(|branch| model[branch].outputs()).map(|port| facts.get(port.value())))
     };
     for (then, otherwise) in outputs("then_branch")?.zip(outputs("else_branch")?) {
-        let differ = then.shape.as_ref().zip(otherwise.shape.as_ref()).is_some_and(|(a, b)| disagree(a, b));
-        need!(!differ, "before opset 11 its branches must agree in shape, but they give {then} and {otherwise}");
-        if then.shape.is_none() || then.shape != otherwise.shape {
-            d.assumption = Some("its branches are taken to agree in shape");
-        }
+        let agree = then.shape.is_some() && then.shape == otherwise.shape;
+        need!(agree, "before opset 11 its branches must agree in shape, but they give {then} and {otherwise}");
     }
     Ok(())
-}
-
-/// A number in one branch would be taken for the size in the other too.
-fn disagree(a: &[Dim], b: &[Dim]) -> bool {
-    let sizes_disagree = |(a, b): (&Dim, &Dim)| a.as_int() != b.as_int() || a.known_eq(b) == Some(false);
-    a.len() != b.len() || a.iter().zip(b).any(sizes_disagree)
 }
 
 fn loop_state(d: &mut Draft) -> Result<()> {

@@ -9,9 +9,7 @@ pub(super) const ADAPTERS: &[Adapter] = &[
     Adapter::new("slice-operands", &[("Slice", 10)]).up(slice_up).down(slice_down),
     Adapter::new("pad-operands", &[("Pad", 11)]).up(pad_up).down(pad_down),
     Adapter::new("pad-axes", &[("Pad", 18)]).down(pad_axes),
-    Adapter::new("split-sizes", &[("Split", 13)])
-        .up(|d| d.ints_to_input("split", 1))
-        .down(|d| d.input_to_ints(1, "split")),
+    Adapter::new("split-sizes", &[("Split", 13)]).up(|d| d.ints_to_input("split", 1)).down(split_sizes),
     Adapter::new("split-count", &[("Split", 18)]).up(split_up).down(split_down),
     Adapter::new("reshape-zeros", &[("Reshape", 14)]).down(reshape_zeros),
     Adapter::new("shape-range", &[("Shape", 15)]).down(shape_range),
@@ -65,8 +63,18 @@ fn pad_axes(d: &mut Draft) -> Result<()> {
     Ok(())
 }
 
+/// An empty list of sizes is as good as none.
+fn split_sizes(d: &mut Draft) -> Result<()> {
+    if d.is_empty(1) {
+        d.inputs.truncate(1);
+        return Ok(());
+    }
+    d.input_to_ints(1, "split")
+}
+
 fn split_up(d: &mut Draft) -> Result<()> {
-    if d.call.optional(1).is_none() {
+    if d.call.optional(1).is_none() || d.is_empty(1) {
+        d.inputs.truncate(1);
         d.set("num_outputs", d.call.outputs as i64);
     }
     Ok(())
@@ -110,12 +118,14 @@ fn reshape_zeros(d: &mut Draft) -> Result<()> {
     let is_safe = |(axis, size): (usize, &Dim)| {
         size.known_eq(&0.into()) == Some(false) || x.shape.as_ref().is_some_and(|shape| shape.get(axis) == Some(size))
     };
-    if !allows_zero || is_filled || target.is_some_and(|target| target.iter().enumerate().all(is_safe)) {
+    // ONNX forbids a 0 beside a -1 if it is taken literally.
+    let infers_size = d.call.input(1)?.elements().is_some_and(|sizes| sizes.contains(&Some((-1).into())));
+    if !allows_zero || is_filled || infers_size || target.is_some_and(|target| target.iter().enumerate().all(is_safe)) {
         return Ok(());
     }
-    need!(x.element_count().is_none_or(|count| count != 0), "`allowzero` is new in opset 14");
-    d.assumption = Some("its input is taken not to be empty, since `allowzero` is new in opset 14");
-    Ok(())
+    let (x, target) = (d.input(0)?, d.input(1)?);
+    let result = d.reshape_exactly(x, target);
+    d.replace_by(result)
 }
 
 fn shape_range(d: &mut Draft) -> Result<()> {

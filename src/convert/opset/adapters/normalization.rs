@@ -1,6 +1,7 @@
 //! Changes to Softmax and its relatives, and to the normalizations.
 
 use super::{Adapter, Draft, need, need_one_type};
+use crate::dim::Dim;
 use crate::error::Result;
 use crate::ir::Operator;
 
@@ -26,15 +27,18 @@ fn softmax_up(d: &mut Draft) -> Result<()> {
     let x = d.input(0)?;
     let rows = d.node(Operator::new("Flatten").with("axis", axis), [x]);
     d.set("axis", -1);
-    let inputs = [d.emit_on(rows), d.node("Shape", [x])];
-    let mut reshape = Operator::new("Reshape");
-    // The shape of an empty input holds a 0, which only `allowzero` keeps from copying a size.
-    if d.target >= 14 {
-        reshape = reshape.with("allowzero", 1);
-    } else if !d.shape(0).is_ok_and(|shape| shape.iter().all(|size| size.lower_bound() > Some(0))) {
-        d.assumption = Some("the input is taken not to be empty");
-    }
-    let result = d.node(reshape, inputs);
+    let (normalized, shape) = (d.emit_on(rows), d.node("Shape", [x]));
+    // A 0 in the shape copies a size of the matrix, which is right only where that size is then 0 as well.
+    let is_safe = |(at, size): (usize, &Dim)| {
+        size.lower_bound() > Some(0) || d.axis(axis).is_ok_and(|first| (at == 0 && first > 0) || (at == 1 && first < 2))
+    };
+    let result = if d.shape(0).is_ok_and(|sizes| sizes.iter().enumerate().all(is_safe)) {
+        d.node("Reshape", [normalized, shape])
+    } else if d.target >= 14 {
+        d.node(Operator::new("Reshape").with("allowzero", 1), [normalized, shape])
+    } else {
+        d.reshape_exactly(normalized, shape)
+    };
     d.replace_by(result)
 }
 

@@ -15,7 +15,7 @@ pub(super) const ADAPTERS: &[Adapter] = &[
     Adapter::new("resize-axes", &[("Resize", 18)]).down(resize_axes),
     Adapter::new("grid-sample-modes", &[("GridSample", 20)]).both(grid_sample),
     Adapter::new("roi-align-coordinates", &[("RoiAlign", 16)]).up(roi_align_up).down(roi_align_down),
-    Adapter::new("pool-last-window", &[("AveragePool", 22), ("MaxPool", 22)]).both(last_window),
+    Adapter::new("pool-last-window", &[("AveragePool", 22), ("LpPool", 22), ("MaxPool", 22)]).both(last_window),
     Adapter::new("conv-transpose-padding", &[("ConvTranspose", 11)]).both(transposed_padding),
 ];
 

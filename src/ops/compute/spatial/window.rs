@@ -173,6 +173,15 @@ impl Window {
         self.ceil_mode && !self.keeps_size() && (0..self.rank()).any(drops)
     }
 
+    /// A stride beyond the window can leave elements over, which `SAME_UPPER` and `SAME_LOWER` pad by less than nothing.
+    pub(crate) fn may_pad_negatively(&self, sizes: Option<&[Dim]>) -> bool {
+        let may_leave_some = |axis: usize| {
+            let (size, stride) = (sizes.and_then(|sizes| sizes.get(axis)?.as_usize()), self.strides[axis]);
+            size.map_or(stride, |size| size.saturating_sub(1) % stride + 1) > self.extent(axis)
+        };
+        self.keeps_size() && (0..self.rank()).any(may_leave_some)
+    }
+
     /// The padding for these spatial sizes, laid out like `pads`. It is not that of a transposed convolution.
     pub fn pads_for(&self, input: &[usize]) -> Result<Vec<usize>> {
         ensure!(input.len() == self.rank(), "a window of {} axes does not fit sizes {input:?}", self.rank());
