@@ -214,6 +214,7 @@ fn expansions_agree_with_onnx_runtime() {
         "QLinearSoftmax <axis = 2, opset = 11> (q, t, z, s, z)",
         "QLinearSoftmax <axis = 1, opset = 13> (q, t, z, s, z)",
         "QLinearAveragePool <kernel_shape = [2, 2], channels_last = 1> (q, s, z, t, z)",
+        "QLinearAveragePool <kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1, count_include_pad = 1> (q, s, z, t, z)",
         "QLinearGlobalAveragePool(q, s, z, t, z)",
         "QLinearConcat <axis = 1> (t, z, q, s, z, q, t, z)",
         "QLinearWhere(yes, q, s, z, q, t, z, t, z)",
@@ -253,6 +254,46 @@ fn expansions_agree_with_onnx_runtime() {
         let fixed = fixed(&model);
         assert_same(&model, &fixed, Engine::Ort);
         assert_same(&model, &fixed, Engine::Native);
+    }
+}
+
+#[test]
+fn causal_attention_follows_onnx_runtime_at_any_lengths() {
+    require(&[Engine::Ort]);
+    for (queries, keys) in [(1, 3), (3, 5), (5, 3), (3, 3)] {
+        for (options, rest) in
+            [("", ""), ("", ", , , , past, past"), (", mask_filter_value = -3.4028235e38", ", , mask")]
+        {
+            let model = parse(
+                17,
+                &format!(
+                    "g (float[1,{queries},4] q, float[1,{keys},4] k) => (float[1,{queries},4] y)
+                    <float[1,2,2,2] past, int32[1,{keys}] mask = {{0{}}}>
+                    {{ y, a, b = com.microsoft.MultiHeadAttention <num_heads = 2, unidirectional = 1{options}> (q, k, k{rest}) }}",
+                    ", 1".repeat(keys - 1)
+                ),
+            );
+            assert_same(&model, &fixed(&model), Engine::Ort);
+        }
+    }
+}
+
+#[test]
+fn forms_that_onnx_runtime_treats_otherwise_are_refused() {
+    for (node, reason) in [
+        ("y = com.microsoft.MultiHeadAttention <num_heads = 1> (x, x, x, , , , past, past)", "all three outputs"),
+        ("y = com.microsoft.DynamicQuantizeMatMul(x, stack, row, , row)", "one per column"),
+        ("y, n = com.microsoft.EmbedLayerNormalization(ids, , table, table, table, row, row)", "not both"),
+        ("y, mean = LayerNormalization <stash_type = 11> (x, row)", "another type than float"),
+        (
+            "y = com.microsoft.QLinearAveragePool <kernel_shape = [2], strides = [2], ceil_mode = 1, count_include_pad = 1> (q, s, , s)",
+            "last window",
+        ),
+    ] {
+        let inputs = "float[2,2,2] x, float[2,1,3,2] past, int32[2,2] ids, uint8[1,1,W] q, float s";
+        let graph = format!("g ({inputs}) => (y) <uint8[2,2,2] stack, float[2] row, float[2,2] table> {{ {node} }}");
+        let refusal = convert::to_standard(&mut parse(16, &graph), &StandardOptions::default()).unwrap_err();
+        assert_contains(&refusal.to_string(), reason);
     }
 }
 

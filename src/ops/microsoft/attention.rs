@@ -73,6 +73,8 @@ impl MultiHeadAttention {
             return Err(unsupported!("packed queries, keys and values are not implemented"));
         } else if call.inputs.iter().skip(8).any(Option::is_some) {
             return Err(unsupported!("a cache of fixed size is not implemented"));
+        } else if (call.optional(6).is_some() || call.optional(7).is_some()) && !extends_cache(call)? {
+            return Err(unsupported!("past keys and values count only with new ones of 3 axes and all three outputs"));
         } else {
             let parts = if rank_of(call, 2)? == 4 { heads } else { 1 };
             [static_size(call, 0, -1)?, static_size(call, 2, -1)?.saturating_mul(parts)]
@@ -93,6 +95,11 @@ impl MultiHeadAttention {
     pub fn widths(&self) -> [usize; 3] {
         [self.head_size, self.head_size, self.value_head_size].map(|size| size * self.heads)
     }
+}
+
+/// In any other form, ONNX Runtime does not join the past to the new keys and values.
+fn extends_cache(call: &Call) -> Result<bool> {
+    Ok(call.optional(6).is_some() && call.optional(7).is_some() && call.outputs >= 3 && rank_of(call, 1)? == 3)
 }
 
 /// The width of the query and of the key, and that of the value.
@@ -183,16 +190,20 @@ fn attend(
     let transposed = f.transpose(key, &[0, 1, 3, 2]);
     let product = f.node("MatMul", [query, transposed]);
     let scaled = f.with_number("Mul", product, view.scale.into())?;
-    let mut scores = f.add_optional(scaled, f.optional(5));
+    let mut penalty = None;
     if f.optional(mask_slot).is_some() {
         let choices = [visible_keys(call, f, mask_slot, key)?, f.number(0.0)?, f.number(view.mask_filter.into())?];
-        let penalty = f.node("Where", choices);
-        scores = f.node("Add", [scores, penalty]);
+        penalty = Some(f.node("Where", choices));
     }
     if view.causal {
-        let choices = [later_keys(f, query, key), f.number(f64::NEG_INFINITY)?, scores];
-        scores = f.node("Where", choices);
+        // A query whose earlier keys are all hidden as firmly gets a share of the later ones.
+        let lowest = if f.dtype == Some(DType::F32) { f32::MIN.into() } else { f64::NEG_INFINITY };
+        let is_later = later_keys(call, f, query, key);
+        let choices = [is_later, f.number(lowest)?, penalty.map_or_else(|| f.number(0.0), Ok)?];
+        penalty = Some(f.node("Where", choices));
     }
+    let biased = f.add_optional(scaled, f.optional(5));
+    let scores = f.add_optional(biased, penalty);
     let weights = f.node(Operator::new("Softmax").with("axis", 3), [scores]);
     let mixed = f.node("MatMul", [weights, value]);
     let by_position = f.transpose(mixed, &[0, 2, 1, 3]);
@@ -215,12 +226,24 @@ fn visible_keys(call: &Call, f: &mut Formula, slot: usize, key: ValueId) -> Resu
     Ok(f.node("Greater", [mask, floor]))
 }
 
-/// For each query, the keys after it. The last query stands at the last key.
-fn later_keys(f: &mut Formula, query: ValueId, key: ValueId) -> ValueId {
+/// For each query, the keys after it. The first query stands at the first new key, and the last one sees all keys.
+fn later_keys(call: &Call, f: &mut Formula, query: ValueId, key: ValueId) -> ValueId {
+    let is_projecting = call.op.name == PROJECTING.name;
     let (length, total) = (f.size(query, 2), f.size(key, 2));
     let (queries, keys) = (f.count_to(length), f.count_to(total));
-    let past = f.node("Sub", [total, length]);
-    let own = f.node("Add", [queries, past]);
-    let column = f.unsqueeze(own, [1]);
+    let past = if is_projecting {
+        f.optional(4).map(|past| f.size(past, 3))
+    } else {
+        f.optional(6).map(|past| f.size(past, 2))
+    };
+    let mut reach = f.add_optional(queries, past);
+    let tokens = |slot| call.optional(slot)?.shape.as_ref()?.iter().rev().nth(1);
+    if !is_projecting && (tokens(0).is_none() || tokens(0) != tokens(1)) {
+        let bounds = [length, f.constant(Tensor::scalar(1i64))];
+        let last = f.node("Sub", bounds);
+        let is_last = f.node("Equal", [queries, last]);
+        reach = f.node("Where", [is_last, total, reach]);
+    }
+    let column = f.unsqueeze(reach, [1]);
     f.node("Greater", [keys, column])
 }

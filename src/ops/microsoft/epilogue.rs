@@ -65,7 +65,8 @@ pub(super) fn expand_activation(
             return Ok(builder.node("Mul", [x, gate]));
         }
         Activation::Clip { min, max } if builder.opset() < 11 => {
-            Operator::new("Clip").with("min", min).with("max", max)
+            // Of crossed bounds the upper one wins, which this version does not allow for.
+            Operator::new("Clip").with("min", min.min(max)).with("max", max)
         }
         Activation::Clip { min, max } => {
             let inputs = [x, number(call, builder, min)?, number(call, builder, max)?];

@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use crate::dim::Dim;
-use crate::error::Result;
+use crate::error::{Result, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::support::{dims_of, shaped};
@@ -112,12 +112,16 @@ impl Norm {
     }
 }
 
+fn statistics_type(call: &Call) -> Result<DType> {
+    Ok(call.attributes.int("stash_type")?.map_or(DType::F32, |code| DType::from_code(code as i32)))
+}
+
 fn infer_plain(call: &Call) -> Result<Vec<Fact>> {
     let mut reduced = call.input(0)?.shape.clone();
     if let Some(shape) = &mut reduced {
         shape[LayerNormalization::of(call)?.axis..].fill(Dim::ONE);
     }
-    let statistic = Fact::new(Some(DType::F32), reduced);
+    let statistic = Fact::new(Some(statistics_type(call)?), reduced);
     Ok(vec![Fact::new(call.input(1)?.dtype, call.input(0)?.shape.clone()), statistic.clone(), statistic])
 }
 
@@ -134,6 +138,9 @@ pub(in crate::ops) fn plain(call: &Call, operands: &[Option<ValueId>], builder: 
     let x = f.input(0)?;
     if call.outputs == 1 {
         return Ok(smallvec![Some(norm.result(&mut f, x)?)]);
+    }
+    if statistics_type(call)? != DType::F32 {
+        return Err(unsupported!("statistics of another type than float are not implemented"));
     }
     let (result, statistics) = norm.spell_out(&mut f, x, true)?;
     Ok([result].into_iter().chain(statistics).map(Some).collect())
@@ -163,6 +170,9 @@ fn infer_embed(call: &Call) -> Result<Vec<Fact>> {
 fn embed(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
     let mut f = Formula::new(call, operands, builder);
     f.dtype = call.input(2)?.dtype;
+    if f.optional(1).is_some() != f.optional(4).is_some() {
+        return Err(unsupported!("it has segment ids or their table, but not both"));
+    }
     let (ids, words, places) = (f.input(0)?, f.input(2)?, f.input(3)?);
     let positions = f.optional(8).unwrap_or_else(|| {
         let length = f.size(ids, 1);

@@ -103,8 +103,8 @@ fn softmax(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> 
         f.node(along(axis), [x])
     } else if spans_rest {
         let rows = f.node(Operator::new("Flatten").with("axis", axis), [x]);
-        let inputs = [f.node(along(1), [rows]), f.node("Shape", [x])];
-        f.node("Reshape", inputs)
+        let (normalized, shape) = (f.node(along(1), [rows]), f.node("Shape", [x]));
+        f.reshape_exactly(normalized, shape)
     } else {
         let mut swap: Vec<usize> = (0..rank_of(call, 0)?).collect();
         let (axis, last) = (normalize_axis(axis, swap.len())?, swap.len() - 1);
@@ -118,7 +118,7 @@ fn softmax(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> 
 
 fn average_pool(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
     let mut f = Formula::new(call, operands, builder);
-    let (x, pool) = (f.input(0)?, counterpart(call, bare_name(call)));
+    let (x, pool) = (f.input(0)?, plain_pool(call, bare_name(call), f.opset())?);
     channels_first(&mut f, x, rank_if_last(call, 0)?, |f, x| {
         let inputs = [Some(x), Some(f.input(1)?), f.optional(2)];
         let x = f.node("DequantizeLinear", inputs);

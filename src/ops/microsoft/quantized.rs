@@ -2,7 +2,8 @@
 
 use smallvec::smallvec;
 
-use crate::error::Result;
+use crate::dim::Dim;
+use crate::error::{Result, unsupported};
 use crate::ir::{ValueId, ValueList};
 use crate::ops::compute::linear::product::matmul_shape;
 use crate::ops::formula::{self, Formula};
@@ -22,6 +23,7 @@ pub(in crate::ops) const OPS: &[Op] =
 fn integer(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
     let mut f = Formula::new(call, operands, builder);
     f.dtype = call.input(2)?.dtype;
+    check_bias(call, 6, is_single(call.input(2)?) && scales_columns(call, 3)?)?;
     let (factors, scales) = ([0, 1, 4, 5].map(|slot| f.optional(slot)), [f.input(2)?, f.input(3)?]);
     scaled_product(f, factors, scales, 6)
 }
@@ -29,10 +31,32 @@ fn integer(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> 
 /// The inputs are: A in floating point, B, its scale, its zero point, and a bias.
 fn dynamic(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
     let mut f = Formula::new(call, operands, builder);
+    check_bias(call, 4, scales_columns(call, 2)?)?;
     let a = f.input(0)?;
     let a = f.node_with_outputs("DynamicQuantizeLinear", [a], 3);
     let (factors, scales) = ([Some(a[0]), f.optional(1), Some(a[2]), f.optional(3)], [a[1], f.input(2)?]);
     scaled_product(f, factors, scales, 4)
+}
+
+fn is_single(scale: &Fact) -> bool {
+    scale.rank() <= Some(1) && scale.element_count().is_some_and(|count| count == 1)
+}
+
+/// Whether B has one scale in all, or one for each column of each of its matrices.
+fn scales_columns(call: &Call, slot: usize) -> Result<bool> {
+    let (b, scale) = (call.input(1)?, call.input(slot)?);
+    let (Some(b), Some(sizes)) = (&b.shape, &scale.shape) else { return Ok(false) };
+    let fits = |(axis, size): (usize, &Dim)| if axis + 2 == b.len() { *size == 1 } else { *size == b[axis] };
+    let is_like_b = sizes.len() == b.len() && b.len() >= 2 && sizes.iter().enumerate().all(fits);
+    Ok(is_single(scale) || (sizes.len() == 1 && b.len() == 2) || is_like_b)
+}
+
+/// ONNX Runtime applies scales of any other shape last, so that they scale the bias too.
+fn check_bias(call: &Call, slot: usize, are_scales_usual: bool) -> Result<()> {
+    if call.optional(slot).is_some() && !are_scales_usual {
+        return Err(unsupported!("a bias is implemented only with one scale for A, and one or one per column for B"));
+    }
+    Ok(())
 }
 
 fn scaled_product(

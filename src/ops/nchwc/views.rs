@@ -5,7 +5,7 @@ use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{AttrValue, Operator};
 use crate::ops::compute::support::positive_attribute;
-use crate::ops::{Call, FusedConv};
+use crate::ops::{AutoPad, Call, FusedConv, Window};
 use crate::tensor::Tensor;
 
 /// The block size that a call records, or else this CPU's.
@@ -103,7 +103,7 @@ pub(crate) fn plain_pool(call: &Call, name: &str, opset: i64) -> Result<Operator
     for (attribute, content) in call.attributes.iter() {
         // A dump spells out the defaults, also of attributes that the model's opset does not have yet.
         let (since, is_default) = match (attribute, &content.value) {
-            (Block::ATTRIBUTE | "storage_order", _) => continue,
+            (Block::ATTRIBUTE | "storage_order" | "channels_last", _) => continue,
             ("ceil_mode", value) => (10, *value == AttrValue::Int(0)),
             ("count_include_pad", value) => (7, *value == AttrValue::Int(0)),
             ("dilations", AttrValue::Ints(steps)) => {
@@ -116,7 +116,43 @@ pub(crate) fn plain_pool(call: &Call, name: &str, opset: i64) -> Result<Operator
             op.attributes.insert(attribute.to_owned(), content.clone());
         }
     }
+    if name.starts_with("Global") {
+        return Ok(op);
+    }
+    let is_channels_last = call.op.name.contains("Nhwc") || call.attributes.int("channels_last")? == Some(1);
+    let sizes = call.input(0)?.shape.as_ref().and_then(|shape| shape.get(if is_channels_last { 1 } else { 2 }..));
+    let window = Window::of_pool(call)?;
+    if opset < 19 && window.may_pad_negatively(sizes) {
+        return Err(unsupported!("its padding may be negative, which ONNX Runtime refuses in {name}"));
+    }
+    if window.ceil_mode && call.attributes.int("count_include_pad")?.is_some_and(|counts| counts != 0) {
+        pad_overhang(&mut op, &window, sizes)?;
+    }
     Ok(op)
+}
+
+/// Where `ceil_mode` lets the last window reach past the padding, ONNX Runtime's own pools count that part too, and
+/// AveragePool does not. So it becomes padding.
+fn pad_overhang(op: &mut Operator, window: &Window, sizes: Option<&[Dim]>) -> Result<()> {
+    if matches!(window.auto_pad, AutoPad::SameUpper | AutoPad::SameLower) {
+        return Ok(());
+    }
+    let mut pads = window.pads.clone();
+    for axis in (0..window.rank()).filter(|&axis| window.strides[axis] > 1) {
+        let overhang = || {
+            let size = sizes?.get(axis)?;
+            let last = window.output_size(axis, size)?.as_usize()?.checked_sub(1)? * window.strides[axis];
+            let padded = size.as_usize()? + pads[axis] + pads[window.rank() + axis];
+            Some((last + window.extent(axis)).saturating_sub(padded))
+        };
+        let overhang = overhang().filter(|&overhang| overhang == 0 || window.dilations[axis] == 1);
+        pads[window.rank() + axis] +=
+            overhang.ok_or_else(|| unsupported!("the divisor of its last window is unknown"))?;
+    }
+    op.attributes.remove("ceil_mode");
+    op.attributes.remove("auto_pad");
+    op.attributes.set("pads", &pads[..]);
+    Ok(())
 }
 
 /// The blocked `Upsample`, which scales height and width by whole numbers.
