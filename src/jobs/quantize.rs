@@ -72,6 +72,13 @@ impl Quantize {
         let loss = has_inputs.then(measure).transpose()?;
         if let Some((path, version)) = &self.tensorrt_table {
             calibration.save_tensorrt_table(path, options.method, *version)?;
+            if let Some(name) = calibration.names_with_colons().next() {
+                let fault = format!("ONNX Runtime cuts a name such as `{name}` at its colon");
+                host.tell(
+                    "warning",
+                    &format!("the table is for TensorRT itself: {fault}, and needs `--form tensorrt`"),
+                );
+            }
         }
         if let Some(output) = &self.output {
             save(&quantized.model, output, host)?;

@@ -144,6 +144,29 @@ fn the_layer_that_loses_most_comes_first_and_can_be_excluded() {
 }
 
 #[test]
+fn probabilities_are_known_behind_guards_and_masks() {
+    for (steps, layers) in [
+        ("nan = IsNaN(p)  q = Where(nan, zero, p)", 1),
+        ("t = Transpose(p)  m = Mul(t, half)  q = Transpose(m)", 1),
+        ("features = Relu(s)  q = Mul(p, features)", 2),
+    ] {
+        let graph = format!(
+            "g (float[N,2] x) => (float[N,2] y) <float[2,2] w, float zero = {{0}}, float[2,1] half = {{0.5, 1}}>
+            {{ s = MatMul(x, w)  p = Softmax(s)  {steps}  y = MatMul(q, w) }}"
+        );
+        let (report, _) = quantize(&workspace_with(&weighted(&graph, 0.0)), "--calibration samples");
+        assert_eq!(report["quantized_layers"], layers, "{steps}");
+    }
+}
+
+#[test]
+fn a_table_with_colons_is_said_to_be_for_tensorrt_itself() {
+    let graph = r#"g (float[N,2] x) => (float[N,2] "y:0") <float[2,2] w> { "y:0" = MatMul(x, w) }"#;
+    let command = "quantize model.onnx -o out.onnx --calibration samples --tensorrt-table table.txt";
+    assert_contains(&workspace_with(&weighted(graph, 0.0)).run(command, 0).stderr, "`y:0` at its colon");
+}
+
+#[test]
 fn probabilities_stay_in_float() {
     let graph =
         "g (float[N,2] x) => (float[N,2] y) <float[2,2] w> { s = MatMul(x, w)  p = Softmax(s)  y = MatMul(p, w) }";

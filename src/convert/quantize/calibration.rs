@@ -94,6 +94,11 @@ impl Calibration {
         files::write(path, (text + "\n").as_bytes())
     }
 
+    /// The names in a table that TensorRT reads, but ONNX Runtime would cut at their colon.
+    pub(crate) fn names_with_colons(&self) -> impl Iterator<Item = &String> {
+        self.tensors.keys().filter(|name| name.contains(':'))
+    }
+
     /// Writes each tensor's scale in the text format of TensorRT's calibration cache.
     ///
     /// `tensorrt_version` goes into the first line, as TensorRT numbers itself: 8600 for 8.6.0.

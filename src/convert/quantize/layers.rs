@@ -1,11 +1,13 @@
 //! Which nodes can compute in int8, and at what scales.
 
+use rustc_hash::FxHashSet;
+
 use super::scales::{Scales, scale_for};
 use super::{Calibration, QuantizeOptions, QuantizedForm};
 use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, Use, ValueId};
-use crate::ops::Call;
+use crate::ops::{Call, Class};
 use crate::tensor::{DType, Tensor};
 
 pub(super) const OPERATORS: [&str; 4] = ["Conv", "ConvTranspose", "Gemm", "MatMul"];
@@ -29,6 +31,8 @@ pub(super) struct Planner<'a> {
     pub(super) facts: &'a Facts,
     pub(super) calibration: &'a Calibration,
     pub(super) options: &'a QuantizeOptions,
+    /// See [`probabilities`].
+    pub(super) probabilities: FxHashSet<ValueId>,
 }
 
 impl Planner<'_> {
@@ -58,10 +62,11 @@ impl Planner<'_> {
 
     fn factor(&self, node: NodeId, slot: usize, value: ValueId) -> Result<Scales, String> {
         let (model, name) = (self.model, &self.model[value].name);
-        match model[value].producer().map(|producer| model[producer].op().op_type.as_str()) {
-            Some("DequantizeLinear") => return Err("it is quantized already".into()),
-            Some("Softmax") => return Err("it reads a Softmax, whose small probabilities would round to zero".into()),
-            _ => {}
+        if model[value].producer().is_some_and(|producer| model[producer].op().op_type == "DequantizeLinear") {
+            return Err("it is quantized already".into());
+        }
+        if self.probabilities.contains(&value) {
+            return Err("it reads a Softmax, whose small probabilities would round to zero".into());
         }
         if self.facts.get(value).dtype != Some(DType::F32) {
             return Err("it is not known to compute in float32".into());
@@ -103,6 +108,43 @@ impl Planner<'_> {
         let reader = &self.model[reader];
         reader.output(0).filter(|_| reader.op().is("Relu") && reader.graph() == self.model.main())
     }
+}
+
+/// The results of each Softmax, also after they are masked, scaled, guarded against NaN or rearranged.
+pub(super) fn probabilities(model: &Model, facts: &Facts) -> FxHashSet<ValueId> {
+    #[rustfmt::skip]
+    const CARRIERS: &[&str] = &[
+        "Where", "Cast", "CastLike", "Dropout", "Clip", "Min", "Max", "Transpose", "Slice", "Split", "Concat", "Pad",
+        "Gather", "Expand", "Tile", "Trilu",
+    ];
+    let mut found = FxHashSet::default();
+    for node in model.nodes(model.main()) {
+        let Some(call) = facts.call(model, node) else { continue };
+        let is_found = |slot| model[node].input(slot).is_some_and(|input| found.contains(&input));
+        // Features that a Softmax weighs are features still, but a mask or a constant only adjusts it.
+        let adjusts = |slot| {
+            let producer = model[node].input(slot).and_then(|input| model[input].producer());
+            producer.is_none_or(|producer| {
+                ["Cast", "Where", "Unsqueeze", "Expand"].iter().any(|name| model[producer].op().is(name))
+            })
+        };
+        let gives_them = match call.op.name {
+            "Softmax" => true,
+            "Exp" => {
+                model[node].input(0).and_then(|x| model[x].producer()).is_some_and(|of| model[of].op().is("LogSoftmax"))
+            }
+            "Mul" | "Add" => (is_found(0) && (is_found(1) || adjusts(1))) || (is_found(1) && adjusts(0)),
+            "Div" => is_found(0),
+            name => {
+                (call.op.class == Class::Reshaping || CARRIERS.contains(&name)) && (0..call.inputs.len()).any(is_found)
+            }
+        };
+        if gives_them {
+            let is_float = |&&result: &&ValueId| facts.get(result).dtype.is_some_and(DType::is_float);
+            found.extend(model[node].outputs().iter().flatten().filter(is_float));
+        }
+    }
+    found
 }
 
 /// The axis of a layer's second input that runs over the output's channels, if one axis does.

@@ -162,7 +162,8 @@ impl Quantizer {
     pub fn quantize(&self, calibration: &Calibration, options: &QuantizeOptions) -> Result<Quantized> {
         self.check(options)?;
         let calibration = &calibration.carried_to(&self.identity)?;
-        let planner = Planner { model: &self.model, facts: &self.facts, calibration, options };
+        let probabilities = layers::probabilities(&self.model, &self.facts);
+        let planner = Planner { model: &self.model, facts: &self.facts, calibration, options, probabilities };
         let excluded = self.excluded(options)?;
         let (mut layers, mut skipped) = (Vec::new(), Vec::new());
         for node in self.candidates() {

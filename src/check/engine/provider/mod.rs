@@ -164,6 +164,11 @@ impl ProviderOptions {
 fn read_table(path: &Path) -> Result<Vec<u8>> {
     let content = std::fs::read(path)?;
     crate::error::ensure!(content.starts_with(b"TRT-"), "not a TensorRT calibration table");
+    let has_name_with_colon = |line: &[u8]| line.iter().filter(|&&byte| byte == b':').count() > 1;
+    crate::error::ensure!(
+        !content.split(|&byte| byte == b'\n').any(has_name_with_colon),
+        "ONNX Runtime would misread the names that hold a colon; use the model of `quantize --form tensorrt` instead"
+    );
     Ok(content)
 }
 
