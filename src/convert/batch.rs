@@ -15,7 +15,7 @@ use super::ports::{dims_mut, input_dims};
 use crate::dim::Dim;
 use crate::error::{Error, Result};
 use crate::infer::Facts;
-use crate::ir::{DeclaredDim, DimSize, Model, NodeId, Use, ValueId};
+use crate::ir::{DeclaredDim, DimSize, Model, NodeId, TiedAxes, Use, ValueId};
 use crate::ops::{self, Builder, Call, Class, Fact};
 
 /// Gives the batch axis of the inputs this name, and repairs the constants that held its size.
@@ -24,7 +24,7 @@ use crate::ops::{self, Builder, Call, Class, Fact};
 /// input with that size there takes part.
 ///
 /// # Errors
-/// The first input has no batch axis of a fixed size, or the name is in use.
+/// The first input has no batch axis of a fixed size, or the name is in use or a placeholder.
 pub fn free_batch(model: &mut Model, name: &str) -> Result<()> {
     let (size, inputs) = batch_axes(model, name)?;
     let (main, fixed) = (model.main(), Facts::of(model));
@@ -62,6 +62,9 @@ fn batch_axes(model: &Model, name: &str) -> Result<(i64, Vec<(usize, usize)>)> {
     };
     if input_dims(model).flat_map(|(_, dims)| dims).any(|dim| dim.size == DimSize::Param(name.to_owned())) {
         return Err(Error::Usage(format!("the model already has a dimension `{name}`")));
+    }
+    if TiedAxes::of(model).name(&DimSize::Param(name.to_owned())).is_none() {
+        return Err(Error::Usage(format!("`{name}` stands for any size, so it cannot name the batch")));
     }
     let batched = candidates.into_iter().filter(|(.., found)| **found == DimSize::Value(size));
     Ok((size, batched.map(|(input, axis, _)| (input, axis)).collect()))
@@ -135,12 +138,17 @@ impl Walk {
     /// Names the batch in the outputs' declarations, and withdraws the sizes that depend on it or may do so.
     fn redeclare_outputs(&self, model: &mut Model, name: &str) {
         let main = model.main();
-        let facts: Vec<&Fact> = model[main].outputs().iter().map(|port| self.free.get(port.value())).collect();
-        for (info, fact) in model[main].output_infos_mut().zip(facts) {
+        let outputs: Vec<ValueId> = model[main].outputs().iter().map(|port| port.value()).collect();
+        for (info, output) in model[main].output_infos_mut().zip(outputs) {
+            let (fact, before) = (self.free.get(output), self.fixed.get(output).shape.as_ref());
+            let was_fixed = |axis: usize| before.and_then(|shape| shape.get(axis)?.as_int()).is_some();
             for (axis, declared) in dims_mut(info).iter_mut().enumerate() {
                 match fact.shape.as_ref().and_then(|shape| shape.get(axis)) {
                     Some(found) if *found == self.batch => declared.size = DimSize::Param(name.to_owned()),
                     Some(found) if found.exact_div(&self.batch).is_some() => declared.size = DimSize::Unknown,
+                    found if was_fixed(axis) && found.and_then(Dim::as_int).is_none() => {
+                        declared.size = DimSize::Unknown
+                    }
                     None if declared.size == DimSize::Value(self.size) => declared.size = DimSize::Unknown,
                     _ => {}
                 }

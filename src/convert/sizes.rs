@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::ports::{dims_mut, input_dims, not_among};
 use crate::error::{Error, Result};
-use crate::ir::{DeclaredDim, DimSize, Model, ValueInfo};
+use crate::ir::{DeclaredDim, DimSize, Model, TiedAxes, ValueInfo};
 
 /// Fixes every axis that has this name, or this denotation, such as `DATA_BATCH`.
 ///
@@ -29,7 +29,7 @@ pub fn fix_dim(model: &mut Model, name: &str, size: usize) -> Result<()> {
     fix_axes(model, &found)
 }
 
-/// Fixes the whole shape of an input. Other axes that share a name with its axes are fixed with them.
+/// Fixes the whole shape of an input. The axes that a name ties to its axes are fixed with them.
 ///
 /// # Errors
 /// There is no such input, or its rank or a fixed size is different.
@@ -49,7 +49,7 @@ pub fn fix_shape(model: &mut Model, input: &str, shape: &[usize]) -> Result<()> 
 
 /// Takes `(input, axis, size)`, and changes nothing unless all of them fit.
 fn fix_axes(model: &mut Model, axes: &[(usize, usize, usize)]) -> Result<()> {
-    let main = model.main();
+    let (main, ties) = (model.main(), TiedAxes::of(model));
     let mut named: IndexMap<String, i64> = IndexMap::new();
     let mut fixed = Vec::new();
     for &(input, axis, size) in axes {
@@ -57,10 +57,8 @@ fn fix_axes(model: &mut Model, axes: &[(usize, usize, usize)]) -> Result<()> {
         let size = i64::try_from(size).map_err(|_| Error::Usage(format!("{size} is too large for a size")))?;
         let earlier = match port.info.tensor().and_then(|tensor| Some(&tensor.shape.as_ref()?[axis].size)) {
             Some(&DimSize::Value(earlier)) if earlier >= 0 => earlier,
-            Some(DimSize::Param(name)) if !matches!(name.as_str(), "" | "?") => {
-                *named.entry(name.clone()).or_insert(size)
-            }
-            _ => size,
+            Some(open) => ties.name(open).map_or(size, |name| *named.entry(name.to_owned()).or_insert(size)),
+            None => size,
         };
         if earlier != size {
             let name = &model[port.value()].name;
@@ -69,6 +67,21 @@ fn fix_axes(model: &mut Model, axes: &[(usize, usize, usize)]) -> Result<()> {
             )));
         }
         fixed.push((input, axis, size));
+    }
+    for (input, dims) in input_dims(model) {
+        let tied =
+            dims.iter().enumerate().filter_map(|(axis, dim)| Some((input, axis, *named.get(ties.name(&dim.size)?)?)));
+        fixed.extend(tied);
+    }
+    for &(input, axis, size) in &fixed {
+        let input = &model[model[main].inputs()[input].value()];
+        let default = input.initializer().and_then(|default| default.dense()?.shape().get(axis));
+        if let Some(default) = default.filter(|&&default| default as i64 != size) {
+            let name = &input.name;
+            return Err(Error::Usage(format!(
+                "axis {axis} of the default of `{name}` has size {default}, so it cannot be {size}"
+            )));
+        }
     }
     for (input, axis, size) in fixed {
         if let Some(info) = model[main].input_infos_mut().nth(input) {

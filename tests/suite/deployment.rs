@@ -35,10 +35,31 @@ fn sizes_that_do_not_fit_are_named() {
     let mut model = model("g (float[N,N,4] x) => (float[N,N,4] y) { y = Neg(x) }");
     let before = text::print(&model);
     assert_contains(&convert::fix_dim(&mut model, "batch", 1).unwrap_err().to_string(), "it has N");
-    for (shape, cause) in [(&[2, 2][..], "3 axes"), (&[2, 2, 5], "has size 4"), (&[2, 3, 4], "has size 2")] {
+    for (shape, cause) in [(&[2, 2][..], "3 axes"), (&[2, 2, 5], "has size 4")] {
         assert_contains(&convert::fix_shape(&mut model, "x", shape).unwrap_err().to_string(), cause);
     }
     assert_eq!(text::print(&model), before);
+}
+
+#[test]
+fn a_placeholder_or_a_repeated_name_spreads_no_size() {
+    for name in ["None", "side"] {
+        let mut model =
+            model(&format!("g (float[{name},{name}] x, float[{name}] z) => (float[{name}] y) {{ y = Neg(z) }}"));
+        convert::fix_shape(&mut model, "x", &[3, 7]).unwrap();
+        assert_contains(&text::print(&model), &format!("(float[3,7] x, float[{name}] z) => (float[{name}] y)"));
+    }
+    let mut fixed = model("g (float[1] x) => (float[1] y) { y = Neg(x) }");
+    assert_contains(&convert::free_batch(&mut fixed, "None").unwrap_err().to_string(), "any size");
+}
+
+#[test]
+fn a_size_must_fit_an_inputs_default() {
+    let mut model = model("g (float[N] x, float[N] w) => (float[N] y) { y = Add(x, w) }");
+    let weight = model[model.main()].inputs()[1].value();
+    model.set_initializer(weight, graphwright::tensor::Tensor::vector([1f32, 2.0]));
+    assert_contains(&convert::fix_shape(&mut model, "x", &[3]).unwrap_err().to_string(), "default of `w` has size 2");
+    convert::fix_dim(&mut model, "N", 2).unwrap();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{Settings, Tensors};
 use crate::error::{Context, Error, Result};
-use crate::ir::{DeclaredDim, DimSize, Model, Port};
+use crate::ir::{DeclaredDim, DimSize, Model, Port, TiedAxes};
 
 /// The least, the usual and the greatest of something.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,10 +57,10 @@ impl ShapeProfile {
             return usage!("the profile names `{unknown}`, which is not an input that the model needs");
         }
         // The bounds of each named dimension.
-        let mut named = IndexMap::new();
+        let (mut named, ties) = (IndexMap::new(), TiedAxes::of(model));
         if let Some(batch) = &self.batch {
             let axis = inputs.values().next().copied().and_then(declared).and_then(|axes| axes.get(batch_axis(axes)));
-            match axis.map(|axis| (dim_name(axis), fixed_size(axis))) {
+            match axis.map(|axis| (ties.name(&axis.size), fixed_size(axis))) {
                 None => return usage!("the model's first input has no batch axis"),
                 Some((_, Some(size))) if *batch != exactly(size) => {
                     let advice = "`optimize --dynamic-batch` frees it";
@@ -73,7 +73,7 @@ impl ShapeProfile {
         // Whole shapes go first, since they may bound a dimension that another input shares.
         let (given, others): (Vec<_>, Vec<_>) = inputs.iter().partition(|(name, _)| self.shapes.contains_key(**name));
         for (&name, &port) in given.into_iter().chain(others) {
-            let axes = self.axes_of(name, port, &mut named).context(|| format!("the profile of `{name}`"))?;
+            let axes = self.axes_of(name, port, &ties, &mut named).context(|| format!("the profile of `{name}`"))?;
             if declared(port).is_none_or(|axes| axes.iter().any(|axis| fixed_size(axis).is_none())) {
                 resolved.0.insert(name.clone(), axes);
             }
@@ -85,6 +85,7 @@ impl ShapeProfile {
         &self,
         name: &str,
         port: &'a Port,
+        ties: &TiedAxes,
         named: &mut IndexMap<&'a str, Bounds<usize>>,
     ) -> Result<Vec<Bounds<usize>>> {
         let axes = match (self.shapes.get(name), declared(port)) {
@@ -95,7 +96,7 @@ impl ShapeProfile {
                 }
                 (0..rank).map(|axis| Bounds { min: min[axis], opt: opt[axis], max: max[axis] }).collect()
             }
-            (None, Some(declared)) => self.implied_axes(declared, named)?,
+            (None, Some(declared)) => self.implied_axes(declared, ties, named)?,
             (None, None) => return usage!("its rank is not declared; give its shapes with --shape-profile"),
         };
         if let Some(axis) = axes.iter().position(|bounds| bounds.min > bounds.opt || bounds.opt > bounds.max) {
@@ -105,7 +106,7 @@ impl ShapeProfile {
             if let Some(size) = fixed_size(dim).filter(|&size| *bounds != exactly(size)) {
                 return usage!("axis {axis} has {bounds}, but the model fixes it at {size}");
             }
-            if let Some(dim) = dim_name(dim) {
+            if let Some(dim) = ties.name(&dim.size) {
                 let elsewhere = named.entry(dim).or_insert_with(|| bounds.clone());
                 if elsewhere != bounds {
                     return usage!("the dimension `{dim}` has {bounds} here, but {elsewhere} elsewhere");
@@ -118,10 +119,11 @@ impl ShapeProfile {
     fn implied_axes(
         &self,
         declared: &[DeclaredDim],
+        ties: &TiedAxes,
         named: &IndexMap<&str, Bounds<usize>>,
     ) -> Result<Vec<Bounds<usize>>> {
         let bounds = |(axis, dim): (usize, &DeclaredDim)| {
-            let shared = dim_name(dim).and_then(|name| named.get(name));
+            let shared = ties.name(&dim.size).and_then(|name| named.get(name));
             let batch = self.batch.as_ref().filter(|_| axis == batch_axis(declared));
             match fixed_size(dim).map(exactly).or(shared.or(batch).cloned()) {
                 Some(bounds) => Ok(bounds),
@@ -189,13 +191,6 @@ fn declared(port: &Port) -> Option<&[DeclaredDim]> {
 
 fn fixed_size(axis: &DeclaredDim) -> Option<usize> {
     if let DimSize::Value(size) = axis.size { size.try_into().ok() } else { None }
-}
-
-fn dim_name(axis: &DeclaredDim) -> Option<&str> {
-    match &axis.size {
-        DimSize::Param(name) if !matches!(name.as_str(), "" | "?") => Some(name),
-        _ => None,
-    }
 }
 
 /// The axis that is denoted as the batch, or else the first.

@@ -63,6 +63,14 @@ fn a_whole_shape_bounds_the_inputs_that_share_its_dimensions() {
 }
 
 #[test]
+fn a_placeholder_or_a_repeated_name_ties_no_bounds() {
+    for inputs in ["float[None,None] a", "float[side,side] a"] {
+        let options = with_shapes(tensorrt(1, 2, 4), "a", [&[1, 8], &[2, 8], &[4, 16]]);
+        assert_eq!(spelled(&options, &model_of(inputs, 1.0))[3], "trt_profile_max_shapes=a:4x16");
+    }
+}
+
+#[test]
 fn a_profile_must_agree_with_the_model() {
     let options = tensorrt(1, 8, 64);
     assert_refused(&options, &model_of("float[1,3] a", 1.0), "batch is fixed at 1, but the profile has 1:8:64");
@@ -91,6 +99,14 @@ fn a_setting_that_would_be_ignored_is_refused() {
     assert_refused(&ProviderOptions { device: 1, ..ProviderOptions::default() }, &network(), "only a GPU");
     let int8 = ProviderOptions { precision: BuildPrecision::Int8 { table: None }, ..tensorrt(1, 1, 1) };
     assert_refused(&int8, &network(), "needs a calibration table");
+}
+
+#[test]
+fn a_table_that_onnx_runtime_would_misread_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = folder.path().join("table");
+    std::fs::write(&table, "TRT-8600-EntropyCalibration2\nonnx::Conv_1: 3c010204\n").unwrap();
+    assert!(read_table(&table).unwrap_err().to_string().contains("hold a colon"));
 }
 
 #[test]
