@@ -275,20 +275,32 @@ pub(crate) fn set_batch(options: &mut InputOptions, model: &Model, batch: usize)
 
 /// Takes the sizes that are not chosen yet from these shapes of inputs.
 pub(crate) fn prefer_shapes(options: &mut InputOptions, model: &Model, shapes: &IndexMap<String, Vec<usize>>) {
-    let mut preferred = Vec::new();
-    let mut chosen = Vec::new();
+    let (mut chosen, mut wanted) = (options.dims.clone(), Vec::new());
     for port in model.required_inputs() {
-        let name = &model[port.value()].name;
-        let (given, shape) = (options.shapes.get(name), shapes.get(name));
-        let Some((declared, shape)) = tensor_type(port).zip(given.or(shape)) else { continue };
-        for (axis, &size) in axes(declared, None).into_iter().zip(shape) {
-            if let Axis::Open(name) = axis {
-                if given.is_some() { chosen.push(name) } else { preferred.push((name, size)) }
-            }
+        let (name, Some(declared)) = (&model[port.value()].name, tensor_type(port)) else { continue };
+        let sizes = |shape: &Vec<usize>| axes(declared, None).into_iter().zip(shape.clone()).collect::<Vec<_>>();
+        match (options.shapes.get(name), shapes.get(name)) {
+            (Some(given), _) => chosen.extend(sizes(given).into_iter().filter_map(|(axis, size)| match axis {
+                Axis::Open(label) => Some((label, size)),
+                Axis::Fixed(_) => None,
+            })),
+            (None, preferred) => wanted.extend(preferred.map(|shape| (name, sizes(shape)))),
         }
     }
-    for (name, size) in preferred.into_iter().filter(|(name, _)| !chosen.contains(name)) {
-        options.dims.entry(name).or_insert(size);
+    for (name, sizes) in wanted {
+        let mut clashes = false;
+        let size_of = |(axis, size)| match axis {
+            Axis::Open(label) => chosen.get(&label).copied().unwrap_or_else(|| {
+                clashes |= *options.dims.entry(label).or_insert(size) != size;
+                size
+            }),
+            Axis::Fixed(size) => size,
+        };
+        let shape = sizes.into_iter().map(size_of).collect();
+        // Axes that share a placeholder, or have no name, may differ. Only a whole shape can say so.
+        if clashes {
+            options.shapes.insert(name.clone(), shape);
+        }
     }
 }
 

@@ -66,7 +66,10 @@ fn a_whole_shape_bounds_the_inputs_that_share_its_dimensions() {
 fn a_placeholder_or_a_repeated_name_ties_no_bounds() {
     for inputs in ["float[None,None] a", "float[side,side] a"] {
         let options = with_shapes(tensorrt(1, 2, 4), "a", [&[1, 8], &[2, 8], &[4, 16]]);
-        assert_eq!(spelled(&options, &model_of(inputs, 1.0))[3], "trt_profile_max_shapes=a:4x16");
+        let (model, mut generated) = (model_of(inputs, 1.0), crate::check::InputOptions::default());
+        assert_eq!(spelled(&options, &model)[3], "trt_profile_max_shapes=a:4x16");
+        crate::check::prefer_usual_shapes(&mut generated, &model, &options).unwrap();
+        assert_eq!(crate::check::generate_inputs(&model, &generated).unwrap()["a"].shape(), [2, 8]);
     }
 }
 
