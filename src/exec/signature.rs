@@ -151,3 +151,25 @@ fn describe(declared: &TensorType) -> String {
     };
     format!("{}[{}]", declared.dtype, dims.iter().map(|dim| size(&dim.size)).collect::<Vec<_>>().join(","))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::exec::{Options, Plan};
+
+    #[test]
+    fn a_name_that_inputs_share_has_one_size() {
+        let text = r#"<ir_version: 8, opset_import: ["" : 17]>
+            g (float[n,open,open] a, float[n,open] b) => (float[] y, float[] z) { y = Neg(a)  z = Neg(b) }"#;
+        let model = crate::text::parse(text).unwrap();
+        let plan = Plan::new(&model, &Options::default()).unwrap();
+        let refusals = |rows: usize| {
+            let zeros = |shape: &[usize]| Tensor::new(shape, vec![0f32; shape.iter().product()]).unwrap();
+            let inputs = IndexMap::from([("a".to_owned(), zeros(&[2, 3, 4])), ("b".to_owned(), zeros(&[rows, 5]))]);
+            [check_feed(&model, &inputs).err(), plan.run(&inputs).err()].map(|error| error.map(|it| it.to_string()))
+        };
+        assert_eq!(refusals(2), [None, None]);
+        let expected = Some("size `n` is 2 in input `a`, so it cannot be 1 in input `b`".to_owned());
+        assert_eq!(refusals(1), [expected.clone(), expected]);
+    }
+}

@@ -78,7 +78,11 @@ impl Walk<'_> {
         });
         let mut pairs = when_true.iter().flatten().zip(when_false.iter().flatten());
         if opset < 11 && pairs.any(|(a, b)| shapes_clash(a, b)) {
-            self.note(Hazard::BranchesDiffer { may_run: taken.is_none() && scope.runs != Runs::Never }, node, scope);
+            self.note(
+                Hazard::BranchesDiffer { is_optional: taken.is_none() && scope.runs != Runs::Never },
+                node,
+                scope,
+            );
         }
         match taken {
             Some(true) => when_true,

@@ -4,30 +4,45 @@
 //! shapes, and gets a few sizes wrong.
 
 use super::Facts;
+use crate::dim::Dim;
 use crate::error::{Error, Result};
 use crate::ir::Model;
 use crate::ops::{Call, Fact, Resize, Window};
 
-/// Why ONNX's inference may refuse a model once it knows the shapes around a node.
+/// Why a runtime may refuse a model once it knows the shapes around a node.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Hazard {
-    /// The node is in a branch or body, and would fail if that ran.
-    Fails { reason: String, may_run: bool },
+    /// The node's operands do not fit it. It is optional if the data decides whether it runs.
+    Fails { reason: String, is_optional: bool },
     /// An If before opset 11, whose branches must agree in shape, and do not.
-    BranchesDiffer { may_run: bool },
+    BranchesDiffer { is_optional: bool },
+    /// The node divides integers by 0, which stops ONNX Runtime once it can fold the node.
+    DividesByZero,
     /// ONNX's inference gives the node's result another size than runtimes do.
     DisputedSize,
 }
 
+impl Hazard {
+    /// The hazard in a call that inference accepts.
+    pub(super) fn of(call: &Call, output: &Fact) -> Option<Hazard> {
+        if divides_by_zero(call) {
+            return Some(Hazard::DividesByZero);
+        }
+        // ONNX Runtime runs an STFT of a matrix, but only if ONNX's inference does not see the rank.
+        if call.op.name == "STFT" && call.optional(0)?.rank().is_some_and(|rank| rank != 3) {
+            return Some(Hazard::Fails { reason: "its signal needs three axes".into(), is_optional: false });
+        }
+        is_disputed(call, output).then_some(Hazard::DisputedSize)
+    }
+}
+
 /// Whether ONNX's inference may derive a number for a size of `output` that a run does not give.
-pub(super) fn is_disputed(call: &Call, output: &Fact) -> bool {
+fn is_disputed(call: &Call, output: &Fact) -> bool {
     let Some(input) = call.optional(0) else { return false };
     // Inference claims nothing where ONNX and runtimes disagree, so a fixed size then becomes an unknown one.
-    let loses_a_number = |first_axis: usize| match (&input.shape, &output.shape) {
-        (Some(from), Some(to)) => {
-            from.iter().zip(to).skip(first_axis).any(|(from, to)| from.as_int().is_some() && to.as_int().is_none())
-        }
-        _ => input.static_shape().is_some(),
+    let loses_a_number = |first_axis: usize| {
+        let sizes = input.shape.iter().flatten().zip(output.shape.iter().flatten());
+        sizes.skip(first_axis).any(|(from, to)| from.as_int().is_some() && to.as_int().is_none())
     };
     let has_constant_operands = || call.inputs[1..].iter().flatten().all(|operand| operand.constant().is_some());
     match call.op.name {
@@ -36,10 +51,16 @@ pub(super) fn is_disputed(call: &Call, output: &Fact) -> bool {
             loses_a_number(2) || Window::of_pool(call).is_ok_and(counts_last)
         }
         "ConvTranspose" => loses_a_number(2),
-        "Slice" | "Squeeze" => has_constant_operands() && loses_a_number(0),
+        "Slice" => has_constant_operands() && loses_a_number(0),
+        "Squeeze" => has_constant_operands() && output.shape.is_none() && input.static_shape().is_some(),
         "Resize" | "Upsample" => Resize::depends_on_precision(call),
         _ => false,
     }
+}
+
+fn divides_by_zero(call: &Call) -> bool {
+    let divisors = || call.optional(1).and_then(Fact::elements).unwrap_or_default();
+    matches!(call.op.name, "Div" | "Mod") && divisors().contains(&Some(Dim::ZERO))
 }
 
 /// Whether two facts cannot be merged into one shape.
@@ -53,8 +74,8 @@ pub(super) fn shapes_clash(a: &Fact, b: &Fact) -> bool {
 pub(crate) fn check_branches_still_load(model: &Model, before: &Facts, after: &Facts) -> Result<()> {
     for (&node, hazard) in after.hazards.iter().filter(|(node, _)| !before.hazards.contains_key(*node)) {
         let reason = match hazard {
-            Hazard::Fails { reason, may_run: true } => reason,
-            Hazard::BranchesDiffer { may_run: true } => "its branches differ in shape, which needs opset 11",
+            Hazard::Fails { reason, is_optional: true } => reason,
+            Hazard::BranchesDiffer { is_optional: true } => "its branches differ in shape, which needs opset 11",
             _ => continue,
         };
         let node = model.describe(node);

@@ -1,7 +1,8 @@
 //! Propagates types, shapes and small values through a model.
 //!
 //! Knowledge starts at the main graph's inputs and at constants. Stored `value_info` and declared outputs are never
-//! read, since they are often stale. An unknown or failing operator leaves its outputs unknown and stops nothing else.
+//! trusted, since they are often stale. An unknown or failing operator leaves its outputs unknown and stops nothing
+//! else.
 
 mod annotate;
 mod control;

@@ -80,11 +80,12 @@ fn a_computed_entry_that_may_copy_is_no_size() {
             literal = Reshape<allowzero = 1>(x, by_other)
             turned = Reshape(x, by_own)
             cropped = Slice(x, zero, two)
-            hidden = Reshape(cropped, by_own)
+            in_place = Concat<axis = 0>(n, open)
+            hidden = Reshape(cropped, in_place)
         }",
     );
-    assert_eq!(["halved", "y", "turned"].map(|name| inferred.show(name)), ["float[?,?]", "float[?,?]", "float[4,n]"]);
-    assert_eq!([inferred.size("literal", 0), inferred.size("hidden", 1)], [&Dim::named("m"), &Dim::named("n")]);
+    assert_eq!(["halved", "y", "turned"].map(|name| inferred.show(name)), ["float[?,?]"; 3]);
+    assert_eq!([inferred.size("literal", 0), inferred.size("hidden", 0)], [&Dim::named("m"), &Dim::named("n")]);
 }
 
 #[test]
@@ -269,4 +270,144 @@ fn a_declared_number_outlives_an_unnamed_size() {
     let (declared, facts) = (model[model.main()].value_info.clone(), Facts::of(&model));
     annotate(&mut model, &facts);
     assert_eq!(model[model.main()].value_info, declared);
+}
+
+#[test]
+fn a_name_that_one_input_repeats_ties_nothing() {
+    let inferred = infer("g (float[n,open,open] x, float[n,open] other) => (float[] y) { y = Relu(x) }");
+    assert_eq!(["x", "other"].map(|name| inferred.show(name)), ["float[n,?,?]", "float[n,?]"]);
+    assert_ne!(inferred.size("x", 1), inferred.size("x", 2));
+}
+
+#[test]
+fn a_node_that_always_runs_proves_the_sizes_that_it_needs() {
+    let inferred = infer(
+        "g (float[n,1,h] x, float[unused,4] a, float[rare,4] b, bool c) => (float[] y, float[] z)
+         <float[1,1,3] w = {1, 1, 1}, int64[2] rows = {0, -1}> {
+            y = Conv<strides = [3]>(x, w)
+            dead = Reshape(a, rows)
+            z = If<then_branch = t () => (float[] p) { p = Reshape(b, rows) },
+                   else_branch = e () => (float[] q) { q = Neg(b) }>(c)
+        }",
+    );
+    let [n, h, unused, rare] = ["n", "h", "unused", "rare"].map(Dim::named);
+    let proved = [&h - 2, &h - 3, n, unused, rare].map(|size| inferred.facts.is_never_zero(&size));
+    assert_eq!(proved, [true, false, false, false, false]);
+}
+
+#[test]
+fn an_entry_is_a_size_once_every_run_that_copies_it_fails() {
+    let restored = |ending: &str| {
+        let text = format!(
+            "g (float[n,s,4] x) => (float[] y) <int64[2] rows = {{-1, 4}}> {{
+                flat = Reshape(x, rows)  shape = Shape(x)  restored = Reshape(flat, shape)  y = {ending}
+            }}"
+        );
+        infer(&text).show("restored")
+    };
+    assert_eq!([restored("Add(restored, x)"), restored("Neg(restored)")], ["float[n,s,4]", "float[n,?,4]"]);
+}
+
+#[test]
+fn a_copy_that_alone_can_empty_the_result_is_zero_too() {
+    let inferred = infer(
+        "g (float[n,s,4] x) => (float[] y) <int64[1] four = {4}, int64[1] open = {-1}> {
+            lead = Shape<end = 2>(x)
+            rows = ReduceProd(lead)
+            whole = Concat<axis = 0>(rows, four)
+            partial = Concat<axis = 0>(rows, open)
+            y = Reshape(x, whole)
+            copied = Reshape(x, partial)
+        }",
+    );
+    assert_eq!(["y", "copied"].map(|name| inferred.show(name)), ["float[n*s,4]", "float[?,?]"]);
+}
+
+#[test]
+fn sizes_are_told_apart_by_where_they_come_from() {
+    let inferred = infer(
+        "g (float[?] x) => (int64[] y) <int64[1] one = {1}, int64[1] end = {9223372036854775807}> {
+            y = NonZero(x)  tail = Slice(x, one, end)
+        }",
+    );
+    let sizes = [inferred.size("x", 0), inferred.size("tail", 0), inferred.size("y", 1)];
+    assert_eq!(sizes.map(|size| inferred.facts.comes_from_input_shapes(size)), [true, true, false]);
+    assert_eq!(sizes.map(|size| inferred.facts.is_zero_only_for_empty_input(size)), [true, false, false]);
+}
+
+#[test]
+fn an_element_that_may_wrap_around_is_forgotten() {
+    let inferred = infer(
+        "g (float[n,s] x, float[m] other) => (float[] y) <int64[1] cap = {200}, int64[1] huge = {4294967311}> {
+            y = Neg(x)
+            shape = Shape(x)  n = Shape<end = 1>(x)  m = Shape(other)
+            narrow = Cast<to = 6>(n)
+            capped = Min(n, cap)  byte = Cast<to = 2>(capped)  signed = Cast<to = 3>(capped)  twice = Add(byte, byte)
+            count = ReduceProd(shape)  across = Mul(n, m)  hash = Mul(n, huge)
+        }",
+    );
+    let known = |name: &&str| inferred.fact(name).known_elements().is_some();
+    let names = ["narrow", "byte", "signed", "twice", "count", "across", "hash"];
+    assert_eq!(names.into_iter().filter(known).collect::<Vec<_>>(), ["byte", "count"]);
+}
+
+#[test]
+fn only_the_greatest_integers_end_a_slice_of_any_length() {
+    let sliced = |end: i64| {
+        let operands = format!("<int64[1] start = {{0}}, int64[1] end = {{{end}}}>");
+        infer(&format!("g (float[n] x) => (float[] y) {operands} {{ y = Slice(x, start, end) }}")).show("y")
+    };
+    assert_eq!([i64::MAX, i32::MAX.into(), 1 << 31].map(sliced), ["float[n]", "float[n]", "float[min(2147483648, n)]"]);
+}
+
+#[test]
+fn a_pool_may_overhang_a_short_input() {
+    let inferred = infer("g (float[1,1,n] x) => (float[] y) { y = MaxPool<kernel_shape = [5], strides = [2]>(x) }");
+    let sizes = [2, 3, 4, 5, 6, 7].map(|n| inferred.size("y", 2).evaluate(&|_| Some(n)).unwrap());
+    assert_eq!(sizes, [0, 0, 1, 1, 1, 2]);
+}
+
+#[test]
+fn an_open_size_that_is_scaled_in_float_gets_no_formula() {
+    let inferred = infer("g (float[n,m,10] x) => (float[] y) <float[3] by = {1, 1.5, 0.7}> { y = Resize(x, , by) }");
+    assert_eq!(inferred.show("y"), "float[n,?,7]");
+    assert!(inferred.facts.has_disputed_size());
+}
+
+#[test]
+fn mending_declares_nothing_new_and_leaves_nothing_false() {
+    let Inferred { mut model, facts } = infer(
+        "g (float[n,3] x) => (float[rows,?] y, float[n,5] stale, float[?] flat)
+         <double[1,3] a, float[n,width] twice, int64[2,7] found, float[k] mystery, float[1] gone> {
+            a = Neg(x)  twice = Concat<axis = 0>(a, a)  found = NonZero(x)  mystery = local.Mystery(x)
+            undeclared = Abs(x)  y = Relu(undeclared)  stale = Relu(x)  flat = Relu(x)
+        }",
+    );
+    mend_declarations(&mut model, &facts);
+    let expected = infer(
+        "g (float[n,3] x) => (float[rows,?] y, float[n,3] stale, float[?,3] flat)
+         <float[?,3] a, float[?,?] twice, int64[2,7] found, float[k] mystery> {
+            a = Neg(x)  twice = Concat<axis = 0>(a, a)  found = NonZero(x)  mystery = local.Mystery(x)
+            undeclared = Abs(x)  y = Relu(undeclared)  stale = Relu(x)  flat = Relu(x)
+        }",
+    );
+    assert_eq!(crate::text::print(&model), crate::text::print(&expected.model));
+}
+
+#[test]
+fn fixed_sizes_may_break_only_a_branch_that_goes_away() {
+    let load_at = |condition: &str| {
+        let [open, fixed] = ["n", "2"].map(|size| {
+            infer(&format!(
+                "g (float[{size}] x, bool asked) => (float[] y) <int64 one = {{1}}, int64[1] first = {{0}}> {{
+                    count = Size(x)  single = Equal(count, one)
+                    y = If<then_branch = t () => (float[] p) {{ p = Squeeze(x, first) }},
+                           else_branch = e () => (float[] q) {{ q = Neg(x) }}>({condition})
+                }}"
+            ))
+        });
+        check_branches_still_load(&fixed.model, &open.facts, &fixed.facts).map_err(|error| error.to_string())
+    };
+    assert_eq!(load_at("single"), Ok(()));
+    assert!(load_at("asked").unwrap_err().ends_with("Squeeze `p`: cannot squeeze axis 0 of size 2"));
 }

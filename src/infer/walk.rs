@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashSet;
 
 use super::emptiness::{Doubt, Refutations, needed_nodes, positive_sizes};
-use super::hazards::{Hazard, is_disputed};
+use super::hazards::Hazard;
 use super::{Facts, lattice, opsets_of, table_opset};
 use crate::dim::Dim;
 use crate::error::{Error, Result, ensure};
@@ -210,15 +210,15 @@ impl<'a> Walk<'a> {
         let Some(first) = outputs.first() else { return Some(outputs) };
         let is_certain = scope.runs == Runs::Always;
         let positive = if is_certain { positive_sizes(&call, first) } else { Vec::new() };
-        let (is_disputed, doubt) = (is_disputed(&call, first), is_certain.then(|| Doubt::of(&call, first, self.facts)));
+        let (hazard, doubt) = (Hazard::of(&call, first), is_certain.then(|| Doubt::of(&call, first, self.facts)));
         drop(call);
         if let (Some(doubt), Some(refutations), Some(needed)) = (doubt.flatten(), &mut self.refutations, self.needed)
             && refutations.settle(&doubt, self.model, needed, self.facts)
         {
             return self.operator(id, op, opset, scope);
         }
-        if is_disputed {
-            self.note(Hazard::DisputedSize, id, scope);
+        if let Some(hazard) = hazard {
+            self.note(hazard, id, scope);
         }
         if is_certain {
             positive.iter().for_each(|size| self.facts.symbols.limits.learn_positive(size));
@@ -228,11 +228,13 @@ impl<'a> Walk<'a> {
     }
 
     fn note_failure(&mut self, error: &Error, is_strict: bool, node: NodeId, scope: Scope) {
-        match scope.runs {
-            _ if !matches!(error.root(), Error::Invalid(_)) => {}
-            Runs::Always => self.has_failed |= is_strict,
-            Runs::UnlessUnused => {}
-            runs => self.note(Hazard::Fails { reason: error.to_string(), may_run: runs != Runs::Never }, node, scope),
+        if matches!(error.root(), Error::Invalid(_)) {
+            self.has_failed |= is_strict && scope.runs == Runs::Always;
+            self.note(
+                Hazard::Fails { reason: error.to_string(), is_optional: scope.runs == Runs::Sometimes },
+                node,
+                scope,
+            );
         }
     }
 
@@ -306,6 +308,8 @@ pub(crate) fn declared(info: &ValueInfo, ties: &TiedAxes) -> Fact {
 }
 
 fn declared_type(ty: &Type, ties: &TiedAxes) -> Fact {
+    // Names inside a container tie nothing: exporters reuse one for items of different sizes.
+    let contained = |ty| lattice::map_dims(&declared_type(ty, ties), &mut |size| size.as_int().map(Dim::from));
     match &ty.kind {
         TypeKind::Tensor(tensor) => {
             let size = |size: &DimSize| match size {
@@ -315,12 +319,8 @@ fn declared_type(ty: &Type, ties: &TiedAxes) -> Fact {
             let shape = tensor.shape.as_ref().map(|shape| shape.iter().map(|dim| size(&dim.size)).collect());
             Fact::new(Some(tensor.dtype).filter(|dtype| dtype.code() != 0), shape)
         }
-        TypeKind::Sequence(Some(item)) => {
-            // Exporters reuse one name for items of different sizes.
-            let item = lattice::map_dims(&declared_type(item, ties), &mut |size| size.as_int().map(Dim::from));
-            Content::SequenceOf(item.into()).into()
-        }
-        TypeKind::Optional(Some(inner)) => Content::Optional(declared_type(inner, ties).into()).into(),
+        TypeKind::Sequence(Some(item)) => Content::SequenceOf(contained(item).into()).into(),
+        TypeKind::Optional(Some(inner)) => Content::Optional(contained(inner).into()).into(),
         _ => Fact::default(),
     }
 }

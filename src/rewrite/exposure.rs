@@ -41,7 +41,9 @@ impl Exposure {
                 Hazard::DisputedSize => consequences(model, node),
                 // The If itself may give way to one branch.
                 Hazard::BranchesDiffer { .. } => sources(model, node).collect(),
-                Hazard::Fails { .. } => sources(model, node).chain(outputs(model, node)).collect(),
+                Hazard::Fails { .. } | Hazard::DividesByZero => {
+                    sources(model, node).chain(outputs(model, node)).collect()
+                }
             };
             self.guard_sources(model, values, node);
         }

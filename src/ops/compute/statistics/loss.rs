@@ -14,6 +14,11 @@ pub(in crate::ops) const OPS: &[Op] = &[
 
 fn infer(call: &Call) -> Result<Vec<Fact>> {
     let scores = call.input(0)?;
+    let ranks = scores.rank().zip(call.input(1)?.rank());
+    ensure!(
+        ranks.is_none_or(|(scores, targets)| scores == targets + 1),
+        "the targets need one axis less than the scores"
+    );
     let shape = if call.string("reduction")? == "none" { call.input(1)?.shape.clone() } else { Some(Dims::new()) };
     Ok(vec![Fact::new(scores.dtype, shape), scores.without_content()])
 }

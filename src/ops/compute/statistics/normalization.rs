@@ -117,6 +117,11 @@ fn channel_layout(x: &Tensor) -> Result<[usize; 3]> {
 }
 
 fn infer_batch(call: &Call) -> Result<Vec<Fact>> {
+    if let (Some([_, channels, ..]), Some([scales]), 9..) =
+        (call.input(0)?.shape.as_deref(), call.input(1)?.shape.as_deref(), call.opset)
+    {
+        same_size(channels, scales)?;
+    }
     [0, 3, 4, 3, 4].into_iter().map(|slot| Ok(call.input(slot)?.without_content())).collect()
 }
 

@@ -10,7 +10,7 @@ const LOG_SOFTMAX: Op = flattening_op("LogSoftmax").evaluate(|call| evaluate(cal
 const HARDMAX: Op = flattening_op("Hardmax").evaluate(|call| evaluate(call, hardmax));
 
 const fn flattening_op(name: &'static str) -> Op {
-    Op::new(name, 1).defaults(&[("axis", Fallback::Int(1))]).infer(like_input)
+    Op::new(name, 1).defaults(&[("axis", Fallback::Int(1))]).infer(infer)
 }
 
 const fn on_one_axis(op: Op) -> Op {
@@ -35,6 +35,13 @@ impl Softmax {
         let axis = normalize_axis(call.int("axis")?, rank)?;
         Ok(Softmax { axes: axis..if call.opset < 13 { rank } else { axis + 1 } })
     }
+}
+
+fn infer(call: &Call) -> Result<Vec<Fact>> {
+    if call.input(0)?.shape.is_some() {
+        Softmax::of(call)?;
+    }
+    like_input(call)
 }
 
 fn evaluate(call: &Call, mut normalize: fn(&mut [f64])) -> Result<Vec<Tensor>> {

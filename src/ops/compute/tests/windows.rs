@@ -43,7 +43,7 @@ fn disputed_sizes_are_not_claimed() {
 
 #[test]
 fn sizes_stay_symbolic_through_windows_and_scales() {
-    let n = Dim::named("n");
+    let n = Dim::named("n").min_with(&1000.into()) + 1;
     let x = shaped(Some(DType::F32), [Dim::ONE, Dim::ONE, &n * 2]);
     let halved = infer(pool("AveragePool", 3, 2).with("pads", vec![1i64, 1]), std::slice::from_ref(&x));
     assert_eq!(halved.shape.unwrap()[2], n);
