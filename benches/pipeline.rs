@@ -1,4 +1,5 @@
-//! The optimizer itself: decoding, each level, and encoding, on a transformer as an exporter writes it.
+//! The optimizer itself: decoding, each level, and encoding, on a transformer as an exporter writes it, and on
+//! a model of many local functions. Each comes in two sizes, ten times apart, which shows how the cost grows.
 //!
 //! An element of throughput is one node of the original.
 
@@ -48,12 +49,24 @@ fn encoder(layers: usize) -> graphwright::Result<Model> {
     })
 }
 
+/// A chain of calls, each of a function of its own, as an exporter writes one for each module.
+fn modules(count: usize) -> graphwright::Result<Model> {
+    let imports = r#"opset_import: ["" : 17, "local" : 1]"#;
+    let calls: String = (0..count).map(|index| format!("x{} = local.F{index}(x{index}) ", index + 1)).collect();
+    let function =
+        |index| format!(r#"<domain: "local", {imports}> F{index} (a) => (c) {{ b = Sin(a)  c = Add(a, b) }}"#);
+    let functions: String = (0..count).map(function).collect();
+    text::parse(&format!("<ir_version: 8, {imports}> g (float[n] x0) => (float[n] x{count}) {{ {calls} }} {functions}"))
+}
+
 fn main() -> graphwright::Result<()> {
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
-    for layers in [12, 120] {
-        let model = encoder(layers)?;
+    let encoders = [12, 120].map(|count| (format!("{count} layers"), encoder(count)));
+    let modular = [1000, 10_000].map(|count| (format!("{count} functions"), modules(count)));
+    for (name, model) in encoders.into_iter().chain(modular) {
+        let model = model?;
         let encoded = bytes::Bytes::from(onnx::encode(&model)?);
-        let mut group = criterion.benchmark_group(format!("{layers} layers"));
+        let mut group = criterion.benchmark_group(name);
         group.throughput(Throughput::Elements(model.all_nodes().len() as u64));
         group.bench_function("decode", |bencher| bencher.iter(|| onnx::decode(encoded.clone()).expect("we wrote it")));
         for level in [Level::Basic, Level::Extended, Level::All] {

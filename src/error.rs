@@ -2,30 +2,32 @@
 
 use std::fmt::Display;
 
+use crate::printable::Line;
+
 /// Shorthand for a result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed. It displays as one line, outermost context first.
+/// Why an operation failed. It displays as one line, outermost context first, with control characters escaped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A model, tensor or file breaks the rules of its format.
-    #[error("{0}")]
+    #[error("{}", Line(.0))]
     Invalid(String),
     /// The input is valid, but needs something that is not implemented.
-    #[error("{0}")]
+    #[error("{}", Line(.0))]
     Unsupported(String),
     /// The caller asked for something that does not exist or does not fit together.
-    #[error("{0}")]
+    #[error("{}", Line(.0))]
     Usage(String),
     /// The input exceeds a stated limit on size, depth or work.
-    #[error("{0}")]
+    #[error("{}", Line(.0))]
     Limit(String),
     /// An external engine is missing, or refused a model.
-    #[error("{0}")]
+    #[error("{}", Line(.0))]
     Engine(String),
     /// ONNX Runtime crashed. It runs in a process of its own, so the caller lives on.
-    #[error("{0}")]
+    #[error("{}", Line(.0))]
     Crashed(String),
     /// The host asked for the work to stop, as the Python package does on Ctrl-C.
     #[error("interrupted")]
@@ -34,10 +36,10 @@ pub enum Error {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// A rule of the caller's own [failed](crate::rewrite::Miss::failed) with this error.
-    #[error("{0}")]
+    #[error("{}", Line(.0))]
     Rule(std::sync::Arc<dyn std::error::Error + Send + Sync>),
     /// Another error, and where it happened.
-    #[error("{place}: {cause}")]
+    #[error("{}: {cause}", Line(.place))]
     Located {
         /// The file, node or tensor at fault.
         place: String,

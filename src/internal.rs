@@ -11,6 +11,11 @@ pub use crate::files::load_content;
 pub use crate::infer::check_arity;
 pub use crate::ops::{NEWEST_OPSET, Symbols};
 
+/// A message on one line, with control characters escaped.
+pub fn printable(message: &dyn std::fmt::Display) -> String {
+    crate::printable::Line(message).to_string()
+}
+
 /// Stopping long work early.
 pub mod interrupt {
     pub use crate::interrupt::{scope, stop};

@@ -33,6 +33,8 @@ pub mod npz;
 pub mod onnx;
 mod ops;
 pub mod passes;
+mod printable;
+mod raw_names;
 mod report;
 pub mod rewrite;
 pub mod tensor;

@@ -37,7 +37,7 @@ pub struct Listener(RefCell<Vec<(String, String)>>);
 
 impl Host for Listener {
     fn tell(&self, kind: &str, message: &dyn Display) {
-        self.0.borrow_mut().push((kind.to_owned(), message.to_string()));
+        self.0.borrow_mut().push((kind.to_owned(), graphwright::internal::printable(message)));
     }
 }
 

@@ -27,9 +27,8 @@ impl Difference {
     }
 
     fn of_form(want: &Tensor, got: &Tensor) -> Option<Difference> {
-        let (dtypes, shapes) = ((want.dtype(), got.dtype()), (want.shape(), got.shape()));
-        (dtypes.0 != dtypes.1 || shapes.0 != shapes.1)
-            .then(|| Difference::total(format!("{}{:?} became {}{:?}", dtypes.0, shapes.0, dtypes.1, shapes.1)))
+        (want.dtype() != got.dtype() || want.shape() != got.shape())
+            .then(|| Difference::total(format!("{} became {}", want.type_name(), got.type_name())))
     }
 
     /// Compares two outputs. With `quantized`, 8-bit integers are numbers on a scale, not labels.

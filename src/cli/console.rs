@@ -12,6 +12,7 @@ use crate::error::{Context, Result};
 use crate::files::shared_with;
 use crate::ir::Model;
 use crate::jobs::{Host, Outcome, Report};
+use crate::printable::Line;
 
 pub(super) struct Console {
     pub(super) json: bool,
@@ -41,11 +42,11 @@ impl Console {
         }
     }
 
-    /// Writes an error, a warning or a hint.
+    /// Writes an error, a warning or a hint, on one line.
     pub(super) fn tell(&self, kind: &str, message: impl Display) {
         if kind == "error" || !self.stderr_is_taken {
             // There is nowhere left to report a failure of this write.
-            let _ = writeln!(io::stderr(), "{kind}: {message}");
+            let _ = writeln!(io::stderr(), "{kind}: {}", Line(message));
         }
     }
 

@@ -1,8 +1,10 @@
 //! `graphwright passes`
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use serde::Serialize;
 
 use super::args::PassArgs;
 use super::{Console, Status};
@@ -48,11 +50,24 @@ impl Passes {
     }
 }
 
+/// How a page differs from the catalogue.
+#[derive(Serialize)]
+struct Stale {
+    difference: String,
+}
+
+impl fmt::Display for Stale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.difference)
+    }
+}
+
 fn check_catalogue(console: &Console, page: &Path, bless: bool) -> Result<Status> {
     let current = with_catalogue(&std::fs::read_to_string(page)?.replace("\r\n", "\n"))?;
     match compare_or_bless(page, &current, bless)? {
         Some(difference) if !bless => {
-            console.tell("error", format_args!("the catalogue is out of date; --bless writes it: {difference}"));
+            console.report(&Stale { difference })?;
+            console.tell("error", "the catalogue is out of date; --bless writes it");
             Ok(Status::No)
         }
         _ => Ok(Status::Yes),

@@ -42,6 +42,7 @@ pub fn cut(model: &mut Model, inputs: &[String], outputs: &[String]) -> Result<(
     if let Some(&idle) = fed.iter().find(|&&input| part[input].uses().is_empty()) {
         return Err(Error::Usage(format!("no output depends on the new input `{}`", part[idle].name)));
     }
+    crate::onnx::drop_stale_annotations(&mut part);
     part.make_names_unique();
     *model = part;
     Ok(())

@@ -27,7 +27,7 @@ pub(super) fn main_graph(model: &Model) -> Result<Program> {
 /// A program without inputs that runs one node, whose operands must be constants, and returns its outputs.
 pub(super) fn single_node(model: &Model, node: NodeId) -> Result<Program> {
     let root = model.scopes(model[node].graph()).last();
-    let function = model.functions.iter().find(|function| Some(function.body) == root);
+    let function = root.and_then(|root| model.functions.with_body(root));
     let opsets = function.map_or(&model.header.opsets, |function| &function.opsets);
     let mut flattener = Flattener::new(model, false);
     flattener.frames.push(Frame::default());

@@ -7,11 +7,11 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use super::mapped;
 use super::names::folder_of;
 use super::stream::is_stream;
-use super::{format, mapped};
 use crate::error::{Context, Result, ensure, invalid};
-use crate::ir::DataFiles;
+use crate::ir::{DataFiles, refuse_failed_download};
 
 /// The data files of one model, each opened once.
 pub(crate) struct Folder<'a> {
@@ -50,7 +50,7 @@ impl<'a> Folder<'a> {
     fn read(&mut self, location: &str) -> Result<Bytes> {
         let path = self.resolve(location)?;
         let content = self.by_path.get(&path).cloned().map_or_else(|| mapped::read(&path), Ok)?;
-        format::refuse_failed_download(&content)?;
+        refuse_failed_download(&content)?;
         self.by_path.insert(path, content.clone());
         self.by_location.insert(location.to_owned(), content.clone());
         Ok(content)

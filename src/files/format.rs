@@ -1,8 +1,7 @@
 //! Telling what a file is from its first bytes, including what people pass by mistake.
 
 use crate::error::{Result, ensure, invalid};
-
-const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
+use crate::ir::{UTF8_MARK, opening, opens_with, refuse_failed_download};
 
 /// How a model is stored.
 #[derive(Debug, PartialEq)]
@@ -38,25 +37,6 @@ const PICKLE: &str = "a Python pickle, such as a PyTorch checkpoint; export it t
 const UTF16: &str = "text in UTF-16; save it as UTF-8";
 const TAR: &str = "a tar archive; unpack it";
 
-/// The first bytes, without a byte-order mark or leading white space.
-fn opening(content: &[u8]) -> &[u8] {
-    let head = &content[..content.len().min(1024)];
-    head.strip_prefix(UTF8_MARK).unwrap_or(head).trim_ascii_start()
-}
-
-fn opens_with(content: &[u8], prefix: &str) -> bool {
-    opening(content).get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
-}
-
-/// Refuses what a download leaves in place of any kind of file.
-pub(crate) fn refuse_failed_download(content: &[u8]) -> Result<()> {
-    let is_pointer = opens_with(content, "version https://git-lfs");
-    ensure!(!is_pointer, "this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`");
-    let is_page = ["<!doctype", "<html", "<head>", "<!-- "].iter().any(|tag| opens_with(content, tag));
-    ensure!(!is_page, "this is a web page (HTML), not the file itself; download the raw file");
-    Ok(())
-}
-
 /// The content of a text file, without its byte-order mark.
 pub(crate) fn as_text(content: &[u8]) -> Result<&str> {
     refuse_failed_download(content)?;
@@ -74,6 +54,10 @@ pub(super) fn identify(content: &[u8]) -> Result<Format> {
     if let [0x08, 1..=0x7f, 1..=0xff, ..] | [0x08] | [0x08, _] = content {
         return Ok(Format::Binary);
     }
+    // The same holds after the opening of a text model's header, whose strings may hold any character.
+    if opens_with(content, "<ir_version") {
+        return Ok(Format::Text);
+    }
     refuse_failed_download(content)?;
     let foreign = |what: &str| Err(invalid!("this is not an ONNX model: it is {what}"));
     let has = |offset: usize, signature: &[u8]| content.get(offset..).is_some_and(|rest| rest.starts_with(signature));
@@ -81,11 +65,13 @@ pub(super) fn identify(content: &[u8]) -> Result<Format> {
         return foreign(what);
     }
     match opening(content) {
+        _ if opens_with(content, "<?xml") => foreign("XML, such as an OpenVINO model or a server's error message"),
+        // A header or a comment. Neither character is the key of a field.
+        [b'<' | b'#', ..] => Ok(Format::Text),
         head if head.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) => {
             Ok(Format::Unrecognized)
         }
         [b'{' | b'[', ..] => foreign("JSON, such as a configuration file or a server's error message"),
-        _ if opens_with(content, "<?xml") => foreign("XML, such as an OpenVINO model or a server's error message"),
         _ if opens_with(content, "ir_version:") => {
             foreign("protobuf's text format; save it as binary with `onnx.save`")
         }

@@ -14,7 +14,7 @@ mod system;
 mod tests;
 
 pub(crate) use folder::Folder;
-pub(crate) use format::{as_text, refuse_failed_download};
+pub(crate) use format::as_text;
 pub use load::{Loaded, load, load_content, load_with_warnings};
 pub(crate) use mapped::{read, release};
 pub(crate) use names::{entry, has_extension, serialize_path};

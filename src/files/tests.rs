@@ -94,21 +94,32 @@ fn text_that_would_change_the_meaning_is_not_written() {
 }
 
 #[test]
-fn external_weights_stay_external_and_large_new_ones_join_them() {
+fn large_weights_go_to_the_data_file_and_what_may_decide_a_shape_never_does() {
     let ((_source, mut model), folder) = (external(1), tempdir().unwrap());
     let (main, path) = (model.main(), folder.path().join("out.onnx"));
     model.add_constant(main, "tied", stored(&model, "w").0);
     model.add_constant(main, "large", Tensor::vector(vec![2u8; 1024]));
     model.add_constant(main, "tiny", Tensor::vector([1i64, -1]));
+    model.add_constant(main, "sizes", Tensor::vector(vec![1i64; 500]));
     let saved = save(&model, &path).unwrap();
     assert_eq!(listing(folder.path()), ["out.onnx", "out.onnx.data"]);
     assert_eq!(saved.data_file, Some(folder.path().join("out.onnx.data")));
-    // `small` at 0, `w` and `tied` at the next page, `large` at the next cache line.
-    assert_eq!(saved.data_bytes, (4096 + SIZE as u64).next_multiple_of(64) + 1024);
+    // `w` and `tied` at 0, and `large` at the next cache line.
+    assert_eq!(saved.data_bytes, (SIZE as u64).next_multiple_of(64) + 1024);
     assert_holds(&path, 1);
     let again = load(&path).unwrap();
     assert_eq!(stored(&again, "large"), (Tensor::vector(vec![2u8; 1024]), Encoding::External));
-    assert_eq!(stored(&again, "tiny").1, Encoding::Raw);
+    assert_eq!(["tiny", "small", "sizes"].map(|name| stored(&again, name).1), [Encoding::Raw; 3]);
+}
+
+#[test]
+fn a_weight_that_spells_a_web_page_is_read_back() {
+    let ((_source, mut model), folder) = (external(1), tempdir().unwrap());
+    let (page, path) = (Tensor::vector(b"<html>".repeat(200)), folder.path().join("out.onnx"));
+    let first = model.initializers(model.main()).next().unwrap();
+    model.set_initializer(first, page.clone());
+    save(&model, &path).unwrap();
+    assert_eq!(stored(&load(&path).unwrap(), "small"), (page, Encoding::External));
 }
 
 #[test]
@@ -175,8 +186,7 @@ fn a_staged_model_is_read_back_before_anything_changes() {
 
 #[test]
 fn a_data_file_that_another_model_reads_is_spared() {
-    let in_parent = referring(r#""location": "inner/out.onnx.data", "offset": "4096""#)
-        .replace("weights.bin", "inner/out.onnx.data");
+    let in_parent = referring(r#""location": "inner/out.onnx.data""#).replace("weights.bin", "inner/out.onnx.data");
     for other in ["inner/copy.onnx", "inner/out.onnx.bak", "parent.onnxtxt"] {
         let folder = tempdir().unwrap();
         let (path, other) = (folder.path().join("inner/out.onnx"), folder.path().join(other));

@@ -163,7 +163,7 @@ pub fn check_arity(model: &Model) -> Result<()> {
 /// The opsets that a graph is written in: its function's, or else the model's.
 fn opsets_of(model: &Model, graph: GraphId) -> &Opsets {
     let root = model.scopes(graph).last().filter(|&root| root != model.main());
-    let function = root.and_then(|root| model.functions.iter().find(|function| function.body == root));
+    let function = root.and_then(|root| model.functions.with_body(root));
     function.map_or(&model.header.opsets, |function| &function.opsets)
 }
 

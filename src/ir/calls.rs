@@ -1,9 +1,7 @@
 //! Checking that calls among local functions end, and that what they stand for is of a size to work with.
 
-use rustc_hash::FxHashMap;
-
 use super::resolve::check_nesting;
-use super::{AttrValue, GraphId, Model, Node, Operator};
+use super::{AttrValue, GraphId, Model, Node};
 use crate::error::{Error, Result, ensure, invalid};
 
 /// How many nodes inlining may add to a model. Functions that each call the next twice double it at every level.
@@ -39,12 +37,7 @@ enum Visit {
 
 struct Calls<'a> {
     model: &'a Model,
-    functions: FxHashMap<(&'a str, &'a str, &'a str), usize>,
     visits: Vec<Visit>,
-}
-
-fn key(op: &Operator) -> (&str, &str, &str) {
-    (op.domain(), &op.op_type, &op.overload)
 }
 
 impl Model {
@@ -53,12 +46,11 @@ impl Model {
         if self.functions.is_empty() {
             return Ok(());
         }
-        let mut functions = FxHashMap::default();
         for (index, function) in self.functions.iter().enumerate() {
-            let is_new = functions.insert(key(&function.signature), index).is_none();
+            let is_new = self.functions.position(&function.signature) == Some(index);
             ensure!(is_new, "function `{}` is defined twice", function.signature);
         }
-        let mut calls = Calls { model: self, functions, visits: vec![Visit::NotYet; self.functions.len()] };
+        let mut calls = Calls { model: self, visits: vec![Visit::NotYet; self.functions.len()] };
         (0..self.functions.len()).try_for_each(|index| calls.function(index, Extent::default()).map(drop))?;
         let written: usize = self.all_nodes().into_iter().map(|node| weight(&self[node])).sum();
         if calls.graph(self.main(), Extent::default())?.nodes > written + MAX_ADDED_NODES {
@@ -91,7 +83,7 @@ impl Calls<'_> {
         check_depths(around, extent)?;
         for node in model.nodes(graph).map(|node| &model[node]) {
             extent.include(Extent { nodes: weight(node), ..Extent::default() });
-            if let Some(&callee) = self.functions.get(&key(node.op())) {
+            if let Some(callee) = model.functions.position(node.op()) {
                 extent.include(self.function(callee, around)?);
             }
             for subgraph in node.op().attributes.graphs() {

@@ -3,7 +3,10 @@
 use std::ops::{Index, IndexMut};
 use std::path::PathBuf;
 
-use super::{Function, Graph, GraphId, Node, NodeId, Notes, Operator, Port, Value, ValueId, canonical_domain};
+use super::{
+    Function, Functions, Graph, GraphId, Node, NodeId, Notes, Operator, Port, Value, ValueId, canonical_domain,
+};
+use crate::error::{Result, ensure};
 
 /// The version imported for each domain, in file order.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,6 +53,17 @@ pub struct Header {
     pub model_version: Option<i64>,
     /// Doc string and metadata.
     pub notes: Notes,
+    /// Whether names have [stand-ins](crate::raw_names) that are to be written as the bytes they stand for.
+    pub(crate) has_raw_names: bool,
+}
+
+impl Header {
+    /// Refuses a header without operator sets, unless its IR version is older than they are.
+    pub(crate) fn check_imports(&self) -> Result<()> {
+        const OPSETS_SINCE: i64 = 3;
+        ensure!(self.ir_version < OPSETS_SINCE || !self.opsets.entries.is_empty(), "the model imports no operator set");
+        Ok(())
+    }
 }
 
 /// The files that a model was loaded from, as canonical paths, so that saving does them no harm.
@@ -65,7 +79,7 @@ pub struct Model {
     /// The model-level fields.
     pub header: Header,
     /// The local functions.
-    pub functions: Vec<Function>,
+    pub functions: Functions,
     pub(crate) sources: Sources,
     pub(super) graphs: Vec<Graph>,
     pub(super) nodes: Vec<Node>,
@@ -98,7 +112,7 @@ impl Model {
     pub fn new(header: Header) -> Model {
         Model {
             header,
-            functions: Vec::new(),
+            functions: Functions::default(),
             sources: Sources::default(),
             graphs: vec![Graph::default()],
             nodes: Vec::new(),
@@ -186,10 +200,7 @@ impl Model {
 
     /// The local function that an operator calls.
     pub fn function(&self, op: &Operator) -> Option<&Function> {
-        self.functions.iter().find(|function| {
-            let signature = &function.signature;
-            signature.op_type == op.op_type && signature.domain() == op.domain() && signature.overload == op.overload
-        })
+        self.functions.position(op).map(|position| &self.functions[position])
     }
 
     /// A graph, then each graph that encloses it.

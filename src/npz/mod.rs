@@ -10,13 +10,14 @@ use std::path::Path;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
+use zip::read::ZipFile;
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::error::{Context, Error, Result, ensure, invalid};
+use crate::error::{Context, Error, Result, ensure, invalid, unsupported};
 use crate::files::{self, Folder};
-use crate::ir::{DataFiles, NoDataFiles};
+use crate::ir::{DataFiles, NoDataFiles, refuse_failed_download};
 use crate::onnx;
 use crate::tensor::Tensor;
 
@@ -71,7 +72,7 @@ fn decode_with(content: &Bytes, data_files: &mut dyn DataFiles) -> Result<Conten
     if content.starts_with(header::MAGIC) {
         return array::decode(content).map(Content::Unnamed);
     }
-    files::refuse_failed_download(content)?;
+    refuse_failed_download(content)?;
     let (name, tensor) =
         onnx::decode_tensor(content, data_files).context(|| "it is no .npz or .npy file, and as an ONNX tensor")?;
     Ok(match name.filter(|name| !name.is_empty()) {
@@ -88,6 +89,7 @@ fn unpack(content: &[u8]) -> Result<IndexMap<String, Tensor>> {
     let limit = ALWAYS_UNPACKED.max(content.len() as u64 * MOST_EXPANSION);
     let (mut tensors, mut total) = (IndexMap::new(), 0u64);
     for index in 0..archive.len() {
+        require_readable(&archive.by_index_raw(index).map_err(damaged)?)?;
         let mut entry = archive.by_index(index).map_err(damaged)?;
         let name = entry.name().strip_suffix(".npy").unwrap_or(entry.name()).to_owned();
         if entry.is_dir() {
@@ -103,6 +105,20 @@ fn unpack(content: &[u8]) -> Result<IndexMap<String, Tensor>> {
         tensors.insert(name, tensor);
     }
     Ok(tensors)
+}
+
+/// Refuses an entry that is sound, but stored in a way that NumPy never writes.
+fn require_readable(entry: &ZipFile<impl Read>) -> Result<()> {
+    let obstacle = match entry.compression() {
+        _ if entry.encrypted() => "encrypted",
+        CompressionMethod::STORE | CompressionMethod::DEFLATE => return Ok(()),
+        CompressionMethod::BZIP2 => "compressed with bzip2",
+        CompressionMethod::LZMA => "compressed with LZMA",
+        CompressionMethod::XZ => "compressed with xz",
+        CompressionMethod::ZSTD => "compressed with zstd",
+        _ => "compressed with a method other than deflate",
+    };
+    Err(unsupported!("`{}` is {obstacle}; save it with `numpy.savez` or `numpy.savez_compressed`", entry.name()))
 }
 
 fn read_entry(entry: impl Read, size: u64) -> Result<Tensor> {

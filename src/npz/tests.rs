@@ -126,3 +126,15 @@ proptest! {
         prop_assert!(only(file).map_or(0, |tensor| tensor.len()) <= 25);
     }
 }
+
+#[test]
+fn another_compression_is_named() {
+    let archive = super::pack(&indexmap::IndexMap::from([("x".to_owned(), Tensor::scalar(1f32))])).unwrap();
+    let directory = archive.windows(4).position(|mark| mark == b"PK\x01\x02").unwrap();
+    for (method, name) in [(12, "bzip2"), (14, "LZMA")] {
+        let mut archive = archive.clone();
+        (archive[8], archive[directory + 10]) = (method, method);
+        let message = super::decode(archive.into()).unwrap_err().to_string();
+        assert!(message.starts_with(&format!("`x.npy` is compressed with {name};")), "{message}");
+    }
+}

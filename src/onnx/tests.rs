@@ -85,13 +85,13 @@ fn everything() -> Vec<u8> {
         message(5, &[int(1, 0), int(2, 1), bytes(8, "raw_and_empty"), bytes(9, ""), bytes(12, "doc")]),
         message(5, &[int(1, 0), int(2, 1), bytes(8, "just_empty")]),
         message(5, &[int(1, 3), int(2, 99), bytes(5, [1, 2, 3]), bytes(8, "future_type")]),
+        bytes(10, b"not UTF-8: \xff"),
         message(11, &[bytes(1, "x"), message(2, &[dense(), bytes(6, "IMAGE"), future()]), bytes(3, "doc"), future()]),
         message(12, &[bytes(1, "x"), message(2, &[message(4, &[message(1, &[map])])])]),
         message(13, &[bytes(1, "gone"), message(2, &[message(8, &[int(1, 0)])])]),
         sparse(15),
         pair(16, "k", "v"),
         message(14, &[bytes(1, "x"), pair(2, "SCALE_TENSOR", "big")]),
-        bytes(10, b"not UTF-8: \xff"),
     ];
     let reference = attribute("alpha", &[int(20, 1), bytes(21, "slope")]);
     let function = [
@@ -248,5 +248,39 @@ proptest! {
             let written = encode(&model).unwrap();
             prop_assert!(encode(&decode(written.clone().into()).unwrap()).unwrap() == written);
         }
+    }
+}
+
+/// The operators and the names of the constants that are left once Identity nodes and dead code are removed.
+fn optimized(graph: &[Vec<u8>]) -> Vec<String> {
+    let mut model = decode(model_of(graph).into()).unwrap();
+    let only = vec!["identity".into(), "dead-code".into()];
+    crate::passes::optimize(&mut model, &crate::passes::Options { only, ..Default::default() }).unwrap();
+    let constants = model.initializers(model.main()).map(|value| model[value].name.clone());
+    model.nodes(model.main()).map(|node| model.describe(node)).chain(constants).collect()
+}
+
+#[test]
+fn what_a_quantization_annotation_names_is_kept() {
+    let nodes = [node("Identity", "x", "c", &[]), node("Neg", "c", "n", &[]), node("Identity", "n", "y", &[])];
+    let graph = [nodes.concat(), listed(7, 1, int(7, 3)), port(11, "x"), port(12, "y")].concat();
+    let annotation = message(14, &[bytes(1, "n"), pair(2, "SCALE_TENSOR", "w")]);
+    assert_eq!(optimized(std::slice::from_ref(&graph)), ["Neg `y`"]);
+    assert_eq!(optimized(&[graph.clone(), annotation.clone()]), ["Neg `n`", "Identity `y`", "w"]);
+
+    let mut model = decode(model_of(&[graph, annotation]).into()).unwrap();
+    assert_eq!(annotated_values(&model).len(), 2);
+    crate::convert::cut(&mut model, &[], &["y".into()]).unwrap();
+    assert!(model[model.main()].notes.is_empty(), "the cut has dropped `w`, and so its annotation");
+}
+
+#[test]
+fn a_sparse_weight_never_becomes_an_output() {
+    let element = |number, name: &str| message(number, &[int(1, 1), int(2, 7), int(7, 1), bytes(8, name)]);
+    let sparse = [element(1, "w"), element(2, ""), int(3, 4)];
+    let attribute = message(5, &[bytes(1, "sparse_value"), message(22, &sparse), int(20, 11)]);
+    for weight in [message(15, &sparse), message(1, &[bytes(2, "w"), bytes(4, "Constant"), attribute])] {
+        let left = optimized(&[weight, node("Identity", "w", "y", &[]), port(12, "y")]);
+        assert!(left.contains(&"Identity `y`".to_owned()), "{left:?}");
     }
 }

@@ -140,7 +140,7 @@ fn constant_change(models: [&Model; 2], values: [ValueId; 2]) -> String {
     };
     let detail = content(0).zip(content(1)).and_then(|(was, is)| {
         if was.dtype() != is.dtype() || was.shape() != is.shape() {
-            return Some(format!("{}{:?} became {}{:?}", was.dtype(), was.shape(), is.dtype(), is.shape()));
+            return Some(format!("{} became {}", was.type_name(), is.type_name()));
         }
         let pairs = was.to_f64s().ok()?.into_iter().zip(is.to_f64s().ok()?);
         let moves = pairs.filter(|(was, is)| was.to_bits() != is.to_bits()).map(|(was, is)| (was - is).abs());

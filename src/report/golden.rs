@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::counted;
+use super::{counted, write_line};
 use crate::check::Engine;
 use crate::check::golden::Outcome;
+use crate::printable::lines;
 
 #[derive(Serialize)]
 pub(crate) struct GoldenReport {
@@ -23,8 +24,8 @@ impl GoldenReport {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = if self.failures.is_empty() { "ok" } else { "FAILED" };
-        writeln!(f, "{status} {}{}", self.path.display(), if self.blessed { " (blessed)" } else { "" })?;
-        self.failures.iter().try_for_each(|failure| writeln!(f, "  {}", failure.replace('\n', "\n    ")))
+        write_line!(f, "{status} {}{}", self.path.display(), if self.blessed { " (blessed)" } else { "" })?;
+        self.failures.iter().try_for_each(|failure| writeln!(f, "  {}", lines(failure).replace('\n', "\n    ")))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::table::{Table, write_list};
 use super::verification::{difference, verdict, write_tolerances, write_trials};
-use super::{magnitude, operator_list};
+use super::{magnitude, operator_list, write_line};
 use crate::check::{LevelOutcome, OpCounts, Verdict};
 
 #[derive(Serialize)]
@@ -26,10 +26,10 @@ impl fmt::Display for LevelsReport {
             write_tolerances(f, verifications().filter_map(|found| found.worst()))?;
         }
         let notes: IndexSet<_> = verifications().flat_map(|found| &found.notes).collect();
-        notes.iter().try_for_each(|note| writeln!(f, "Note: {note}"))?;
+        notes.iter().try_for_each(|note| write_line!(f, "Note: {note}"))?;
         for outcome in &self.levels {
             if let Some(found) = outcome.verification.as_ref().filter(|found| found.verdict != Verdict::Same) {
-                writeln!(f, "Level {}: {}", outcome.level, found.summary())?;
+                write_line!(f, "Level {}: {}", outcome.level, found.summary())?;
             }
         }
         let reasons: IndexSet<_> = self.levels.iter().filter_map(|outcome| outcome.unverified.as_ref()).collect();

@@ -34,13 +34,18 @@ pub(crate) use portability::RepairReport;
 pub(crate) use quantization::QuantizationReport;
 pub(crate) use run::RunReport;
 
+use self::table::write_line;
 use self::words::{byte_size, counted, magnitude, operator_list};
 use crate::error::{Result, invalid};
+use crate::printable;
 
 /// Rises when a field of the JSON output is removed or changes its meaning.
 const JSON_VERSION: u32 = 1;
 
 /// Renders a report in either form. In JSON, a number that is not finite is `null`.
+///
+/// Nothing in the result acts on a terminal. Only a report can tell its own line breaks from those in a name, so it
+/// writes names in a table, in a list, or with `write_line!`.
 pub(crate) fn render(report: &(impl Display + Serialize), json: bool) -> Result<String> {
     #[derive(Serialize)]
     struct Versioned<'a, T> {
@@ -49,8 +54,8 @@ pub(crate) fn render(report: &(impl Display + Serialize), json: bool) -> Result<
         report: &'a T,
     }
     if !json {
-        return Ok(report.to_string());
+        return Ok(printable::lines(&report.to_string()));
     }
     let text = serde_json::to_string_pretty(&Versioned { version: JSON_VERSION, report });
-    Ok(text.map_err(|error| invalid!("the report cannot be written as JSON: {error}"))? + "\n")
+    Ok(printable::json(&text.map_err(|error| invalid!("the report cannot be written as JSON: {error}"))?) + "\n")
 }

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::table::{Table, write_list};
-use super::{byte_size, counted};
+use super::{byte_size, counted, write_line};
 use crate::Saved;
 use crate::check::{Bisection, Census, Portability, Verification};
 use crate::convert::{Halving, Kept, OpsetChange};
@@ -126,7 +126,7 @@ impl fmt::Display for OptimizationReport {
         if self.is_rejected {
             writeln!(f, "Nothing was written.")?;
         }
-        self.written.iter().try_for_each(|file| writeln!(f, "Wrote {} ({})", file.path, byte_size(file.bytes)))
+        self.written.iter().try_for_each(|file| write_line!(f, "Wrote {} ({})", file.path, byte_size(file.bytes)))
     }
 }
 

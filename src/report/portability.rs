@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::table::{Table, write_list};
-use super::{byte_size, operator_list};
+use super::{byte_size, operator_list, write_line};
 use crate::check::{Portability, Verdict, Verification};
 use crate::convert::Repair;
 
@@ -34,14 +34,14 @@ impl fmt::Display for Portability {
             writeln!(f, "The layout has {size}.")?;
             writeln!(f, "On another kind of CPU, ONNX Runtime fails on it or silently gives wrong answers.")?;
         }
-        self.faults.iter().chain(&self.notes).try_for_each(|line| writeln!(f, "{line}"))?;
+        self.faults.iter().chain(&self.notes).try_for_each(|line| write_line!(f, "{line}"))?;
         let Some(needs) = self.needs() else {
             return writeln!(f, "Portable: every operator is standard at its opset.");
         };
         if !self.operators.is_empty() {
             writeln!(f, "{CHECKER}")?;
         }
-        writeln!(f, "Not portable: it needs {needs}. `--fix -o OUT` tries to write standard ONNX.")
+        write_line!(f, "Not portable: it needs {needs}. `--fix -o OUT` tries to write standard ONNX.")
     }
 }
 
@@ -74,7 +74,7 @@ impl fmt::Display for RepairReport {
             writeln!(f, "\n{verification}")?;
         }
         match &self.written {
-            Some(path) => writeln!(f, "Wrote {path} ({}), which is standard ONNX", byte_size(self.bytes)),
+            Some(path) => write_line!(f, "Wrote {path} ({}), which is standard ONNX", byte_size(self.bytes)),
             None if self.verification.as_ref().is_none_or(|found| found.verdict == Verdict::Same) => Ok(()),
             None => writeln!(f, "Nothing was written."),
         }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::table::{Table, write_list};
-use super::{byte_size, counted, magnitude};
+use super::{byte_size, counted, magnitude, write_line};
 use crate::check::{Engine, QuantizationLoss};
 use crate::convert::{QuantizedForm, RangeMethod, SkippedLayer};
 
@@ -48,7 +48,7 @@ impl fmt::Display for QuantizationReport {
             by_reason.entry(&skipped.reason).or_default().push(skipped.layer.clone());
         }
         for (reason, layers) in by_reason {
-            writeln!(f, "Left as it was, because {reason}:")?;
+            write_line!(f, "Left as it was, because {reason}:")?;
             write_list(f, " ", &layers)?;
         }
         match &self.loss {

@@ -29,6 +29,8 @@ struct Output {
     name: String,
     dtype: String,
     shape: Vec<usize>,
+    #[serde(skip)]
+    type_name: String,
     /// The first few elements, as text.
     first: Vec<String>,
 }
@@ -39,6 +41,7 @@ impl RunReport {
             name: name.clone(),
             dtype: tensor.dtype().to_string(),
             shape: tensor.shape().to_vec(),
+            type_name: tensor.type_name(),
             first: first_elements(tensor).unwrap_or_default(),
         };
         let mean_seconds = time.as_secs_f64() / runs as f64;
@@ -58,9 +61,9 @@ fn first_elements(tensor: &Tensor) -> Option<Vec<String>> {
 impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut table = Table::new(["output", "type", "elements"]);
-        for Output { name, dtype, shape, first } in &self.outputs {
+        for Output { name, shape, first, type_name, .. } in &self.outputs {
             let more = if shape.iter().product::<usize>() > first.len() { " ..." } else { "" };
-            table.row([name.clone(), format!("{dtype}{shape:?}"), first.join(" ") + more]);
+            table.row([name.clone(), type_name.clone(), first.join(" ") + more]);
         }
         let (runs, milliseconds) = (counted(self.runs, "run", "runs"), self.mean_seconds * 1e3);
         writeln!(f, "{table}\n{runs} on {}, {milliseconds:.3} ms each", self.engine)?;

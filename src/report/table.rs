@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::printable::Line;
+
 const WIDTH: usize = 100;
 
 /// Rows under a heading. A column that holds only numbers is aligned to the right.
@@ -14,7 +16,7 @@ impl Table {
 
     /// Adds a row, with one cell for each heading.
     pub(super) fn row(&mut self, cells: impl Into<Vec<String>>) {
-        self.0.push(cells.into());
+        self.0.push(cells.into().into_iter().map(|cell| Line(cell).to_string()).collect());
     }
 }
 
@@ -37,6 +39,13 @@ impl fmt::Display for Table {
     }
 }
 
+/// As `writeln!`, for what must stay one line although it may hold names.
+macro_rules! write_line {
+    ($f:expr, $($text:tt)+) => { writeln!($f, "{}", $crate::printable::Line(format_args!($($text)+))) };
+}
+
+pub(super) use write_line;
+
 /// Writes a label, then items with commas between them on as many lines as they need.
 pub(super) fn write_list(f: &mut fmt::Formatter<'_>, label: &str, items: &[String]) -> fmt::Result {
     let mut line = label.to_owned();
@@ -45,7 +54,7 @@ pub(super) fn write_list(f: &mut fmt::Formatter<'_>, label: &str, items: &[Strin
             writeln!(f, "{line}")?;
             line = " ".repeat(label.len());
         }
-        line += &format!(" {item}{}", if position + 1 < items.len() { "," } else { "" });
+        line += &format!(" {}{}", Line(item), if position + 1 < items.len() { "," } else { "" });
     }
     writeln!(f, "{line}")
 }
@@ -53,7 +62,7 @@ pub(super) fn write_list(f: &mut fmt::Formatter<'_>, label: &str, items: &[Strin
 /// Writes text on as many lines as it needs, breaking after commas.
 pub(super) fn write_wrapped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     let mut line = String::new();
-    for item in text.split_inclusive(", ") {
+    for item in Line(text).to_string().split_inclusive(", ") {
         if !line.is_empty() && line.len() + item.len() > WIDTH {
             writeln!(f, "{}", line.trim_end())?;
             line = " ".repeat(6);

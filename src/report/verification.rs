@@ -5,7 +5,7 @@ use std::fmt;
 use indexmap::{IndexMap, IndexSet};
 
 use super::table::{Table, write_list};
-use super::{counted, magnitude};
+use super::{counted, magnitude, write_line};
 use crate::check::{Bisection, OutputCheck, Trial, Verdict, Verification};
 
 /// A decoder has dozens of outputs, and a sequence may have thousands; the worst ones are shown.
@@ -42,17 +42,26 @@ impl fmt::Display for Verification {
         }
         writeln!(f)?;
         write_tolerances(f, worst.values().copied().take(SHOWN_OUTPUTS))?;
-        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {note}"))?;
-        writeln!(f, "Result: {}", self.summary())
+        self.notes.iter().try_for_each(|note| write_line!(f, "Note: {note}"))?;
+        write_line!(f, "Result: {}", self.summary())
     }
 }
 
 /// A longer case is only offered.
 const SHOWN_CASE_LINES: usize = 24;
 
+/// Whether a case is short, and no name in it has a line break.
+fn can_be_shown(case: &str) -> bool {
+    let closes_its_quotes =
+        |line: &str| line.replace(r"\\", "").replace(r#"\""#, "").matches('"').count().is_multiple_of(2);
+    case.lines().count() <= SHOWN_CASE_LINES
+        && case.len() <= 100 * SHOWN_CASE_LINES
+        && case.lines().all(closes_its_quotes)
+}
+
 impl fmt::Display for Bisection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.summary())?;
+        write_line!(f, "{}", self.summary())?;
         writeln!(
             f,
             "--skip {} leaves the pass out, and --stop-after {} stops short of it.",
@@ -60,7 +69,7 @@ impl fmt::Display for Bisection {
             self.rewrite - 1
         )?;
         match &self.case {
-            Some(case) if case.lines().count() <= SHOWN_CASE_LINES && case.len() <= 100 * SHOWN_CASE_LINES => {
+            Some(case) if can_be_shown(case) => {
                 write!(f, "This golden case shows the same fault; --save-case FILE writes it.\n\n{case}")
             }
             Some(_) => writeln!(f, "A golden case shows the same fault; --save-case FILE writes it."),
@@ -107,5 +116,5 @@ pub(super) fn write_tolerances<'a>(
     let state = |check: &OutputCheck| {
         format!("Tolerance {} for {}: {}", magnitude(check.tolerance.limit), check.dtype, check.tolerance.reason)
     };
-    checks.map(state).collect::<IndexSet<_>>().iter().try_for_each(|line| writeln!(f, "{line}"))
+    checks.map(state).collect::<IndexSet<_>>().iter().try_for_each(|line| write_line!(f, "{line}"))
 }

@@ -2,6 +2,7 @@
 
 use crate::check::OpCounts;
 use crate::ir::{Model, NodeId};
+use crate::printable::Line;
 use crate::rewrite::Rewrite;
 use crate::tensor::{DType, Tensor};
 
@@ -23,10 +24,9 @@ pub(super) fn pattern_of(model: &Model, rewrite: &Rewrite) -> String {
     }
 }
 
-/// Text on one line of at most `width` characters. Control characters are escaped, as names come from the model.
+/// Text on one line of at most `width` characters.
 pub(super) fn clipped(text: &str, width: usize) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
-    let line: String = text.chars().map(escape).collect();
+    let line = Line(text).to_string();
     match line.chars().count() > width {
         true => line.chars().take(width.saturating_sub(3)).chain("...".chars()).collect(),
         false => line,

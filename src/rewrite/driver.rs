@@ -55,7 +55,7 @@ pub(super) struct Context<'a> {
     pub facts: &'a Facts,
     pub sensitivity: &'a Sensitivity,
     pub settings: &'a Settings,
-    pub kept: &'a FxHashSet<NodeId>,
+    pub kept: &'a keep::Kept,
     pub opset: i64,
     /// The bytes of constants added so far, less those freed.
     pub grown: i64,
@@ -82,7 +82,7 @@ pub(crate) struct Driver<'m> {
     /// How many rewrites had been made when the sensitivity was last worked out afresh.
     analysed_at: usize,
     settings: Settings,
-    kept: FxHashSet<NodeId>,
+    kept: keep::Kept,
     record: Record,
     stage: usize,
     grown: i64,
@@ -99,7 +99,7 @@ impl<'m> Driver<'m> {
     pub fn new(model: &'m mut Model, settings: Settings) -> Driver<'m> {
         let fuel = FUEL_PER_SITE * (model.node_capacity() + model.value_capacity() + 16);
         let (facts, effort) = (Facts::of(model), Effort::of(model, settings.growth_budget));
-        let (kept, record) = (keep::with_enclosing(model, &settings.keep), Record::default());
+        let (kept, record) = (keep::Kept::of(model, &settings.keep), Record::default());
         Driver {
             sensitivity: Sensitivity::of(model, &facts),
             analysed_at: 0,

@@ -58,6 +58,11 @@ pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
     Ok(if shape.contains(&0) { 0 } else { count })
 }
 
+/// A type for a message, as in `float[2, 3]`. A scalar is `float`, since `float[]` means an unknown rank.
+pub(crate) fn type_name(dtype: DType, shape: &[usize]) -> String {
+    if shape.is_empty() { dtype.to_string() } else { format!("{dtype}{shape:?}") }
+}
+
 impl Tensor {
     /// Takes ownership of `values`, whose length must match `shape`.
     pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Tensor> {
@@ -81,7 +86,7 @@ impl Tensor {
         let count = element_count(shape)?;
         if dtype.bits().is_some() {
             let needed = dtype.byte_len(count).ok_or_else(|| invalid!("shape {shape:?} is too large"))?;
-            ensure!(bytes.len() == needed, "{dtype}{shape:?} needs {needed} bytes, but has {}", bytes.len());
+            ensure!(bytes.len() == needed, "{} needs {needed} bytes, but has {}", type_name(dtype, shape), bytes.len());
         }
         Ok(Tensor::assemble(dtype, shape, Storage::Packed(bytes)))
     }
@@ -89,7 +94,12 @@ impl Tensor {
     /// A tensor of strings, which need not be UTF-8.
     pub fn from_strings(shape: &[usize], strings: Vec<Bytes>) -> Result<Tensor> {
         let count = element_count(shape)?;
-        ensure!(strings.len() == count, "string{shape:?} needs {count} strings, but has {}", strings.len());
+        ensure!(
+            strings.len() == count,
+            "{} needs {count} strings, but has {}",
+            type_name(DType::String, shape),
+            strings.len()
+        );
         Ok(Tensor::assemble(DType::String, shape, Storage::Strings(strings.into())))
     }
 
@@ -117,6 +127,11 @@ impl Tensor {
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.0.shape
+    }
+
+    /// Its [`type_name`].
+    pub(crate) fn type_name(&self) -> String {
+        type_name(self.dtype(), self.shape())
     }
 
     /// The number of axes.
@@ -201,7 +216,7 @@ impl Tensor {
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 16;
-        write!(f, "{}{:?}", self.dtype(), self.shape())?;
+        f.write_str(&self.type_name())?;
         if self.len() > SHOWN {
             return Ok(());
         }

@@ -2,7 +2,7 @@
 //!
 //! A word is an integer's value or a narrow float's bit pattern. Types of two and four bits share one word per byte.
 
-use super::{DType, Tensor, element_count};
+use super::{DType, Tensor, element_count, type_name};
 use crate::error::{Result, ensure, unsupported};
 
 /// The bits that one word stands for.
@@ -35,7 +35,7 @@ pub(crate) fn pack(dtype: DType, shape: &[usize], words: &[i64]) -> Result<Tenso
     if dtype.bits().is_none() || bits > 64 {
         return Err(unsupported!("{dtype} cannot be listed as integers"));
     }
-    ensure!(words.len() == needed, "{dtype}{shape:?} needs {needed} values, but has {}", words.len());
+    ensure!(words.len() == needed, "{} needs {needed} values, but has {}", type_name(dtype, shape), words.len());
     let mut bytes = Vec::with_capacity((words.len() * bits).div_ceil(8));
     if bits.is_multiple_of(8) {
         words.iter().for_each(|word| bytes.extend_from_slice(&word.to_le_bytes()[..bits / 8]));

@@ -110,7 +110,7 @@ fn a_name_that_would_hide_an_outer_value_is_changed() {
 #[test]
 fn weights_can_be_left_out_and_filled_in() {
     let text = format!("{HEADER}g (x) => (y) <float[3] w, float b = {{1}}, float[3] y> {{ y = Sum(x, w, b) }}");
-    assert!(parse(&text).unwrap_err().to_string().contains("input `w` is not defined"));
+    assert!(parse(&text).unwrap_err().to_string().contains("`w` is declared, but has no elements"));
     let mut asked = Vec::new();
     let model = parse_with(&text, |name, TensorType { shape, .. }| {
         asked.push((name.to_owned(), shape.as_ref()?[0].size.clone()));

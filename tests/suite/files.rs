@@ -312,6 +312,72 @@ fn only_a_model_may_take_the_place_of_the_input() {
     workspace.run("diff big.onnxtxt big.onnx", 1);
 }
 
+#[test]
+fn no_output_takes_the_place_of_another_model_or_its_data() {
+    let workspace = with_data_file();
+    let before = contents(&workspace.path(""));
+    for (line, message) in [
+        ("run six.onnxtxt -o big.onnx", "this is a model"),
+        ("run six.onnxtxt -o big.onnx.data", "this is the data file of"),
+        ("optimize six.onnxtxt -o w.bin", "this is the data file of"),
+        ("quantize big.onnx -o q.onnx --calibration x.npz --save-cache ./q.onnx", "two outputs"),
+    ] {
+        assert_contains(&workspace.run(line, 2).stderr, message);
+    }
+    assert!(contents(&workspace.path("")) == before);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_output_that_is_a_link_leaves_what_it_led_to() {
+    type Link = fn(std::path::PathBuf, std::path::PathBuf) -> std::io::Result<()>;
+    for link in [std::os::unix::fs::symlink as Link, fs::hard_link] {
+        let workspace = with_data_file();
+        // The model that stays reads the very data file that the output would take.
+        fs::rename(workspace.path("big.onnx"), workspace.path("kept.onnx")).unwrap();
+        link(workspace.path("kept.onnx"), workspace.path("big.onnx")).unwrap();
+        let before = contents(&workspace.path(""));
+        workspace.run("optimize big.onnx -o big.onnx --fp16 --engine native", 0);
+        let after = contents(&workspace.path(""));
+        assert!(before.iter().all(|(name, content)| (after[name] == *content) == (name != "big.onnx")));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_stream_gets_the_data_alone_and_never_spoils_a_file() {
+    let workspace = with_data_file();
+    let shell = |line: &str| {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("\"$0\" {line}"), PROGRAM]).current_dir(workspace.path("")).output().unwrap()
+    };
+    let quantize = "quantize big.onnx --engine native --calibration x.npz";
+    for (line, file) in [
+        ("optimize six.onnxtxt --level extended -o", "a.onnx"),
+        ("optimize six.onnxtxt --json -o", "a.onnxtxt"),
+        ("portable six.onnxtxt --fix -o", "a.onnx"),
+        ("run six.onnxtxt -o", "a.npz"),
+        ("report six.onnxtxt --no-verify -o", "a.dot"),
+        (&format!("{quantize} -o q.onnx --save-cache"), "a.json"),
+        (&format!("{quantize} -o q.onnx --tensorrt-table"), "a.table"),
+    ] {
+        succeeded(line, shell(&format!("{line} {file}")));
+        let expected = fs::read(workspace.path(file)).unwrap();
+        fs::remove_file(workspace.path(file)).unwrap();
+        std::os::unix::fs::symlink("/dev/stdout", workspace.path(file)).unwrap();
+        assert!(succeeded(line, shell(&format!("{line} {file}"))) == expected, "{line}");
+        succeeded(line, shell(&format!("{line} {file} > both 2>&1")));
+        assert!(fs::read(workspace.path("both")).unwrap() == expected, "{line}");
+        fs::remove_file(workspace.path(file)).unwrap();
+    }
+
+    let before = contents(&workspace.path(""));
+    for target in ["/dev/stdout >> big.onnx", "/dev/fd/3 3< big.onnx.data", "/dev/stdin < six.onnxtxt"] {
+        assert_eq!(shell(&format!("optimize six.onnxtxt -o {target}")).status.code(), Some(2), "{target}");
+    }
+    assert!(contents(&workspace.path("")) == before);
+}
+
 #[cfg(unix)]
 #[test]
 fn data_files_follow_the_links_of_a_hub_cache_and_no_others() {

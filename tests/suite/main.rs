@@ -11,6 +11,7 @@ mod half;
 mod harness;
 mod layering;
 mod limits;
+mod names;
 mod operators;
 mod page;
 mod portable;

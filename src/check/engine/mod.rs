@@ -121,7 +121,7 @@ impl Engine {
             return Err(Error::Usage(format!("only ONNX Runtime has providers, not {self}")));
         }
         crate::interrupt::check()?;
-        let model = &*self.settle_block_size(model)?;
+        let model = &*with_unicode_names(self.settle_block_size(model)?);
         memory::check_largest_tensor(model)?;
         match self {
             Engine::Native => {
@@ -148,6 +148,14 @@ impl Engine {
         convert::record_block_size(&mut recorded, size)?;
         Ok(Cow::Owned(recorded))
     }
+}
+
+/// ONNX Runtime's bindings and tract take only UTF-8, so they get each name as it is in memory.
+fn with_unicode_names(mut model: Cow<'_, Model>) -> Cow<'_, Model> {
+    if model.header.has_raw_names {
+        model.to_mut().header.has_raw_names = false;
+    }
+    model
 }
 
 fn no_tract() -> Error {

@@ -138,12 +138,23 @@ fn settle_passes(directives: &mut Directives, pass: Option<&Pass>, custom: &[Pas
 /// Parses a model with zeros for the weights that have no data, and lists those.
 fn parse_with_blanks(text: &str) -> Result<(Model, Vec<(ValueId, Tensor)>)> {
     let (mut filled, mut room) = (Vec::new(), MAX_SEEDED_BYTES);
-    let model = crate::text::parse_with(text, |name, declared| {
-        let blank = zeros(declared, room)?;
+    let mut too_large = None;
+    let parsed = crate::text::parse_with(text, |name, declared| {
+        let (shape, length) = extent(declared)?;
+        if length > room {
+            too_large.get_or_insert_with(|| name.to_owned());
+            return None;
+        }
+        let blank = Tensor::from_bytes(declared.dtype, &shape, Bytes::from(vec![0; length])).ok()?;
         room -= blank.byte_len();
         filled.push((name.to_owned(), blank.clone()));
         Some(blank)
-    })?;
+    });
+    if let Some(name) = too_large {
+        let most = MAX_SEEDED_BYTES >> 20;
+        return Err(Error::Limit(format!("with `{name}`, the weights without elements pass the limit of {most} MiB")));
+    }
+    let model = parsed?;
     let stored = model.nested_graphs(model.main()).into_iter().flat_map(|graph| model.initializers(graph));
     let weights = stored.filter_map(|value| Some((value, model[value].initializer()?.dense()?.clone())));
     let blanks =
@@ -151,12 +162,14 @@ fn parse_with_blanks(text: &str) -> Result<(Model, Vec<(ValueId, Tensor)>)> {
     Ok((model, blanks))
 }
 
-fn zeros(declared: &TensorType, room: usize) -> Option<Tensor> {
+/// The shape of a declared tensor, and the bytes that it takes.
+fn extent(declared: &TensorType) -> Option<(Vec<usize>, usize)> {
     let size = |dim: &DeclaredDim| match dim.size {
         DimSize::Value(size) => usize::try_from(size).ok(),
         _ => None,
     };
     let shape: Vec<usize> = declared.shape.as_ref()?.iter().map(size).collect::<Option<_>>()?;
-    let length = declared.dtype.byte_len(element_count(&shape).ok()?).filter(|&length| length <= room)?;
-    Tensor::from_bytes(declared.dtype, &shape, Bytes::from(vec![0; length])).ok()
+    declared.dtype.bits()?;
+    let length = element_count(&shape).ok().and_then(|count| declared.dtype.byte_len(count));
+    Some((shape, length.unwrap_or(usize::MAX)))
 }

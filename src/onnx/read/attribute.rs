@@ -1,5 +1,7 @@
 //! Reading `AttributeProto`.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use smallvec::SmallVec;
 
@@ -10,16 +12,16 @@ use crate::ir::{AttrValue, Attribute, GraphId};
 use crate::onnx::schema::{ATTRIBUTE_FIELDS, attribute};
 
 impl<'a> Reader<'a> {
-    pub(super) fn attribute(&mut self, message: Field<'a>) -> Result<(&'a str, Attribute)> {
-        let (mut name, mut declared, mut reference, mut rest) = ("", None, None, Rest::default());
+    pub(super) fn attribute(&mut self, message: Field<'a>) -> Result<(Cow<'a, str>, Attribute)> {
+        let (mut name, mut declared, mut reference, mut rest) = (Cow::from(""), None, None, Rest::default());
         let mut content = SmallVec::<[Field; 4]>::new();
         let mut fields = message.fields()?;
         while let Some(field) = fields.next()? {
             match field.number {
-                attribute::NAME => name = field.text()?,
+                attribute::NAME => name = self.text(field)?,
                 attribute::TYPE => declared = Some(field),
-                attribute::REF_ATTR_NAME if !field.text()?.is_empty() => reference = Some(field.text()?),
-                attribute::DOC_STRING => rest.doc(field),
+                attribute::REF_ATTR_NAME if !self.text(field)?.is_empty() => reference = Some(self.text(field)?),
+                attribute::DOC_STRING => rest.doc = Some(self.text(field)?.into_owned()),
                 number if ATTRIBUTE_FIELDS.contains(&number) => content.push(field),
                 _ => rest.keep(field),
             }
@@ -35,7 +37,7 @@ impl<'a> Reader<'a> {
         content.iter().filter(|field| Some(field.number) != chosen).for_each(|&stray| rest.keep(stray));
         content.retain(|field| Some(field.number) == chosen);
         let value = match (reference, chosen) {
-            (Some(name), _) => AttrValue::Reference { name: name.to_owned(), kind: code },
+            (Some(name), _) => AttrValue::Reference { name: name.into_owned(), kind: code },
             (None, None) => AttrValue::Unknown,
             (None, Some(number)) => {
                 rest.unusual_if(number, content.is_empty());

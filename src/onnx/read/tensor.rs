@@ -1,5 +1,7 @@
 //! Reading `TensorProto` and `SparseTensorProto`.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
 
 use super::Reader;
@@ -7,6 +9,7 @@ use super::wire::{Field, Fields, Rest};
 use crate::error::{Context, Result, ensure, invalid};
 use crate::ir::{Encoding, SparseTensor, StoredTensor, stored_shape};
 use crate::onnx::schema::{EXTERNAL, sparse, tensor, typed_field};
+use crate::raw_names;
 use crate::tensor::{DType, Tensor, element_count, words};
 
 /// The fields of a `TensorProto` that decide its elements.
@@ -22,13 +25,13 @@ struct Content<'a> {
 
 impl<'a> Reader<'a> {
     /// Reads a tensor, and gives its name apart.
-    pub(super) fn tensor(&mut self, mut fields: Fields<'a>) -> Result<(Option<&'a str>, StoredTensor)> {
+    pub(super) fn tensor(&mut self, mut fields: Fields<'a>) -> Result<(Option<Cow<'a, str>>, StoredTensor)> {
         let (mut name, mut content, mut rest) = (None, Content::default(), Rest::default());
         while let Some(field) = fields.next()? {
             match field.number {
                 tensor::DIMS => field.ints(&mut content.dims)?,
                 tensor::DATA_TYPE => content.code = field.int()? as i32,
-                tensor::NAME => name = Some(field.text()?),
+                tensor::NAME => name = Some(self.text(field)?),
                 tensor::RAW_DATA => content.raw = Some(field.bytes()?),
                 tensor::FLOAT_DATA
                 | tensor::DOUBLE_DATA
@@ -43,19 +46,19 @@ impl<'a> Reader<'a> {
                     content.is_external = location == EXTERNAL;
                     rest.unusual_if(tensor::DATA_LOCATION, true);
                 }
-                tensor::DOC_STRING => rest.doc(field),
-                tensor::METADATA_PROPS => rest.metadata(field),
+                tensor::DOC_STRING => rest.doc = Some(self.text(field)?.into_owned()),
+                tensor::METADATA_PROPS => rest.metadata(field, self.entry(field)),
                 _ => rest.keep(field),
             }
         }
-        let place = || name.map_or("a tensor".to_owned(), |name| format!("tensor `{name}`"));
+        let place = || name.as_ref().map_or("a tensor".to_owned(), |name| format!("tensor `{name}`"));
         let (tensor, encoding) = self.elements(&content).context(place)?;
         Ok((name, StoredTensor { tensor, name: None, encoding, notes: rest.into_notes() }))
     }
 
     pub(super) fn named_tensor(&mut self, message: Field<'a>) -> Result<StoredTensor> {
         let (name, stored) = self.tensor(message.fields()?)?;
-        Ok(StoredTensor { name: name.map(str::to_owned), ..stored })
+        Ok(StoredTensor { name: name.map(Cow::into_owned), ..stored })
     }
 
     fn elements(&mut self, content: &Content<'a>) -> Result<(Tensor, Encoding)> {
@@ -68,7 +71,9 @@ impl<'a> Reader<'a> {
             self.warnings.insert("a tensor gives its elements in two places: only the one in use is kept".to_owned());
         }
         if content.is_external {
-            let entries: Vec<_> = content.external.iter().filter_map(|field| field.entry()).collect();
+            let entries: Vec<_> = content.external.iter().filter_map(|&field| self.entry(field)).collect();
+            let is_text = |(_, value): &(String, String)| raw_names::plain(value.as_bytes()).is_some();
+            ensure!(entries.iter().all(is_text), "the location of its data file is not UTF-8");
             Ok((self.data_files.tensor(dtype, &shape, &entries)?, Encoding::External))
         } else if let Some(raw) = raw {
             Ok((Tensor::from_bytes(dtype, &shape, self.source.slice_ref(raw))?, Encoding::Raw))

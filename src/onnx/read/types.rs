@@ -1,5 +1,7 @@
 //! Reading `ValueInfoProto` and `TypeProto`.
 
+use std::borrow::Cow;
+
 use super::Reader;
 use super::wire::{Field, Rest};
 use crate::error::{Context, Result};
@@ -8,15 +10,15 @@ use crate::onnx::schema::{SHAPE_DIM, dim, kind, ty, value_info};
 use crate::tensor::DType;
 
 impl<'a> Reader<'a> {
-    pub(super) fn value_info(&mut self, message: Field<'a>) -> Result<(&'a str, ValueInfo)> {
-        let (mut name, mut declared, mut rest) = ("", None, Rest::default());
+    pub(super) fn value_info(&mut self, message: Field<'a>) -> Result<(Cow<'a, str>, ValueInfo)> {
+        let (mut name, mut declared, mut rest) = (Cow::from(""), None, Rest::default());
         let mut fields = message.fields()?;
         while let Some(field) = fields.next()? {
             match field.number {
-                value_info::NAME => name = rest.label(field)?,
+                value_info::NAME => name = self.label(field, &mut rest)?,
                 value_info::TYPE => field.once(&mut declared)?,
-                value_info::DOC_STRING => rest.doc(field),
-                value_info::METADATA_PROPS => rest.metadata(field),
+                value_info::DOC_STRING => rest.doc = Some(self.text(field)?.into_owned()),
+                value_info::METADATA_PROPS => rest.metadata(field, self.entry(field)),
                 _ => rest.keep(field),
             }
         }
@@ -33,7 +35,7 @@ impl<'a> Reader<'a> {
                 ty::TENSOR | ty::SPARSE_TENSOR | ty::SEQUENCE | ty::OPTIONAL | ty::MAP | ty::OPAQUE => {
                     field.once(&mut kind)?;
                 }
-                ty::DENOTATION => denotation = Some(field.text()?.to_owned()),
+                ty::DENOTATION => denotation = Some(self.text(field)?.into_owned()),
                 _ => rest.keep(field),
             }
         }
@@ -57,12 +59,14 @@ impl<'a> Reader<'a> {
             Ok(DType::from_code(code.unwrap_or(0) as i32))
         };
         let mut inner = |field: Option<Field<'a>>| field.map(|f| self.ty(f, depth + 1).map(Box::new)).transpose();
-        let text = |field: Option<Field>| field.map(|field| field.text().map(str::to_owned)).transpose();
         Ok(match message.number {
             ty::SEQUENCE => TypeKind::Sequence(inner(first)?),
             ty::OPTIONAL => TypeKind::Optional(inner(first)?),
             ty::MAP => TypeKind::Map(dtype()?, inner(second)?),
-            ty::OPAQUE => TypeKind::Opaque(text(first)?, text(second)?),
+            ty::OPAQUE => {
+                let text = |field: Option<Field>| field.map(|field| self.text(field).map(Cow::into_owned)).transpose();
+                TypeKind::Opaque(text(first)?, text(second)?)
+            }
             number => {
                 let tensor = TensorType { dtype: dtype()?, shape: second.map(|field| self.shape(field)).transpose()? };
                 if number == ty::TENSOR { TypeKind::Tensor(tensor) } else { TypeKind::SparseTensor(tensor) }
@@ -87,8 +91,8 @@ impl<'a> Reader<'a> {
         while let Some(field) = fields.next()? {
             match field.number {
                 dim::VALUE => declared.size = DimSize::Value(field.int()?),
-                dim::PARAM => declared.size = DimSize::Param(field.text()?.to_owned()),
-                dim::DENOTATION => declared.denotation = Some(field.text()?.to_owned()),
+                dim::PARAM => declared.size = DimSize::Param(self.text(field)?.into_owned()),
+                dim::DENOTATION => declared.denotation = Some(self.text(field)?.into_owned()),
                 _ => self.drop_field(field, "a dimension"),
             }
         }

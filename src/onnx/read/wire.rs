@@ -5,7 +5,6 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 use crate::error::{Error, Result, ensure, invalid};
 use crate::ir::Notes;
-use crate::onnx::schema::entry;
 
 /// One field of a message.
 #[derive(Clone, Copy)]
@@ -60,12 +59,6 @@ impl<'a> Field<'a> {
         self.bytes().map(Fields)
     }
 
-    pub fn text(self) -> Result<&'a str> {
-        let bytes = self.bytes()?;
-        let shown = || bytes[..bytes.len().min(60)].escape_ascii();
-        str::from_utf8(bytes).map_err(|_| invalid!("the name `{}` is not UTF-8", shown()))
-    }
-
     pub fn int(self) -> Result<i64> {
         Ok(decode_varint(&mut self.expect(WireType::Varint)?).map_err(|_| corrupt())? as i64)
     }
@@ -94,20 +87,12 @@ impl<'a> Field<'a> {
         ensure!(slot.replace(self).is_none(), "a field that holds one message appears twice: were two files joined?");
         Ok(())
     }
-
-    /// A key and a value, if the field holds just those two, as text.
-    pub fn entry(self) -> Option<(String, String)> {
-        let mut fields = self.fields().ok()?;
-        let mut text = |number| fields.next().ok()?.filter(|field| field.number == number)?.text().ok();
-        let (key, value) = (text(entry::KEY)?, text(entry::VALUE)?);
-        fields.0.is_empty().then(|| (key.to_owned(), value.to_owned()))
-    }
 }
 
 /// Collects the fields of one message that become its [`Notes`].
 #[derive(Default)]
 pub(super) struct Rest {
-    doc: Option<String>,
+    pub doc: Option<String>,
     metadata: Vec<(String, String)>,
     /// Once an entry is kept verbatim, so are those after it, which keeps their order.
     verbatim_metadata: bool,
@@ -116,15 +101,9 @@ pub(super) struct Rest {
 }
 
 impl Rest {
-    pub fn doc(&mut self, field: Field) {
-        match field.text() {
-            Ok(text) => self.doc = Some(text.to_owned()),
-            Err(_) => self.keep(field),
-        }
-    }
-
-    pub fn metadata(&mut self, field: Field) {
-        match field.entry().filter(|_| !self.verbatim_metadata) {
+    /// Takes a field of metadata, and its key and value if it holds just those.
+    pub fn metadata(&mut self, field: Field, entry: Option<(String, String)>) {
+        match entry.filter(|_| !self.verbatim_metadata) {
             Some(entry) => self.metadata.push(entry),
             None => {
                 self.verbatim_metadata = true;
@@ -140,13 +119,6 @@ impl Rest {
     /// Records that a default value is spelled out where the writer would leave it out, or the reverse.
     pub fn unusual_if(&mut self, number: u32, condition: bool) {
         self.unusual |= u32::from(condition) << number;
-    }
-
-    /// Reads a string that the writer leaves out when it is empty.
-    pub fn label<'a>(&mut self, field: Field<'a>) -> Result<&'a str> {
-        let text = field.text()?;
-        self.unusual_if(field.number, text.is_empty());
-        Ok(text)
     }
 
     pub fn into_notes(self) -> Notes {

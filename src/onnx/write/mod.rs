@@ -26,6 +26,7 @@ struct Writer<'a> {
 pub(crate) fn encode_with(model: &Model, placement: Placement) -> (Encoded, Encoded) {
     let (out, data, offsets) = Default::default();
     let mut writer = Writer { model, placement, out, data, offsets };
+    writer.out.has_raw_names = model.header.has_raw_names;
     writer.model();
     (writer.out, writer.data)
 }

@@ -3,36 +3,42 @@
 use bytes::Bytes;
 
 use super::Writer;
-use crate::ir::{Encoding, SparseTensor, StoredTensor};
+use crate::ir::{Encoding, SparseTensor, StoredTensor, refuse_failed_download};
 use crate::onnx::schema::{EXTERNAL, sparse, tensor, typed_field};
 use crate::tensor::{DType, Tensor, words};
 
-/// Smaller tensors stay in the model, where other tools' shape inference can read them.
+/// Smaller tensors stay in the model.
 const EXTERNAL_FROM: usize = 1024;
 
-/// Which weights go to the data file of the given name.
+/// A list of integers may be longer and still decide a shape, as the sizes of a Split into many parts do.
+const LISTS_EXTERNAL_FROM: usize = 1 << 20;
+
+/// Which weights go to the data file of the given name. None does that shape inference may read: ONNX's and ONNX
+/// Runtime's do not look there, and fail.
 #[derive(Clone, Copy)]
 pub(crate) enum Placement<'a> {
     /// None.
     Inline,
-    /// Those that were read from a data file, and the large ones among those that are new.
+    /// Those that were read from a data file, and those that are new.
     AsRead(&'a str),
-    /// Those that were read from a data file, and all large ones.
+    /// Those that were inline too.
     Large(&'a str),
 }
 
 impl<'a> Placement<'a> {
     fn data_file(self, stored: &StoredTensor) -> Option<&'a str> {
-        let size = stored.tensor.bytes().len();
         match (self, stored.encoding) {
-            _ if size == 0 || is_verbatim(stored) => None,
-            (Placement::AsRead(file) | Placement::Large(file), Encoding::External) => Some(file),
-            (Placement::AsRead(file), Encoding::Any) | (Placement::Large(file), _) if size >= EXTERNAL_FROM => {
-                Some(file)
-            }
+            _ if may_decide_shape(&stored.tensor) || is_verbatim(stored) => None,
+            (Placement::AsRead(file), Encoding::External | Encoding::Any) | (Placement::Large(file), _) => Some(file),
             _ => None,
         }
     }
+}
+
+/// This goes by the tensor alone, since any operator of any domain may read one for its shapes.
+fn may_decide_shape(tensor: &Tensor) -> bool {
+    let is_list = tensor.rank() == 1 && matches!(tensor.dtype(), DType::I32 | DType::I64);
+    tensor.bytes().len() < if is_list { LISTS_EXTERNAL_FROM } else { EXTERNAL_FROM }
 }
 
 /// Whether the tensor's bytes are the typed fields of an unknown element type, as they were read.
@@ -92,6 +98,10 @@ impl Writer<'_> {
 
     fn external_elements(&mut self, bytes: &Bytes, file: &str) {
         let offset = *self.offsets.entry((bytes.as_ptr(), bytes.len())).or_insert_with(|| {
+            if self.data.len() == 0 && refuse_failed_download(bytes).is_err() {
+                // A weight may spell anything, but the file must not be taken for what it spells.
+                self.data.verbatim(&[0]);
+            }
             self.data.align(alignment(bytes.len()));
             self.data.append(bytes);
             self.data.len() - bytes.len() as u64

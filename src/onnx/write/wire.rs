@@ -3,6 +3,8 @@
 use bytes::Bytes;
 use prost::encoding::{WireType, encode_key, encode_varint};
 
+use crate::raw_names;
+
 /// A payload below this size is cheaper to copy than to write with a call of its own.
 const COPIED_BELOW: usize = 16 << 10;
 
@@ -13,6 +15,8 @@ pub(crate) struct Encoded {
     /// Each payload with the position in `buffer` where it belongs, in order.
     shared: Vec<(usize, Bytes)>,
     shared_len: u64,
+    /// Whether stand-ins in text go out as the bytes that they stand for.
+    pub(super) has_raw_names: bool,
 }
 
 /// A message whose length is still to be filled in.
@@ -86,8 +90,9 @@ impl Encoded {
     }
 
     pub(super) fn text(&mut self, number: u32, text: &str) {
-        self.delimit(number, text.len());
-        self.verbatim(text.as_bytes());
+        let bytes = if self.has_raw_names { raw_names::to_bytes(text) } else { text.as_bytes().into() };
+        self.delimit(number, bytes.len());
+        self.verbatim(&bytes);
     }
 
     pub(super) fn optional_text(&mut self, number: u32, text: Option<&str>) {

@@ -115,7 +115,7 @@ impl Cards {
 
 fn scope(model: &Model, graph: GraphId) -> Option<String> {
     let Some(parent) = model[graph].parent() else {
-        let function = model.functions.iter().find(|function| function.body == graph)?;
+        let function = model.functions.with_body(graph)?;
         return Some(format!("function `{}`", function.signature));
     };
     let (name, _) = model[parent].op().attributes.iter().find(|(_, held)| held.value.graphs().contains(&graph))?;
@@ -156,7 +156,7 @@ fn attribute(model: &Model, value: &AttrValue) -> String {
         AttrValue::Strings(strings) => list(strings, |bytes| quoted(bytes)),
         AttrValue::Tensor(stored) => {
             let tensor = &stored.tensor;
-            format!("{}{:?} {}", tensor.dtype(), tensor.shape(), elements(tensor).unwrap_or_default())
+            format!("{} {}", tensor.type_name(), elements(tensor).unwrap_or_default())
         }
         AttrValue::Graph(graph) => {
             format!("a graph of {}", counted(model.nodes(*graph).count(), "node", "nodes"))

@@ -11,6 +11,7 @@ use crate::passes::Level;
 use crate::report::byte_size;
 use crate::report::table::Table;
 use crate::report::verification::verdict;
+use crate::report::write_line;
 
 #[derive(Serialize)]
 pub(crate) struct LevelSummary {
@@ -96,11 +97,11 @@ impl fmt::Display for PageReport<'_> {
         writeln!(f, "{table}")?;
         for summary in self.levels {
             if let Some(found) = summary.verification.as_ref().filter(|found| found.verdict != Verdict::Same) {
-                writeln!(f, "Level {}: {}", summary.level, found.summary())?;
+                write_line!(f, "Level {}: {}", summary.level, found.summary())?;
             }
         }
         let reasons: IndexSet<_> = self.levels.iter().filter_map(|summary| summary.unverified.as_ref()).collect();
-        reasons.iter().try_for_each(|reason| writeln!(f, "Not compared: {reason}"))?;
-        self.written.iter().try_for_each(|file| writeln!(f, "Wrote {} ({})", file.path, byte_size(file.bytes)))
+        reasons.iter().try_for_each(|reason| write_line!(f, "Not compared: {reason}"))?;
+        self.written.iter().try_for_each(|file| write_line!(f, "Wrote {} ({})", file.path, byte_size(file.bytes)))
     }
 }

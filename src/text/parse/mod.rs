@@ -25,7 +25,7 @@ type Fill<'a> = dyn FnMut(&str, &TensorType) -> Option<Tensor> + 'a;
 /// # Errors
 /// Give the line and column, and the cause.
 pub fn parse(text: &str) -> Result<Model> {
-    parse_file(text, &mut NoDataFiles)
+    parse_with(text, |_, _| None)
 }
 
 /// As [`parse`], but offers `fill` each tensor that a graph declares and nothing defines, as `w` in
@@ -34,9 +34,9 @@ pub fn parse_with(text: &str, mut fill: impl FnMut(&str, &TensorType) -> Option<
     Parser::new(text, &mut NoDataFiles, &mut fill).model()
 }
 
-/// As [`parse`], for a text that may refer to data files.
+/// As [`parse`], for a file. It may refer to data files, and must have the headers that make it a valid model.
 pub(crate) fn parse_file(text: &str, data_files: &mut dyn DataFiles) -> Result<Model> {
-    Parser::new(text, data_files, &mut |_, _| None).model()
+    Parser { needs_headers: true, ..Parser::new(text, data_files, &mut |_, _| None) }.model()
 }
 
 struct Parser<'a> {
@@ -46,6 +46,7 @@ struct Parser<'a> {
     fill: &'a mut Fill<'a>,
     /// Where each node starts, by its index.
     node_starts: Vec<Cursor<'a>>,
+    needs_headers: bool,
 }
 
 /// A name, with its type if one is given.
@@ -57,7 +58,14 @@ struct Declaration<'a> {
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, data_files: &'a mut dyn DataFiles, fill: &'a mut Fill<'a>) -> Parser<'a> {
-        Parser { at: Cursor::new(text), resolver: Resolver::new(), data_files, fill, node_starts: Vec::new() }
+        Parser {
+            at: Cursor::new(text),
+            resolver: Resolver::new(),
+            data_files,
+            fill,
+            node_starts: Vec::new(),
+            needs_headers: false,
+        }
     }
 
     /// Items separated by commas, between two symbols.
@@ -105,19 +113,31 @@ impl<'a> Parser<'a> {
         Ok(Opsets { entries: imports.into_iter().map(|(domain, version)| (Some(domain), version)).collect() })
     }
 
-    /// `<key: value, ...>`, where `entry` reads the value and says whether it knows the key.
-    fn header(&mut self, mut entry: impl FnMut(&mut Self, &str) -> Result<bool>) -> Result<()> {
+    /// `<key: value, ...>`, where `entry` reads the value and says whether it knows the key. Returns the keys.
+    fn header(&mut self, mut entry: impl FnMut(&mut Self, &str) -> Result<bool>) -> Result<Vec<&'a str>> {
         let item = |p: &mut Self| {
             let (start, key) = (p.at, p.at.word("a header key, such as `opset_import`")?);
             p.at.expect(":")?;
-            if entry(p, key)? { Ok(()) } else { Err(start.locate(invalid!("`{key}` is no key of this header"))) }
+            if entry(p, key)? { Ok(key) } else { Err(start.locate(invalid!("`{key}` is no key of this header"))) }
         };
-        self.optional_list("<", ">", item).map(drop)
+        self.optional_list("<", ">", item)
+    }
+
+    /// Refuses a header that lacks one of the keys that its example has.
+    fn require_header(&self, start: Cursor, keys: &[&str], owner: &str, example: &str) -> Result<()> {
+        let missing =
+            ["ir_version", "opset_import"].into_iter().find(|key| example.contains(key) && !keys.contains(key));
+        match missing.filter(|_| self.needs_headers) {
+            None => Ok(()),
+            Some(_) if keys.is_empty() => Err(start.locate(invalid!("{owner} has no header, such as `{example}`"))),
+            Some(key) => Err(start.locate(invalid!("the header of {owner} lacks `{key}`, as in `{example}`"))),
+        }
     }
 
     fn model(mut self) -> Result<Model> {
         let (mut header, mut doc, mut metadata) = (Header::default(), None, Vec::new());
-        self.header(|p, key| {
+        let start = self.at;
+        let keys = self.header(|p, key| {
             match key {
                 "ir_version" => header.ir_version = p.at.integer()?,
                 "opset_import" => header.opsets.entries.extend(p.opsets()?.entries),
@@ -134,6 +154,10 @@ impl<'a> Parser<'a> {
         header.notes = Notes::new(doc, metadata, Bytes::new());
         self.resolver.model.header = header;
         self.graph()?;
+        self.require_header(start, &keys, "the model", r#"<ir_version: 10, opset_import: ["" : 21]>"#)?;
+        if self.needs_headers {
+            start.check(self.resolver.model.header.check_imports())?;
+        }
         while !self.at.at_end() {
             self.function()?;
         }
@@ -176,6 +200,9 @@ impl<'a> Parser<'a> {
         })?;
         self.nodes()?;
         self.fill_weights(&mut inner)?;
+        if graph == self.resolver.model.main() {
+            self.require_elements(&inner)?;
+        }
         let hints = inner.into_iter().filter(|(is_stored, _)| !is_stored);
         self.resolver.model[graph].value_info = hints.map(|(_, hint)| (hint.name.into_owned(), hint.info)).collect();
         self.close(outputs)
@@ -198,6 +225,19 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Refuses a weight that is read but only declared, as in a graph that was printed without its large weights.
+    fn require_elements(&self, inner: &[(bool, Declaration<'a>)]) -> Result<()> {
+        let Some(name) = self.resolver.awaited().next().map(|value| &self.resolver.model[value].name) else {
+            return Ok(());
+        };
+        match inner.iter().find(|(_, declared)| declared.name == **name) {
+            Some((_, declared)) => Err(declared
+                .start
+                .locate(invalid!("`{name}` is declared, but has no elements and no node computes it"))),
+            None => Ok(()),
+        }
+    }
+
     fn close(&mut self, outputs: Vec<Declaration<'a>>) -> Result<GraphId> {
         let start = outputs.first().map_or(self.at, |output| output.start);
         for output in outputs {
@@ -210,7 +250,8 @@ impl<'a> Parser<'a> {
     fn function(&mut self) -> Result<()> {
         self.resolver.open_function();
         let (mut signature, mut opsets, mut doc) = (Operator::default(), Opsets::default(), None);
-        self.header(|p, key| {
+        let start = self.at;
+        let keys = self.header(|p, key| {
             match key {
                 "opset_import" => opsets.entries.extend(p.opsets()?.entries),
                 "domain" => signature.domain = p.owned_string()?,
@@ -239,6 +280,8 @@ impl<'a> Parser<'a> {
         let hints = self.optional_list("<", ">", Self::declaration)?;
         self.nodes()?;
         let body = self.close(outputs)?;
+        let example = r#"<domain: "local", opset_import: ["" : 21]>"#;
+        self.require_header(start, &keys, &format!("function `{signature}`"), example)?;
         let model = &mut self.resolver.model;
         model[body].value_info.extend(hints.into_iter().map(|hint| (hint.name.into_owned(), hint.info)));
         model[body].notes = Notes::new(doc, Vec::new(), Bytes::new());

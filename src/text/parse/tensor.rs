@@ -8,7 +8,7 @@ use crate::error::{Context, Result, ensure, invalid};
 use crate::ir::{
     DeclaredDim, DimSize, Encoding, StoredTensor, TensorType, Type, TypeKind, check_nesting, check_rank, stored_shape,
 };
-use crate::tensor::{DType, Element, Shape, Tensor, element_count, words};
+use crate::tensor::{DType, Element, Shape, Tensor, element_count, type_name, words};
 use crate::text::syntax::element_type;
 
 /// The element type and sizes of a type that is fit to have elements.
@@ -27,7 +27,7 @@ fn concrete(ty: Option<&Type>) -> Result<(DType, Shape)> {
 /// Builds a real tensor, or a complex one from pairs of floats.
 fn from_floats<T: Element>(dtype: DType, shape: &[usize], floats: Vec<T>) -> Result<Tensor> {
     let needed = element_count(shape)? * if dtype == T::DTYPE { 1 } else { 2 };
-    ensure!(floats.len() == needed, "{dtype}{shape:?} needs {needed} values, but has {}", floats.len());
+    ensure!(floats.len() == needed, "{} needs {needed} values, but has {}", type_name(dtype, shape), floats.len());
     Tensor::from_bytes(dtype, shape, Tensor::vector(floats).bytes().clone())
 }
 

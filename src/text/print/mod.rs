@@ -7,6 +7,8 @@ use std::fmt::{self, Display, Write};
 use super::syntax::{is_special_float, is_word, starts_type};
 use crate::error::{Result, unsupported};
 use crate::ir::{AttrValue, Function, GraphId, Initializer, Model, NodeId, Opsets, Port, ValueId, ValueInfo};
+use crate::printable::Line;
+use crate::raw_names;
 
 /// What [`print_with`] leaves out. By default, nothing.
 ///
@@ -17,6 +19,8 @@ pub struct PrintOptions<'a> {
     most_elements: Option<usize>,
     elided: Option<Box<dyn Fn(ValueId) -> bool + 'a>>,
     hides_value_info: bool,
+    /// Whether control characters are spelled out, which the parser does not undo.
+    is_for_people: bool,
 }
 
 impl<'a> PrintOptions<'a> {
@@ -68,7 +72,8 @@ pub(crate) fn print_file(model: &Model) -> Result<String> {
 
 /// A model for people to read: large tensors by shape only, and no declarations of inner values.
 pub(crate) fn print_readable(model: &Model) -> String {
-    print_with(model, &PrintOptions::default().without_value_info().elide_above(READABLE_ELEMENTS))
+    let options = PrintOptions::default().without_value_info().elide_above(READABLE_ELEMENTS);
+    print_with(model, &PrintOptions { is_for_people: true, ..options })
 }
 
 /// One node on one line, without its name or the content of its subgraphs.
@@ -102,7 +107,7 @@ impl Printer<'_> {
     }
 
     fn part(model: &Model, print: impl FnOnce(&mut Printer)) -> String {
-        let options = &PrintOptions::default().elide_above(READABLE_ELEMENTS);
+        let options = &PrintOptions { is_for_people: true, ..PrintOptions::default().elide_above(READABLE_ELEMENTS) };
         let mut printer = Printer { model, options, out: String::new(), depth: 0, gap: None };
         print(&mut printer);
         printer.out
@@ -135,7 +140,11 @@ impl Printer<'_> {
     }
 
     fn quoted(&mut self, text: &str) -> &mut Self {
-        self.put(format_args!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")))
+        if self.model.header.has_raw_names && raw_names::plain(text.as_bytes()).is_none() {
+            self.gap = Some("a name that is not UTF-8");
+        }
+        let quoted = format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+        if self.options.is_for_people { self.put(Line(quoted)) } else { self.put(quoted) }
     }
 
     fn name(&mut self, name: &str) -> &mut Self {

@@ -11,6 +11,7 @@ mod server;
 mod values;
 mod worker;
 
+use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -160,6 +161,6 @@ pub fn ort_dump(model: &Model, level: Level) -> Result<Model> {
     let folder = scratch_folder()?;
     let path = folder.path().join("dump.onnx");
     let load = Load { threads: Some(1), level, dump: Some(path.clone().into()), ..Load::default() };
-    drop(OrtSession::open(model, load, None)?);
+    drop(OrtSession::open(&super::with_unicode_names(Cow::Borrowed(model)), load, None)?);
     crate::load(&path).context(|| "ONNX Runtime's dump")
 }
