@@ -8,6 +8,7 @@
 //! |---|---|---|
 //! | Step | Floor, a Cast to integers, a Resize's scales, `(x + large) - large` | To the last sum of products |
 //! | Tie | Comparisons, ArgMax, TopK, quantization | Through values that are not noisy |
+//! | Edge | Log, Sqrt, Acos, a divisor | Through values that are not noisy, to a clamp or an epsilon |
 //! | ZeroSign | A divisor | To the last sum of products, or to a value that cannot be -0 |
 
 use rustc_hash::FxHashMap;
@@ -23,7 +24,7 @@ const MAX_TRICK_STEPS: usize = 8;
 struct Mark {
     is_noisy: bool,
     /// For each [`Jump`], a node at which the value leads to one.
-    jumps: [Option<NodeId>; 3],
+    jumps: [Option<NodeId>; Jump::ALL.len()],
 }
 
 /// The jumps that each value of one model leads to.
@@ -66,8 +67,7 @@ impl Sensitivity {
     }
 
     fn jumps_of(&self, value: ValueId) -> impl Iterator<Item = (Jump, NodeId)> {
-        let kinds = [Jump::Step, Jump::Tie, Jump::ZeroSign].into_iter();
-        kinds.filter_map(move |jump| Some((jump, self.leads_to(value, jump)?)))
+        Jump::ALL.into_iter().filter_map(move |jump| Some((jump, self.leads_to(value, jump)?)))
     }
 
     fn is_noisy(&self, value: ValueId) -> bool {
@@ -80,7 +80,7 @@ impl Sensitivity {
             Some(call) if call.op.rounding() == Rounding::Noisy => true,
             // Sizes, indices and truth values are exact again. Quantized numbers stand for the noisy ones.
             Some(call) if matches!(call.op.name, "Shape" | "Size") => false,
-            Some(call) if call.jump(0).is_some_and(|jump| jump != Jump::ZeroSign) => {
+            Some(call) if matches!(call.jump(0), Some(Jump::Step | Jump::Tie)) => {
                 reads_noise && call.op.name.ends_with("QuantizeLinear")
             }
             _ => reads_noise && model[node].op().attributes.graphs().next().is_none(),
@@ -100,7 +100,10 @@ impl Sensitivity {
                     .extend(parameter.into_iter().flat_map(|it| self.jumps_of(it)).map(|(jump, at)| (input, jump, at)));
             }
         } else if let Some(call) = facts.call(model, node) {
-            found.extend(inputs.filter_map(|(slot, input)| Some((input, call.jump(slot)?, node))));
+            for (input, jump) in inputs.filter_map(|(slot, input)| Some((input, call.jump(slot)?))) {
+                found.push((input, jump, node));
+                found.extend((jump == Jump::ZeroSign).then_some((input, Jump::Edge, node)));
+            }
             found.extend(rounded_by_cancelling(model, facts, node).map(|sum| (sum, Jump::Step, node)));
         }
     }
@@ -109,7 +112,8 @@ impl Sensitivity {
     fn mark(&mut self, model: &Model, facts: &Facts, value: ValueId, jump: Jump, cause: NodeId) -> bool {
         let is_moot = self.leads_to(value, jump).is_some()
             || facts.get(value).dtype.is_some_and(|dtype| !dtype.is_float())
-            || (jump == Jump::Tie && self.is_noisy(value))
+            || (matches!(jump, Jump::Tie | Jump::Edge) && self.is_noisy(value))
+            || (jump == Jump::Edge && keeps_clear_of_edges(model, facts, value))
             || (jump == Jump::ZeroSign && never_gives_minus_zero(model, facts, value));
         if !is_moot {
             self.marks[value.index()].jumps[jump as usize] = Some(cause);
@@ -188,6 +192,19 @@ fn never_gives_minus_zero(model: &Model, facts: &Facts, value: ValueId) -> bool 
         "Clip" => crate::ops::Clip::of(&call).is_ok_and(|clip| clip.min.is_some_and(|min| min > 0.0)),
         "Mul" => model[node].input(0) == model[node].input(1),
         "Pow" => all_elements(&call, 1, |exponent| exponent.abs() % 2.0 != 1.0),
+        _ => false,
+    }
+}
+
+/// Whether the model takes care that a value stays inside a domain: by a clamp, an epsilon, or an exponential.
+fn keeps_clear_of_edges(model: &Model, facts: &Facts, value: ValueId) -> bool {
+    let Some(call) = model[value].producer().and_then(|node| facts.call(model, node)) else { return false };
+    let either = |test: fn(f64) -> bool| (0..2).any(|slot| all_elements(&call, slot, test));
+    match call.op.name {
+        "Clip" => crate::ops::Clip::of(&call).is_ok_and(|clip| clip.min.is_some_and(|min| min != 0.0)),
+        "Exp" | "Softplus" => true,
+        "Max" => either(|number| number > 0.0),
+        "Add" => either(|number| number > 0.0 && number < 0.1),
         _ => false,
     }
 }

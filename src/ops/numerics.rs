@@ -23,8 +23,14 @@ pub(crate) enum Jump {
     Step,
     /// Where two numbers are equal.
     Tie,
-    /// Between 0 and -0.
+    /// From a number to NaN or an infinity, at the end of the operator's domain.
+    Edge,
+    /// The same at a pole, where 0 and -0 also give opposite infinities.
     ZeroSign,
+}
+
+impl Jump {
+    pub const ALL: [Jump; 4] = [Jump::Step, Jump::Tie, Jump::ZeroSign, Jump::Edge];
 }
 
 const COPYING: &str = "Abs ArgMax ArgMin BitCast Cast CastLike Ceil CenterCropPad Clip Compress Concat \
@@ -71,9 +77,14 @@ impl Call<'_> {
             ("Cast", 0) => conversion_jump(self.int("to").ok().map(|code| DType::from_code(code as i32))),
             ("CastLike", 0) => conversion_jump(self.optional(1).and_then(|like| like.dtype)),
             ("Div", 1) | ("Reciprocal", 0) => Some(Jump::ZeroSign),
+            ("Acos" | "Acosh" | "Asin" | "Atanh" | "Log" | "Sqrt", 0) => Some(Jump::Edge),
             ("Pow", 0) => {
                 let exponents = self.optional(1).and_then(|exponent| exponent.constant()?.to_f64s().ok());
-                exponents.is_none_or(|all| all.iter().any(|exponent| exponent % 2.0 == -1.0)).then_some(Jump::ZeroSign)
+                let has = |test: fn(f64) -> bool| exponents.as_ref().is_none_or(|all| all.iter().copied().any(test));
+                match has(|exponent| exponent % 2.0 == -1.0) {
+                    true => Some(Jump::ZeroSign),
+                    false => has(|exponent| exponent < 0.0 || exponent.fract() != 0.0).then_some(Jump::Edge),
+                }
             }
             _ => self.op.is_among(TYING).then_some(Jump::Tie),
         }

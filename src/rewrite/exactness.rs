@@ -11,7 +11,7 @@ pub(super) fn check(context: &Context, pass: &Pass, patch: &Patch, matched: &[No
         return Ok(());
     }
     for &(id, _) in &patch.replacements {
-        Value { id, context }.tolerates(&[Jump::Step, Jump::Tie, Jump::ZeroSign])?;
+        Value { id, context }.tolerates(&Jump::ALL)?;
     }
     // A rounding trick may lie wholly inside the pattern.
     let mut inner = matched.iter().flat_map(|&node| context.model[node].outputs()).flatten();
@@ -27,6 +27,7 @@ impl Value<'_> {
         Err(match jump {
             Jump::Step => decline!("the last bit of {self} could become a whole step at {cause}"),
             Jump::Tie => decline!("the last bit of {self} could decide a tie at {cause}"),
+            Jump::Edge => decline!("the last bit of {self} could turn a number into NaN or an infinity at {cause}"),
             Jump::ZeroSign => decline!("the sign of a zero in {self} decides the sign of an infinity at {cause}"),
         })
     }

@@ -121,7 +121,7 @@ fn evaluate(node: Node) -> Match<Vec<Tensor>> {
     Ok(results)
 }
 
-/// Evaluation keeps the sign of a zero, so only the last bit is in doubt.
+/// Evaluation keeps zeros and their signs, so poles are safe.
 fn tolerates_rounding(node: Node) -> Match<()> {
     node.outputs().try_for_each(|output| output.tolerates(&[Jump::Step, Jump::Tie]))
 }

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! Subtracting the maximum changes nothing in real arithmetic, and the operators always do it. Where the model does
-//! not, its sum may overflow or underflow and give other numbers, so `x` must then be provably small.
+//! not, its sum may overflow or underflow and give other numbers, so `x` must then be provably small. So must the
+//! operand of a Softmax before a Log, which sees an underflow.
 //!
 //! The reductions must keep their axes, and run over the last one, or before opset 13 over the last few. For an
 //! inner axis, ONNX Runtime's Softmax transposes the tensor there and back.
@@ -53,6 +54,7 @@ fn from_log(log: Node) -> Answer {
     let softmax = log.input(0)?.made_by("Softmax")?;
     let axis = Softmax::of(&softmax.call()?)?.axes.start as i64;
     require_kernel("LogSoftmax", softmax.input(0)?.dtype()?)?;
+    require!(is_moderate(softmax.input(0)?), "{softmax} may underflow, where LogSoftmax does not");
     let whole = Spelling::new(softmax.input(0)?, log.output()?, [softmax, log]);
     whole.replace_by(Operator::new("LogSoftmax").with("axis", axis))
 }
@@ -71,21 +73,18 @@ fn replace(mut whole: Spelling, reduction: Node, name: &str) -> Answer {
     match without_maximum(whole.x, &reduce) {
         Ok(unshifted) => whole.x = unshifted,
         Err(_) if reduction.is("ReduceLogSumExp") => {}
-        Err(_) => require_moderate(whole.x)?,
+        Err(_) => {
+            require!(is_moderate(whole.x), "the maximum of {} is not subtracted, so the sum may overflow", whole.x);
+        }
     }
     whole.replace_by(Operator::new(name).with("axis", first as i64))
 }
 
-/// Declines unless the sum of `Exp(x)` stays well inside the range of its type. In float16 a long one never does.
-fn require_moderate(x: Value) -> Match<()> {
-    const LIMIT: f64 = 50.0;
+/// Whether `Exp(x)` and its shares of the sum stay well inside the range of their type. In float16 they never do.
+fn is_moderate(x: Value) -> bool {
+    const LIMIT: f64 = 30.0;
     let (least, most) = bounds(x).into_inner();
-    let is_moderate = -LIMIT <= least && most <= LIMIT && x.dtype()? != DType::F16;
-    require!(
-        is_moderate,
-        "the maximum of {x} is not subtracted, so the sum may overflow where the operator's does not"
-    );
-    Ok(())
+    -LIMIT <= least && most <= LIMIT && x.fact().dtype != Some(DType::F16)
 }
 
 fn require_kernel(name: &str, dtype: DType) -> Match<()> {

@@ -10,6 +10,9 @@ use crate::tensor::{DType, Element, Tensor, with_element};
 /// Below this, float16 weights that are a sixteenth of their channel's largest are subnormal and lose bits.
 const LEAST_HALF_PEAK: f64 = 16.0 * f16::MIN_POSITIVE.to_f64_const();
 
+/// A larger factor, taken before a sum instead of after it, could make terms of plausible size overflow.
+const MAX_FACTOR: f64 = 1e8;
+
 /// A node, and what must change for its output to come out scaled and shifted.
 pub struct Plan<'a> {
     pub(super) node: Node<'a>,
@@ -135,6 +138,8 @@ impl Rescaling {
         }
         let finite = values.iter().all(|value| value.to_f64().is_finite());
         require!(finite, "the folded constants would not be finite in {}", T::DTYPE);
+        let is_tame = !self.are_weights || self.terms.iter().all(|term| term.scale.abs() <= MAX_FACTOR);
+        require!(is_tame, "a factor above {MAX_FACTOR:e} could make a sum overflow that does not now");
         Ok(Tensor::new(self.tensor.shape(), values)?)
     }
 
