@@ -107,3 +107,16 @@ def test_results_show_as_tables_with_names_escaped() -> None:
         page = ElementTree.fromstring(f"<div>{result._repr_html_()}</div>")
         assert cell in [element.text for element in page.iter("td")], result
         assert page.find(".//b") is None
+
+
+def test_verify_takes_a_folder_of_inputs(tmp_path: Path) -> None:
+    for rows in (2, 5):
+        np.savez(tmp_path / f"{rows}.npz", x=floats(rows, 32))
+    found = gw.verify(dense(), dense(), inputs=tmp_path)
+    assert found and [trial.shapes["x"] for trial in found.trials] == [[2, 32], [5, 32]]
+
+
+def test_verify_accepts_a_conversion_only_when_told_of_it() -> None:
+    half, fixed = gw.optimize(dense(), fp16=True), gw.optimize(dense(), dims={"N": 2})
+    assert not gw.verify(dense(), half) and gw.verify(dense(), half, fp16=True)
+    assert not gw.verify(dense(), fixed) and gw.verify(dense(), fixed, answers_only=True)

@@ -2,10 +2,13 @@
 
 use indexmap::IndexMap;
 
-use super::compare::LEAST_SCALE;
+use super::compare::{LEAST_SCALE, scale_of};
 use super::sampling::has_content;
 use super::{Baseline, Difference, Trial, Verdict};
 use crate::tensor::Tensor;
+
+/// An answer below this share of the largest one is hardly a response.
+const FAINT: f64 = 1e-2;
 
 /// The reference's answers for one output, over all trials.
 #[derive(Default)]
@@ -16,10 +19,22 @@ struct Answers<'a> {
     follows_inputs: bool,
     /// Whether some trial on usual values found it the same.
     is_confirmed: bool,
-    is_unstable: bool,
+    /// Those of the trials that could tell nothing, and whether their inputs were of usual magnitude.
+    unstable: Vec<(&'a Tensor, bool)>,
 }
 
 impl Answers<'_> {
+    /// Whether no trial settles what the unstable ones leave open. Trials of other magnitudes do so only for a model
+    /// that barely responds to usual values, so that those show nothing but its last bits. They never speak for labels.
+    fn is_unsettled(&self) -> bool {
+        let peak = |tensor: &Tensor| tensor.to_f64s().map_or(0.0, |values| scale_of(&values));
+        let is_faint = || {
+            let response = self.tensors.iter().map(|tensor| peak(tensor)).fold(0.0, f64::max);
+            self.unstable.iter().all(|&(tensor, is_usual)| !is_usual || peak(tensor) < FAINT * response)
+        };
+        !self.unstable.is_empty() && !self.is_confirmed && (self.limit == 0.0 || !is_faint())
+    }
+
     /// Whether a model that ignores its inputs would have passed.
     fn is_stuck(&self) -> bool {
         let Some((first, others)) = self.tensors.split_first() else { return true };
@@ -65,7 +80,7 @@ impl Baseline<'_> {
                 check.verdict = Verdict::Blank;
             }
         }
-        match outputs.values().any(|output| output.is_unstable && !output.is_confirmed) {
+        match outputs.values().any(Answers::is_unsettled) {
             true => Verdict::Unstable,
             false if blank.contains(&true) => Verdict::Blank,
             false => Verdict::Same,
@@ -79,7 +94,7 @@ impl Baseline<'_> {
                 let (output, lineage) = self.lineages.find(name);
                 let answers = outputs.entry(output).or_default();
                 answers.follows_inputs = lineage.follows_inputs;
-                answers.is_unstable |= check.verdict == Verdict::Unstable;
+                answers.unstable.extend((check.verdict == Verdict::Unstable).then_some((tensor, !sample.is_stress)));
                 let is_length = name != output && name.ends_with(".length");
                 if !is_length && check.verdict != Verdict::Unstable && has_content(tensor) {
                     answers.tensors.push(tensor);

@@ -52,6 +52,9 @@ pub(super) struct Sampler<'a> {
 /// The random streams below this one are the small trials'.
 const FIRST_FURTHER_TRIAL: usize = 8;
 
+/// A trial with fewer input elements is repeated with other ones.
+const FEW_VALUES: usize = 16;
+
 impl<'a> Sampler<'a> {
     pub(super) fn new(session: &'a mut dyn Session, generator: &'a Generator<'a>) -> Sampler<'a> {
         Sampler { session, generator, samples: Vec::new(), accepted: None, first_refusal: None }
@@ -84,7 +87,15 @@ impl<'a> Sampler<'a> {
     pub(super) fn take_further(&mut self, magnitudes: &[Magnitude]) -> Result<()> {
         let mut base = None;
         for choice in 0..self.generator.choices() {
-            base = base.or(self.take_one_of(self.generator.typical_recipes(choice, self.accepted))?);
+            let Some(recipe) = self.take_one_of(self.generator.typical_recipes(choice, self.accepted))? else {
+                continue;
+            };
+            base.get_or_insert(recipe);
+            // A handful of values may all fall on one side of a threshold.
+            let drawn = self.samples.last().map_or(0, |sample| sample.inputs.values().map(Tensor::len).sum());
+            if self.generator.is_light() && (1..FEW_VALUES).contains(&drawn) {
+                (0..3).try_for_each(|_| self.take_one_of(vec![recipe]).map(drop))?;
+            }
         }
         for recipes in base.map_or(Vec::new(), |base| self.generator.variations(base, magnitudes)) {
             self.take_one_of(recipes)?;

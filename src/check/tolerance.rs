@@ -24,7 +24,7 @@ impl Tolerance {
 
     /// However sensitive a model is, a larger difference never passes.
     pub(super) fn ceiling(&self) -> f64 {
-        (5.0 * self.limit).clamp(1e-2, 0.1)
+        (10.0 * self.limit).clamp(1e-2, 0.1)
     }
 }
 

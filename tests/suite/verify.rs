@@ -185,6 +185,33 @@ fn axes_that_nothing_ties_get_unequal_sizes() {
 }
 
 #[test]
+fn sequences_pass_the_end_of_a_window() {
+    let graph = |window: u32| {
+        format!(
+            "g (int64[1,T] ids) => (int64[1,?] y) <int64[1] start = {{0}}, int64[1] end = {{{window}}}, int64[1] axis = {{1}}>
+             {{ y = Slice(ids, start, end, axis) }}"
+        )
+    };
+    assert_eq!(verify(&graph(100_000), &graph(256)).verdict, Verdict::Different);
+}
+
+#[test]
+fn a_model_that_runs_only_one_image_gets_a_large_one() {
+    let graph = "g (float[N,3,H,W] x) => (float[3,?,?] y) <int64[1] first = {0}> { y = Squeeze(x, first) }";
+    assert!(verify(graph, graph).trials.iter().any(|trial| trial.shapes["x"] == [1, 3, 224, 320]));
+}
+
+#[test]
+fn sound_has_silence() {
+    let graph = |floor: &str| {
+        format!(
+            "g (float[1,T] x) => (float[1,T] y) <float k = {{{floor}}}> {{ a = Abs(x)  m = Max(a, k)  y = Log(m) }}"
+        )
+    };
+    assert_eq!(verify(&graph("1e-20"), &graph("1e-25")).verdict, Verdict::Different);
+}
+
+#[test]
 fn a_state_whose_batch_comes_second_is_fed() {
     let graph = "g (float[?,?] sound, float[1,?,512] state) => (float[?,512] y) <int64[1] first = {0}> {
         s = Squeeze(state, first)  both = Concat <axis = 1> (sound, s)  p, q = Split <axis = 1> (both)

@@ -134,6 +134,11 @@ impl<'a> Generator<'a> {
         Ok(Generator { inputs, untied, defaults, shapes_inside, is_light, options })
     }
 
+    /// Whether a run costs next to nothing.
+    pub(crate) fn is_light(&self) -> bool {
+        self.is_light
+    }
+
     /// The attempts in the order to try them, the most searching first.
     pub(crate) fn attempts(&self) -> impl Iterator<Item = Attempt> + use<> {
         let is_open = sizes::open_axes(&self.inputs).keys().any(|name| !self.options.dims.contains_key(*name));

@@ -120,10 +120,13 @@ impl Generator<'_> {
     pub(crate) fn typical_recipes(&self, choice: usize, accepted: Option<Attempt>) -> Vec<Recipe> {
         let layouts =
             (0..RUNGS).flat_map(|rung| [Unequal::AllButBatches, Unequal::None].map(|unequal| (rung, unequal)));
-        let affordable = layouts.filter_map(|(rung, unequal)| {
+        let affordable = layouts.flat_map(|(rung, unequal)| {
             let budgets = [(16, if self.is_light { CHEAP_WORK } else { 0 }), (2, MODERATE_WORK), (1, MAX_WORK)];
-            let fits = |&(batch, budget): &(usize, u64)| self.work(Layout { batch, rung, unequal }) < budget;
-            budgets.into_iter().find(fits).map(|(batch, _)| Sizing::Typical(Layout { batch, rung, unequal }))
+            let layout = move |batch| Layout { batch, rung, unequal, is_long: false };
+            let fits = |&(batch, budget): &(usize, u64)| self.work(layout(batch)) < budget;
+            // Many a model declares an open batch, and runs only with one entry.
+            let batches = budgets.into_iter().find(fits).map(|(most, _)| [most, 1]);
+            batches.into_iter().flatten().map(move |batch| Sizing::Typical(layout(batch)))
         });
         let small = accepted.map_or(SCHEMES[0], |attempt| attempt.scheme);
         let mut seen = IndexSet::new();
@@ -144,17 +147,20 @@ impl Generator<'_> {
         let mut trials = Vec::new();
         let layout = match base.sizing {
             Sizing::Typical(layout) => layout,
-            Sizing::Small(..) => Layout { batch: 2, rung: RUNGS, unequal: Unequal::None },
+            Sizing::Small(..) => Layout { batch: 2, rung: RUNGS, unequal: Unequal::None, is_long: false },
         };
-        let apart = Layout { batch: 2, unequal: Unequal::All, ..layout };
-        let is_new = self.shapes(Sizing::Typical(apart)) != self.shapes(Sizing::Typical(Layout { batch: 2, ..layout }));
-        if is_new && self.work(apart) < MAX_WORK {
-            trials.push(vec![Recipe { sizing: Sizing::Typical(apart), ..base }]);
+        let (pair, single) = (Layout { batch: 2, ..layout }, Layout { batch: 1, ..layout });
+        let apart = (Layout { unequal: Unequal::All, ..pair }, pair, MAX_WORK);
+        let long = (Layout { is_long: true, ..single }, single, if self.is_light { MODERATE_WORK } else { 0 });
+        for (other, usual, budget) in [apart, long] {
+            if self.shapes(Sizing::Typical(other)) != self.shapes(Sizing::Typical(usual)) && self.work(other) < budget {
+                trials.push(vec![Recipe { sizing: Sizing::Typical(other), ..base }]);
+            }
         }
 
         let mut bases = vec![base];
         if matches!(base.sizing, Sizing::Typical(Layout { batch: 2, .. })) {
-            bases.insert(0, Recipe { sizing: Sizing::Typical(Layout { batch: 1, ..layout }), ..base });
+            bases.insert(0, Recipe { sizing: Sizing::Typical(single), ..base });
         }
         for &magnitude in magnitudes {
             if self.inputs.iter().any(|input| input.has_any_magnitude(magnitude) && !self.is_chosen(input)) {
@@ -234,7 +240,9 @@ fn draw_further(input: &Input, draw: &Draw<'_>, recipe: &Recipe, setting: &Setti
     let is_scaled = input.has_any_magnitude(recipe.magnitude);
     let (least, most) = if is_scaled { recipe.magnitude } else { Magnitude::Usual }.bounds();
     let is_few = draw.shape.iter().product::<usize>() <= 16;
+    let is_sound = draw.shape.len() <= 3 && draw.shape.last() >= Some(&1000);
     match input.role {
+        Role::Free if is_scaled && recipe.magnitude == Magnitude::Faint && is_sound => draw.fading(least..=most),
         Role::Free if input.dtype.is_float() && input.steers_sizes && is_few => draw.uniform(0.5..=1.0),
         Role::Free if input.dtype.is_float() || is_scaled => draw.textured(least..=most),
         Role::Free if input.dtype == DType::U8 && !recipe.cautious => draw.textured(0.0..=255.0),

@@ -50,7 +50,7 @@ impl Kind {
             _ if rank == 4 && is_signal && position == 1 && axes[1..].iter().all(is_open) => Kind::Colors,
             _ if rank == 4 && is_signal => Kind::ImageSide,
             _ if rank > 4 => Kind::VolumeSide,
-            _ if !is_signal || input.role == Role::Mask => Kind::Tokens,
+            _ if rank < 3 && (!is_signal || input.role == Role::Mask) => Kind::Tokens,
             _ if position + 1 == rank && (rank < 3 || axes[1] == Axis::Fixed(1)) => Kind::Samples,
             _ => Kind::Frames,
         }
@@ -72,6 +72,8 @@ pub(super) struct Layout {
     /// The position in each kind's list of sizes.
     pub(super) rung: usize,
     pub(super) unequal: Unequal,
+    /// Whether sequences are several times as long as usual, to pass the end of an attention window.
+    pub(super) is_long: bool,
 }
 
 /// The inputs, with a name of its own on each open axis that the model ties to no other and the caller did not size.
@@ -105,6 +107,7 @@ pub(super) fn choose(inputs: &[Input], pinned: &Sizes, layout: Layout) -> Sizes 
     for (name, kind) in kinds {
         let (ladder, step) = kind.sizes();
         let first = ladder.get(layout.rung).or(ladder.last()).copied().unwrap_or(layout.batch);
+        let first = if layout.is_long && matches!(kind, Kind::Tokens | Kind::Frames) { 7 * first } else { first };
         let differs = layout.unequal == Unequal::All || layout.unequal == Unequal::AllButBatches && kind != Kind::Batch;
         let earlier = seen.entry(kind).or_default();
         let size = first + if differs { step * (*earlier % 4) } else { 0 };

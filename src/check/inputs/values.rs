@@ -123,6 +123,12 @@ impl Draw<'_> {
         })
     }
 
+    /// Rows that end in silence, which shows the floor under a logarithm.
+    pub(super) fn fading(&self, range: RangeInclusive<f64>) -> Result<Tensor> {
+        let (sound, row) = (self.textured(range)?.to_f64s()?, self.shape.last().copied().unwrap_or(1));
+        self.tabulate(|at| if at % row < row / 2 { sound[at] } else { 0.0 })
+    }
+
     /// Values from 0 to 1 that stay the same for `side` steps along each long axis.
     fn patches(&self, side: usize, random: &mut Pcg64) -> Vec<f64> {
         let (mut cells, mut count) = (vec![0], 1);
