@@ -71,7 +71,7 @@ def line(schema: OpSchema) -> str:
 
 def schemas() -> Iterator[OpSchema]:
     """ONNX's operators, and those of ONNX Runtime that the operator table names."""
-    standard = [schema for schema in onnx.defs.get_all_schemas_with_history() if schema.domain in ("", "ai.onnx.ml")]
+    standard = onnx.defs.get_all_schemas_with_history()
     yield from standard
     table = "".join(path.read_text() for path in (Path(__file__).parent.parent / "src/ops").rglob("*.rs"))
     known = {(schema.domain, schema.name, schema.since_version) for schema in standard}
