@@ -293,10 +293,11 @@ pub(crate) fn prefer_shapes(options: &mut InputOptions, model: &Model, shapes: &
         }
     }
     for (name, sizes) in wanted {
-        let mut clashes = false;
+        let (mut dims, mut clashes) = (IndexMap::new(), false);
         let size_of = |(axis, size)| match axis {
             Axis::Open(label) => chosen.get(&label).copied().unwrap_or_else(|| {
-                clashes |= *options.dims.entry(label).or_insert(size) != size;
+                let earlier = options.dims.get(&label).copied();
+                clashes |= *dims.entry(label).or_insert(earlier.unwrap_or(size)) != size;
                 size
             }),
             Axis::Fixed(size) => size,
@@ -305,6 +306,8 @@ pub(crate) fn prefer_shapes(options: &mut InputOptions, model: &Model, shapes: &
         // Axes that share a placeholder, or have no name, may differ. Only a whole shape can say so.
         if clashes {
             options.shapes.insert(name.clone(), shape);
+        } else {
+            options.dims.extend(dims);
         }
     }
 }

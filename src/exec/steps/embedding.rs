@@ -12,6 +12,7 @@ fn embed<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let &[batch, length, width] = y.shape() else { return None };
     let table = |position| task.input(position)?.float().filter(|table| matches!(*table.shape(), [_, w] if w == width));
     let norm = Norm::new(lowering, &[width], [task.input(5), task.input(6)], task.call().float("epsilon").ok()?, true)?;
+    require!(task.input(1).is_some() == task.input(4).is_some());
     let mask = task.input(7).map(|mask| lowering.dense(mask));
     require!(mask.as_ref().is_none_or(|mask| mask.dtype == DType::I32 && *mask.shape == [batch, length]));
 
@@ -23,7 +24,7 @@ fn embed<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
             places.sliced(0, 0, length, 1)
         }
     }];
-    if let Some(segments) = task.input(1).filter(|_| task.input(4).is_some()) {
+    if let Some(segments) = task.input(1) {
         addends.push(look_up(lowering, table(4)?, segments, y.shape())?);
     }
     for addend in addends {
