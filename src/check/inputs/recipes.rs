@@ -162,6 +162,10 @@ impl Generator<'_> {
         if matches!(base.sizing, Sizing::Typical(Layout { batch: 2, .. })) {
             bases.insert(0, Recipe { sizing: Sizing::Typical(single), ..base });
         }
+        // Only the caches of a language model have a magnitude, and long ones show no more than short ones.
+        if typical::has_tokens(&self.inputs) && !self.is_light {
+            bases.insert(0, Recipe { sizing: Sizing::Small(SCHEMES[0], 0), ..base });
+        }
         for &magnitude in magnitudes {
             if self.inputs.iter().any(|input| input.has_any_magnitude(magnitude) && !self.is_chosen(input)) {
                 trials.push(bases.iter().map(|&base| Recipe { magnitude, ..base }).collect());

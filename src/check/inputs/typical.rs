@@ -38,7 +38,7 @@ impl Kind {
         }
     }
 
-    fn of(input: &Input, position: usize, has_batch: bool) -> Kind {
+    fn of(input: &Input, position: usize, has_batch: bool, has_tokens: bool) -> Kind {
         let (axes, rank) = (&input.axes, input.axes.len());
         let is_open = |axis: &Axis| matches!(axis, Axis::Open(_));
         let is_signal = input.dtype.is_float() || matches!(input.dtype, DType::U8 | DType::I16);
@@ -48,6 +48,8 @@ impl Kind {
             0 if rank > 1 || !is_signal && input.role != Role::Mask && has_batch => Kind::Batch,
             _ if is_state => Kind::Batch,
             _ if rank == 4 && is_signal && position == 1 && axes[1..].iter().all(is_open) => Kind::Colors,
+            // A decoder's cache has the rank of an image, but a fixed width.
+            _ if rank == 4 && has_tokens && !is_open(&axes[3]) && !is_open(&axes[1]) => Kind::Tokens,
             _ if rank == 4 && is_signal => Kind::ImageSide,
             _ if rank > 4 => Kind::VolumeSide,
             _ if rank < 3 && (!is_signal || input.role == Role::Mask) => Kind::Tokens,
@@ -90,14 +92,20 @@ pub(super) fn untie(inputs: &[Input], pinned: &Sizes) -> Vec<Input> {
     untied
 }
 
+/// Whether an input looks things up in a table.
+pub(super) fn has_tokens(inputs: &[Input]) -> bool {
+    inputs.iter().any(|input| matches!(input.role, Role::Index(_)))
+}
+
 /// Sizes every open axis.
 pub(super) fn choose(inputs: &[Input], pinned: &Sizes, layout: Layout) -> Sizes {
     let has_batch = inputs.iter().any(|input| matches!(input.axes[..], [Axis::Open(_), _, ..]));
+    let has_tokens = has_tokens(inputs);
     let mut kinds = IndexMap::<&String, Kind>::new();
     for input in inputs {
         for (position, axis) in input.axes.iter().enumerate() {
             if let Axis::Open(name) = axis {
-                let kind = Kind::of(input, position, has_batch);
+                let kind = Kind::of(input, position, has_batch, has_tokens);
                 kinds.entry(name).and_modify(|known| *known = kind.min(*known)).or_insert(kind);
             }
         }
