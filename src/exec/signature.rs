@@ -91,8 +91,8 @@ impl Signature {
         match &input.declared {
             Some(declared) if !admits(declared, dtype, shape) => {
                 let sizes: Vec<_> = shape.iter().map(usize::to_string).collect();
-                let (expected, sizes) = (describe(declared), sizes.join(","));
-                Err(Error::Usage(format!("input `{name}` must be {expected}, but is {dtype}[{sizes}]")))
+                let (expected, given) = (describe(declared), spell(dtype, &sizes));
+                Err(Error::Usage(format!("input `{name}` must be {expected}, but is {given}")))
             }
             _ => Ok(position),
         }
@@ -143,13 +143,18 @@ fn admits(declared: &TensorType, dtype: DType, shape: &[usize]) -> bool {
 }
 
 fn describe(declared: &TensorType) -> String {
-    let Some(dims) = &declared.shape else { return declared.dtype.to_string() };
+    let Some(dims) = &declared.shape else { return format!("{}[...]", declared.dtype) };
     let size = |size: &DimSize| match size {
         DimSize::Value(size) if *size >= 0 => size.to_string(),
         DimSize::Param(name) => name.clone(),
         _ => "?".to_owned(),
     };
-    format!("{}[{}]", declared.dtype, dims.iter().map(|dim| size(&dim.size)).collect::<Vec<_>>().join(","))
+    spell(declared.dtype, &dims.iter().map(|dim| size(&dim.size)).collect::<Vec<_>>())
+}
+
+/// A scalar has no brackets, as in ONNX's text syntax.
+fn spell(dtype: DType, sizes: &[String]) -> String {
+    if sizes.is_empty() { dtype.to_string() } else { format!("{dtype}[{}]", sizes.join(",")) }
 }
 
 #[cfg(test)]
