@@ -66,8 +66,8 @@ pub(super) fn identify(content: &[u8]) -> Result<Format> {
     }
     match opening(content) {
         _ if opens_with(content, "<?xml") => foreign("XML, such as an OpenVINO model or a server's error message"),
-        // A header or a comment. Neither character is the key of a field.
-        [b'<' | b'#', ..] => Ok(Format::Text),
+        // A header, a comment, or a colour that came along from a terminal. None of these is the key of a field.
+        [b'<' | b'#' | 0x1b, ..] => Ok(Format::Text),
         head if head.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) => {
             Ok(Format::Unrecognized)
         }

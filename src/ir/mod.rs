@@ -14,6 +14,7 @@ mod external;
 mod extract;
 mod fragment;
 mod functions;
+mod indexed;
 mod model;
 mod names;
 mod opening;
@@ -33,6 +34,7 @@ pub use entities::{Def, Function, Graph, Node, Operator, Port, Use, Value, Value
 pub(crate) use external::{DataFiles, NoDataFiles};
 pub(crate) use fragment::{Fragment, Spliced, Step};
 pub use functions::Functions;
+pub use indexed::Indexed;
 pub use model::{Header, Model, Opsets};
 pub(crate) use opening::{UTF8_MARK, opening, opens_with, refuse_failed_download};
 pub(crate) use resolve::{MAX_NESTING, MAX_RANK, Resolver, check_nesting, check_rank, stored_shape};

@@ -3,8 +3,10 @@
 use std::ops::{Index, IndexMut};
 use std::path::PathBuf;
 
+use rustc_hash::FxHashMap;
+
 use super::{
-    Function, Functions, Graph, GraphId, Node, NodeId, Notes, Operator, Port, Value, ValueId, canonical_domain,
+    Function, Functions, Graph, GraphId, Indexed, Node, NodeId, Notes, Operator, Port, Value, ValueId, canonical_domain,
 };
 use crate::error::{Result, ensure};
 
@@ -13,13 +15,14 @@ use crate::error::{Result, ensure};
 pub struct Opsets {
     /// Domain and version. An absent domain means the default one, as an empty one does.
     #[doc(hidden)]
-    pub entries: Vec<(Option<String>, i64)>,
+    pub entries: Indexed<(Option<String>, i64), FxHashMap<String, i64>>,
 }
 
 impl Opsets {
     /// The version imported for a domain.
     pub fn version(&self, domain: &str) -> Option<i64> {
-        self.iter().filter(|(name, _)| *name == canonical_domain(domain)).map(|(_, version)| version).last()
+        let versions = self.entries.index_by(|_| self.iter().map(|(name, version)| (name.into(), version)).collect());
+        versions.get(canonical_domain(domain)).copied()
     }
 
     /// Each import, with the default domain's name empty.

@@ -60,7 +60,7 @@ fn no_command_lets_a_name_act_on_the_terminal() {
         ("inspect custom --graph", 0),
         ("inspect broken", 2),
         ("diff a custom", 1),
-        ("diff a other --all", 1),
+        ("diff a other --all", 0),
         ("explain a --all", 0),
         ("explain a --node copy*", 0),
         ("portable custom", 1),
@@ -121,6 +121,11 @@ fn errors_name_the_true_cause() {
         workspace.write("m", &text);
         assert_contains(&workspace.run("optimize m -o out.onnx", 2).stderr, cause);
     }
+    workspace.write("m", &format!("{HEADER} g (float x) => (float y) {{ y = Relu(x) }}"));
+    npz::write(workspace.path("x.npz"), &Tensors::from([("x".to_owned(), Tensor::scalar(1f64))])).unwrap();
+    assert_contains(&workspace.run("run m --inputs x.npz", 2).stderr, "must be float, but is double\n");
+    assert!(!workspace.run("run m", 0).stdout.contains("float[]"));
+
     let large = format!("# golden: 1\n# level: basic\n{HEADER} {graph} <float[9000000,2] w> {{ y = Add(x, w) }}");
     workspace.write("large.onnxtxt", &large);
     assert_contains(&workspace.run("golden large.onnxtxt --engine native", 1).stdout, "the limit of 64 MiB");

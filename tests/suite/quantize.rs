@@ -177,7 +177,7 @@ fn probabilities_stay_in_float() {
 #[test]
 fn an_old_opset_is_raised() {
     let mut model = weighted(NETWORK, 0.0);
-    model.header.opsets.entries = vec![(None, 11)];
+    model.header.opsets.entries = vec![(None, 11)].into();
     let workspace = workspace_with(&model);
     assert_eq!(quantize(&workspace, "--calibration samples").1.opset(), 13);
     assert!(peak_error(&workspace, "policy") < 0.06);

@@ -36,7 +36,7 @@ pub(in crate::exec) fn evaluate<'a>(task: Task<'a>, lowering: &mut Lowering<'a>)
         for (position, dtype, shape, target) in &outputs {
             let result = results.get(*position);
             let fits = result.is_some_and(|result| result.dtype() == *dtype && *result.shape() == **shape);
-            ensure!(fits, "output {position} should be {dtype}{shape:?}, but is {result:?}");
+            ensure!(fits, "output {position} should be {}, but is {result:?}", crate::tensor::type_name(*dtype, shape));
             io.write(*target).copy_from_slice(results[*position].bytes());
         }
         Ok(())
