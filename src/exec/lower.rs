@@ -11,8 +11,8 @@ use super::steps;
 use super::trace::{Task, Trace, Value};
 use super::weights::Weights;
 use crate::error::{Error, Result};
-use crate::kernels::Isa;
 use crate::tensor::{DType, Tensor};
+use graphwright_kernels::Isa;
 
 /// What the choice of kernels depends on, beyond the graph and the shapes.
 #[derive(Clone, Copy, Debug)]

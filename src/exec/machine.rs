@@ -16,8 +16,8 @@ use super::stage::{Origin, Stage};
 use super::trace::Trace;
 use super::weights::Weights;
 use crate::error::{Context, Result};
-use crate::kernels::Workspace;
 use crate::tensor::Tensor;
+use graphwright_kernels::Workspace;
 
 /// How many specializations of one stretch of a program are kept. The oldest makes room.
 const MAX_SPECIALIZATIONS: usize = 32;

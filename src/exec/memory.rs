@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::error::{Error, Result};
-use crate::kernels::Buffer;
 use crate::tensor::{DType, Tensor};
+use graphwright_kernels::Buffer;
 
 /// How many buffers that callers still hold are remembered, to be used again once they are let go.
 const MAX_LENT: usize = 128;

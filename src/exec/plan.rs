@@ -12,8 +12,8 @@ use super::signature::Signature;
 use super::{Session, flatten};
 use crate::error::Result;
 use crate::ir::Model;
-use crate::kernels::{Isa, ThreadPool, Workspace};
 use crate::tensor::Tensor;
+use graphwright_kernels::{Isa, ThreadPool, Workspace};
 
 /// More threads than any machine has cores; a larger request is a mistake, and is cut to this.
 const MAX_THREADS: usize = 1024;

@@ -11,8 +11,8 @@ use super::Plan;
 use super::machine::{Machine, tensor_in};
 use super::memory::{Blocks, Datum};
 use crate::error::{Error, Result};
-use crate::kernels::Workspace;
 use crate::tensor::{Element, Tensor};
+use graphwright_kernels::Workspace;
 
 /// What one step of a run took.
 #[derive(Clone, Debug)]

@@ -11,8 +11,8 @@ use super::program::{Node, Slot};
 use super::step::{Code, Io, Place, Step, Write};
 use super::trace::Assumption;
 use crate::error::{Context, Result};
-use crate::kernels::Workspace;
 use crate::tensor::{DType, Tensor};
+use graphwright_kernels::Workspace;
 
 pub(super) struct Stage {
     /// The position of the first node after the stage.

@@ -9,8 +9,8 @@ use super::layout::Layout;
 use super::memory::{Blocks, Datum, byte_len};
 use super::program::Slot;
 use crate::error::Result;
-use crate::kernels::Workspace;
 use crate::tensor::{DType, Tensor};
+use graphwright_kernels::Workspace;
 
 /// A view of memory that will hold elements when the stage runs.
 #[derive(Clone, Debug)]

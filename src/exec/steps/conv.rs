@@ -3,8 +3,8 @@
 use super::spatial::{Layer, window_axes};
 use super::*;
 use crate::exec::lower::Settings;
-use crate::kernels::{Activation, Axis, ConvShape, Convolution, Link, Storage};
 use crate::ops;
+use graphwright_kernels::{Activation, Axis, ConvShape, Convolution, Link, Storage};
 
 /// The most phases of a transposed convolution, each of which is planned apart.
 const MAX_PHASES: usize = 4096;

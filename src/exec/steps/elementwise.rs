@@ -4,8 +4,8 @@ use bytemuck::Pod;
 
 use super::tail::{Tail, biased_activation};
 use super::*;
-use crate::kernels::{Activation, Arithmetic, Walk};
 use crate::ops::activation_of;
+use graphwright_kernels::{Activation, Arithmetic, Walk};
 
 pub(super) const RULES: Rules = &[
     ("Add", |task, lowering| arithmetic(task, lowering, Arithmetic::Add)),

@@ -42,8 +42,8 @@ use super::layout::Layout;
 use super::lower::Lowering;
 use super::step::{Operand, Source, Step};
 use super::trace::{Task, Value};
-use crate::kernels::Workspace;
 use crate::tensor::{DType, Shape};
+use graphwright_kernels::Workspace;
 
 /// Lowers a task, or declines.
 pub(super) type Rule = for<'a> fn(Task<'a>, &mut Lowering<'a>) -> Option<()>;

@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::error::{Result, invalid};
-use crate::kernels::Walk;
 use crate::ops::{self, Class};
+use graphwright_kernels::Walk;
 
 pub(super) const RULES: Rules = &[
     ("Transpose", transpose),

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use crate::error::{Error, Result};
 use crate::exec::lower::Settings;
-use crate::kernels::{Convolution, Epilogue, Filters, Isa, Reduction, Workspace};
 use crate::tensor::Tensor;
+use graphwright_kernels::{Convolution, Epilogue, Filters, Isa, Reduction, Workspace};
 
 /// Few models ever need it, so it is planned and packed in the first run that does.
 pub(super) struct StandIn {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::elementwise::{add, combine, without_gaps};
 use super::tail::Tail;
 use super::*;
-use crate::kernels::{Activation, Arithmetic, Normalization};
 use crate::ops;
 use crate::tensor::Tensor;
+use graphwright_kernels::{Activation, Arithmetic, Normalization};
 
 const SKIP: &str = "com.microsoft.SkipLayerNormalization";
 const SKIP_SIMPLIFIED: &str = "com.microsoft.SkipSimplifiedLayerNormalization";

@@ -2,8 +2,8 @@
 
 use super::spatial::{Layer, window_axes};
 use super::*;
-use crate::kernels::{Activation, Axis, Link, Pool, Pooling};
 use crate::ops::Window;
+use graphwright_kernels::{Activation, Axis, Link, Pool, Pooling};
 
 /// A MaxPool or AveragePool.
 pub(super) fn pool(task: Task) -> Option<(Link, Layer)> {

@@ -6,8 +6,8 @@ use super::tail::Tail;
 use super::*;
 use crate::exec::step::Place;
 use crate::exec::weights::Prepared;
-use crate::kernels::{Activation, Bias, Gemm, Matrix, PackedMatrix, RightOperand};
 use crate::ops;
+use graphwright_kernels::{Activation, Bias, Gemm, Matrix, PackedMatrix, RightOperand};
 
 pub(super) const RULES: Rules =
     &[("Gemm", gemm), ("com.microsoft.FusedGemm", gemm), ("MatMul", matmul), ("com.microsoft.FusedMatMul", matmul)];

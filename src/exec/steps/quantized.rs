@@ -5,8 +5,8 @@ use super::elementwise::{Plain, combine, convert, pair};
 use super::product::Product;
 use super::tail::Tail;
 use super::*;
-use crate::kernels::{Activation, Arithmetic, quantize_to_range};
 use crate::tensor::Tensor;
+use graphwright_kernels::{Activation, Arithmetic, quantize_to_range};
 
 pub(super) const RULES: Rules = &[
     ("DynamicQuantizeLinear", dynamic_quantize),

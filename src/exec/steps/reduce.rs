@@ -2,8 +2,8 @@
 
 use super::elementwise::without_gaps;
 use super::*;
-use crate::kernels::Reduction;
 use crate::ops;
+use graphwright_kernels::Reduction;
 
 pub(super) const RULES: Rules = &[
     ("ReduceSum", |task, lowering| listed_axes(task, lowering, Reduction::Sum)),

@@ -10,8 +10,8 @@ use super::*;
 use crate::exec::lower::Settings;
 use crate::exec::step::Io;
 use crate::exec::weights::Prepared;
-use crate::kernels::{Activation, Axis, Chain, Epilogue, Filters, Link, LinkOperands, Storage};
 use crate::ops::Window;
+use graphwright_kernels::{Activation, Axis, Chain, Epilogue, Filters, Link, LinkOperands, Storage};
 
 pub(super) const RULES: Rules = &[
     ("Conv", layers),

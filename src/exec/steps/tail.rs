@@ -3,8 +3,8 @@
 use super::movement::only_reshapes;
 use super::normalize::Skip;
 use super::*;
-use crate::kernels::Activation;
 use crate::ops::activation_of;
+use graphwright_kernels::Activation;
 
 /// Follows an `f32` result through the tasks that alone read it. Ask for what the kernel can do, in the order in
 /// which it does it, and then define [`value`](Self::value) instead of the task's own output.

@@ -15,8 +15,8 @@ use rand_pcg::Pcg32;
 use super::interpret::Interpreter;
 use super::{Options, Plan, flatten};
 use crate::ir::{DimSize, Model};
-use crate::kernels::Isa;
 use crate::tensor::{DType, Tensor};
+use graphwright_kernels::Isa;
 
 type Feed = IndexMap<String, Tensor>;
 

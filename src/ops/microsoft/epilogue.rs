@@ -2,9 +2,9 @@
 
 use crate::error::{Result, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
-use crate::kernels::Activation;
 use crate::ops::{Builder, Call, Gemm};
 use crate::tensor::Tensor;
+use graphwright_kernels::Activation;
 
 /// The named standard operator with the call's attributes, less those of the activation.
 pub(super) fn without_activation(name: &str, call: &Call) -> Operator {

@@ -8,10 +8,10 @@
 //! `b` must be a vector with one element for each of the last axis of `x`.
 
 use super::biased;
-use crate::kernels::Activation;
 use crate::ops::activation_of;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Node, OrMiss, Pass, Rule};
+use graphwright_kernels::Activation;
 
 pub const PASS: Pass = Pass::rounding(
     "bias-gelu",

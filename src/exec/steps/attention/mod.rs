@@ -7,7 +7,7 @@ mod standard;
 use super::movement::concatenate;
 use super::product::matrix;
 use super::*;
-use crate::kernels::{Attention, Head};
+use graphwright_kernels::{Attention, Head};
 
 pub(super) const RULES: Rules = &[
     ("MatMul", spelled_out::chain),

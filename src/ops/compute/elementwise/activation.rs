@@ -4,10 +4,10 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::arithmetic::fold_inputs;
 use super::{binary_op, broadcast_fact, float_unary, integer_unary, legacy_op, unary_op};
-use crate::kernels::Activation;
 use crate::ops::Fallback::Float;
 use crate::ops::compute::support::*;
 use crate::ops::expansions;
+use graphwright_kernels::Activation;
 
 const fn activation_op(name: &'static str, since: i64) -> Op {
     unary_op(name, since).evaluate(evaluate)
@@ -154,6 +154,7 @@ pub(in crate::ops) fn activate(activation: Activation, x: f64) -> f64 {
         }
         Activation::Exp => libm::exp(x),
         Activation::Erf => libm::erf(x),
+        other => unreachable!("no operator is read as {other:?}"),
     }
 }
 

@@ -1,7 +1,7 @@
 //! GroupedMatMul, in which each row chooses its weights.
 
-use crate::kernels::Workspace;
 use crate::ops::compute::support::*;
+use graphwright_kernels::Workspace;
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("GroupedMatMul", 29)
     .inputs(3, 4)

@@ -1,10 +1,10 @@
 //! Matrix products.
 
-use crate::kernels::{Activation, Workspace};
 use crate::ops::Fallback::{Float, Int};
 use crate::ops::compute::elementwise::activation::{activate, fused_activation};
 use crate::ops::compute::support::*;
 use crate::ops::microsoft::epilogue::expand_gemm;
+use graphwright_kernels::{Activation, Workspace};
 
 const GEMM: Op = Op::new("Gemm", 1)
     .inputs(3, 3)

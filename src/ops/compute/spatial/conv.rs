@@ -1,8 +1,8 @@
 //! Convolution and its transpose, as matrix products over unfolded patches, and Col2Im.
 
 use super::window::{AutoPad, Span, Window, declared_kernel, size_list};
-use crate::kernels::Workspace;
 use crate::ops::compute::support::*;
+use graphwright_kernels::Workspace;
 
 pub(in crate::ops) const CONV_DEFAULTS: &[(&str, Fallback)] =
     &[("auto_pad", Fallback::String("NOTSET")), ("group", Fallback::Int(1))];

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use half::{bf16, f16};
 
 use crate::error::{Error, Result, ensure, invalid, unsupported};
-use crate::kernels::{Gemm, Matrix, Workspace};
 use crate::ops::work::{spend, spend_on};
 use crate::tensor::{DType, Element, Tensor, element_count};
+use graphwright_kernels::{Gemm, Matrix, Workspace};
 
 /// The most elements in a result or a scratch buffer.
 const MAX_ELEMENTS: usize = 1 << 31;

@@ -1,10 +1,10 @@
 //! RNN, GRU and LSTM.
 
 use super::dot;
-use crate::kernels::Activation;
 use crate::ops::Fallback::{Int, String as Text};
 use crate::ops::compute::elementwise::activation::{activate, fused_activation};
 use crate::ops::compute::support::*;
+use graphwright_kernels::Activation;
 
 const FORWARD: (&str, Fallback) = ("direction", Text("forward"));
 const TIME_MAJOR: (&str, Fallback) = ("layout", Int(0));

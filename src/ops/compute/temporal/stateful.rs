@@ -1,10 +1,10 @@
 //! LinearAttention and CausalConvWithState, which hand a state from one call to the next.
 
 use super::head_size;
-use crate::kernels::Activation;
 use crate::ops::Fallback::{Float, Int, String as Text};
 use crate::ops::compute::elementwise::activation::activate;
 use crate::ops::compute::support::*;
+use graphwright_kernels::Activation;
 
 pub(in crate::ops) const OPS: &[Op] = &[
     Op::new("LinearAttention", 27)

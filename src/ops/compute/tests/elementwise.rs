@@ -1,8 +1,8 @@
 use half::f16;
 
 use super::*;
-use crate::kernels::Activation;
 use crate::ops::activation_of;
+use graphwright_kernels::Activation;
 
 #[test]
 fn integer_division_truncates_and_keeps_every_bit() {
