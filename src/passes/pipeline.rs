@@ -74,6 +74,7 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
             standing.truncate(kept);
         }
     }
+    driver.run_on_fresh_facts(&standing)?;
     let (mut record, facts) = driver.finish();
 
     if options.selects(&cleanup::dead_code::PASS) || options.selects(&control::inline_functions::PASS) {

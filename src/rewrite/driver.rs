@@ -143,6 +143,19 @@ impl<'m> Driver<'m> {
         Ok(())
     }
 
+    /// Runs passes again on facts that are inferred from scratch, as a second run would, until that changes nothing.
+    /// Facts that follow edits keep what removed nodes had proved, so equal sizes may look different in them.
+    pub fn run_on_fresh_facts(&mut self, passes: &[&Pass]) -> Result<()> {
+        let mut inferred_at = 0;
+        while !self.has_stopped() && inferred_at < self.record.rewrites.len() {
+            inferred_at = self.record.rewrites.len();
+            self.facts = Facts::of(self.model);
+            self.settled.clear();
+            self.run(passes)?;
+        }
+        Ok(())
+    }
+
     fn has_stopped(&self) -> bool {
         self.settings.stop_after.is_some_and(|limit| self.record.rewrites.len() >= limit)
     }

@@ -36,11 +36,7 @@ fn bypass(node: Node) -> Answer {
 }
 
 fn same_shape(node: Node) -> Answer {
-    let (x, y) = (node.input(0)?, node.output()?);
-    matching!(!node.is("Identity") && x.rank().is_ok() && x.fact().rank() == y.fact().rank());
-    // The result keeps a size that a removed node had proved, where the new input has only a name for it.
-    let is_inferred_alike = || node.call().is_ok_and(|call| call.infer().is_ok_and(|y| y[0].shape == x.fact().shape));
-    matching!(x.has_shape_of(y) || is_inferred_alike());
+    matching!(!node.is("Identity") && node.input(0)?.has_shape_of(node.output()?));
     bypass(node)
 }
 
