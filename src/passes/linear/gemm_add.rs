@@ -7,7 +7,7 @@
 //!
 //! The addend must broadcast to the product, never the other way.
 
-use super::own_weights;
+use super::{check_takes_bias, own_weights};
 use crate::ops::Gemm;
 use crate::passes::guards::check_no_broadcast;
 use crate::rewrite::{Answer, Match, Node, Pass, Rule, Value, matching, require};
@@ -23,6 +23,7 @@ fn fuse(add: Node) -> Answer {
     add.either(|product, addend| {
         let gemm = product.made_by("Gemm")?;
         matching!(gemm.optional(2).is_none_or(|bias| bias.is_stored() && addend.is_stored()));
+        check_takes_bias(gemm)?;
         check_no_broadcast(product, addend)?;
         product.private_to(add)?;
 

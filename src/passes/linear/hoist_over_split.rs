@@ -34,6 +34,8 @@ fn hoist_reshapes(split: Node) -> Answer {
     let reshapes = readers(split, "Reshape")?;
     let (x, cut) = (split.input(0)?, Split::of(&split.call()?)?.axis);
     let (axis, sizes) = reshaped_cut(split, &reshapes, cut)?;
+    let is_fixed = x.shape()?.get(cut).is_some_and(|size| size.as_int().is_some());
+    require!(is_fixed || !split.settings().is_basic(), "tract cannot reshape the open size of {x} to a number");
 
     let model = split.model();
     let earliest = reshapes.iter().copied().reduce(|a, b| if model.precedes(a.id, b.id) { a } else { b }).or_miss()?;

@@ -20,9 +20,18 @@ fn check_runs_as_gemm(matmul: Node) -> Match<()> {
     let ([a, b], dtype) = (matmul.operands()?, matmul.output()?.dtype()?);
     require!(matches!(dtype, DType::F16 | DType::F32 | DType::F64), "runtimes have no Gemm kernel for {dtype}");
     if matmul.settings().is_basic() {
-        require!(dtype != DType::F16, "tract has no Gemm for {dtype}");
+        require!(dtype == DType::F32, "tract has no Gemm for {dtype}");
         let (columns, rows) = (a.shape()?.last(), b.shape()?.first());
         require!(columns == rows, "tract's Gemm needs the columns of {a} to be known as the rows of {b}");
+    }
+    Ok(())
+}
+
+/// Declines unless a Gemm would run wherever it does now, once it has a bias.
+fn check_takes_bias(gemm: Node) -> Match<()> {
+    if gemm.settings().is_basic() && gemm.optional(2).is_none() {
+        let dtype = gemm.output()?.dtype()?;
+        require!(dtype == DType::F32, "tract has no Gemm with a bias for {dtype}");
     }
     Ok(())
 }

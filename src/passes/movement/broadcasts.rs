@@ -35,7 +35,9 @@ fn skip_copy(node: Node) -> Answer {
         }
         // Before opset 8 the variadic operators do not broadcast, and PRelu never broadcasts its data.
         let may_broadcast = node.opset() >= 8 && !(node.is("PRelu") && slot == 0);
-        if may_broadcast && *shape == *node.output()?.shape()? {
+        // tract's Mean divides by a count that has the rank of the first operand.
+        let breaks_mean = node.is("Mean") && slot == 0 && node.settings().is_basic();
+        if may_broadcast && !breaks_mean && *shape == *node.output()?.shape()? {
             let result = patch.copy_first(node, &[(slot, small)])?;
             patch.keeps_what_matters();
             return patch.finish(result);

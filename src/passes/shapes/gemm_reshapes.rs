@@ -43,14 +43,14 @@ fn drop_reshapes(restore: Node) -> Answer {
     }
     let mut result = data.id;
     if stacked(depth) != given {
-        result = reshape_to(&mut patch, result, given, &stacked(depth), &[])?;
+        result = reshape_to(&mut patch, restore, result, [given, &stacked(depth)], &[])?;
     }
     result = patch.absorb([product]).node("MatMul", [result, right]);
     if let Some(bias) = bias {
         result = patch.node("Add", [result, bias.id]);
     }
     if stacked(width) != wanted {
-        result = reshape_to(&mut patch, result, &stacked(width), wanted, &proved_nonzero(restore))?;
+        result = reshape_to(&mut patch, restore, result, [&stacked(width), wanted], &proved_nonzero(restore))?;
     }
     patch.finish(result)
 }

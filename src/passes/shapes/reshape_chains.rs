@@ -26,7 +26,8 @@ fn merge(last: Node) -> Answer {
     }
     let mut patch = last.patch();
     let nonzero = [proved_nonzero(first), proved_nonzero(last)].concat();
-    let constant = data.shape().and_then(|from| reshape_to(&mut patch, data.id, from, result.shape()?, &nonzero));
+    let constant =
+        data.shape().and_then(|from| reshape_to(&mut patch, last, data.id, [from, result.shape()?], &nonzero));
     let merged = match constant {
         Err(_) if applies_alike_to(last, data) => patch.copy_first(last, &[(0, data.id)])?,
         constant => constant?,

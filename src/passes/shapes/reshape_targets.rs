@@ -19,7 +19,8 @@ fn reshape(node: Node) -> Answer {
     let [data, target] = node.operands()?;
     matching!(!target.is_constant());
     let mut patch = node.patch();
-    let result = reshape_to(&mut patch, data.id, data.shape()?, node.output()?.shape()?, &proved_nonzero(node))?;
+    let result =
+        reshape_to(&mut patch, node, data.id, [data.shape()?, node.output()?.shape()?], &proved_nonzero(node))?;
     patch.finish(result)
 }
 

@@ -41,7 +41,13 @@ pub fn proved_nonzero(node: Node) -> Vec<Dim> {
 }
 
 /// One node that turns `data` from one shape into the other, and reads no computed value besides.
-pub fn reshape_to(builder: &mut Builder, data: ValueId, from: &[Dim], to: &[Dim], nonzero: &[Dim]) -> Match<ValueId> {
+pub fn reshape_to(
+    builder: &mut Builder,
+    root: Node,
+    data: ValueId,
+    [from, to]: [&[Dim]; 2],
+    nonzero: &[Dim],
+) -> Match<ValueId> {
     if let Some(axes) = extra_ones(from, to) {
         return Ok(builder.unsqueeze(data, axes));
     }
@@ -55,6 +61,8 @@ pub fn reshape_to(builder: &mut Builder, data: ValueId, from: &[Dim], to: &[Dim]
     match (constant_target(from, to, nonzero), (0..=from.len()).find(flattens)) {
         (Ok(target), _) => Ok(builder.reshape(data, target)),
         (Err(_), Some(axis)) if builder.opset() >= 9 => {
+            let open_sizes = from.iter().filter(|size| size.as_int().is_none()).count();
+            require!(open_sizes < 2 || !root.settings().is_basic(), "tract cannot flatten {open_sizes} open sizes");
             Ok(builder.node(Operator::new("Flatten").with("axis", axis as i64), [data]))
         }
         (Err(miss), _) => Err(miss),

@@ -52,7 +52,7 @@ fn rewrite(last: Node, x: Value, perm: &Permutation, nonzero: &[Dim]) -> Answer 
         }
     }
     if shape != wanted {
-        result = reshape_to(&mut patch, result, &shape, wanted, nonzero)?;
+        result = reshape_to(&mut patch, last, result, [&shape, wanted], nonzero)?;
     }
     patch.finish(result)
 }

@@ -53,6 +53,6 @@ fn merge(last: Node, x: Value, reshape: Node) -> Answer {
         return last.forward(x);
     }
     let mut patch = last.patch();
-    let merged = reshape_to(&mut patch, x.id, x.shape()?, result.shape()?, &proved_nonzero(reshape))?;
+    let merged = reshape_to(&mut patch, reshape, x.id, [x.shape()?, result.shape()?], &proved_nonzero(reshape))?;
     patch.finish(merged)
 }

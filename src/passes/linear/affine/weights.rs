@@ -4,7 +4,7 @@ use super::Affine;
 use super::channels::MAX_CHANNELS;
 use super::plan::{Operand, Plan, Rescaling};
 use crate::ops::{Conv, Gemm, LayerNormalization};
-use crate::passes::linear::own_weights;
+use crate::passes::linear::{check_takes_bias, own_weights};
 use crate::passes::scaling::Term;
 use crate::rewrite::{Match, Miss, OrMiss, Value, decline, matching, require};
 use crate::tensor::DType;
@@ -53,6 +53,9 @@ pub(super) fn gemm<'a>(mut plan: Plan<'a>, affine: &Affine) -> Match<Plan<'a>> {
         let weights = weights?;
         let run = if view.trans_b { *weights.shape().last().or_miss()? } else { 1 };
         plan = plan.with(1, Operand::Constant(Rescaling::weights(weights, &terms, run)));
+    }
+    if terms.iter().any(|term| term.shift != 0.0) {
+        check_takes_bias(node)?;
     }
     terms.iter_mut().for_each(|term| term.scale *= f64::from(view.beta));
     plan.op.attributes.remove("beta");
