@@ -58,9 +58,8 @@ fn clip_down(d: &mut Draft) -> Result<()> {
         need!(!d.op.attributes.float(name)?.is_some_and(f32::is_nan), "before opset 11 `{name}` cannot be NaN");
     }
     // Of crossed bounds the upper one wins, which the old version does not allow for.
-    if let Some((min, max)) = d.op.attributes.float("min")?.zip(d.op.attributes.float("max")?)
-        && min > max
-    {
+    let max = d.op.attributes.float("max")?.unwrap_or(f32::MAX);
+    if d.op.attributes.float("min")?.unwrap_or(f32::MIN) > max {
         d.set("min", max);
     }
     Ok(())
