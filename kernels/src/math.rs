@@ -6,6 +6,8 @@ use super::simd::Vector;
 
 /// `exp` of anything less is subnormal.
 const EXP_MIN: f32 = -87.33654;
+/// `exp` of anything less rounds to zero.
+const EXP_ZERO: f32 = -104.0;
 /// `exp` of anything more overflows.
 const EXP_MAX: f32 = 88.72283;
 
@@ -68,9 +70,15 @@ pub(super) fn exp_non_positive<V: Vector>(x: V) -> V {
     V::select(x.less_than(V::splat(EXP_MIN)), V::splat(0.0), exp_in_range(x))
 }
 
+/// A subnormal result is kept, since a Log or a division may follow. It is scaled down from a normal number.
 #[inline(always)]
 pub(super) fn exp<V: Vector>(x: V) -> V {
-    V::select(V::splat(EXP_MAX).less_than(x), V::splat(f32::INFINITY), exp_non_positive(x))
+    const LIFT: u8 = 32;
+    let ((n, q), is_subnormal) = (split_exp(x), || x.less_than(V::splat(EXP_MIN)));
+    let lifted = (q + V::splat(1.0)).times_two_to(V::select(is_subnormal(), n + V::splat(LIFT.into()), n));
+    let lifted = V::select(x.less_than(V::splat(EXP_ZERO)), V::splat(0.0), lifted);
+    let result = lifted * V::select(is_subnormal(), V::splat(1.0 / (1u64 << LIFT) as f32), V::splat(1.0));
+    V::select(V::splat(EXP_MAX).less_than(x), V::splat(f32::INFINITY), result)
 }
 
 /// `exp(x) - 1` for `x` up to 88, without the cancellation near zero.

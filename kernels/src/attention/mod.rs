@@ -69,13 +69,27 @@ impl Attention {
             let head = head(item, number);
             assert_eq!(head.sizes(), sizes, "the heads of attention differ in size");
             let y = Output { start: y.at((item * queries * self.heads + number) * width), stride: self.heads * width };
-            isa.dispatch(Part { attention: self, head, queries: start..queries.min(start + per_split), y, workspace });
+            let queries = start..queries.min(start + per_split);
+            isa.dispatch(Part { attention: self, head, queries: queries.clone(), y, workspace });
+            for query in queries.filter(|_| self.blind_queries_get_zeros) {
+                // SAFETY: the row belongs to this part.
+                let row = unsafe { std::slice::from_raw_parts_mut(y.start.add(query * y.stride), width) };
+                // A score that is no number stays one when a mask of `-inf` is added.
+                if row[0].is_nan() && self.hides_every_key(&head, query) {
+                    row.fill(0.0);
+                }
+            }
         };
         if threads == 1 {
             (0..heads * splits).for_each(|part| run_part(part, workspace));
         } else {
             workspace.for_each(heads * splits, run_part);
         }
+    }
+
+    fn hides_every_key(&self, head: &Head, query: usize) -> bool {
+        let penalty = |key| head.masks.iter().flatten().map(|mask| mask.get(query, key)).sum::<f32>();
+        (0..self.visible_keys(query + 1, head.key.rows)).all(|key| penalty(key) == f32::NEG_INFINITY)
     }
 
     /// How many keys the queries before `end` see between them.

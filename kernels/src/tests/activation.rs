@@ -70,8 +70,9 @@ fn tolerance(activation: Activation, x: f64, want: f64) -> f64 {
         Activation::Gelu | Activation::GeluTanh | Activation::QuickGelu { .. } => (0.0, 2e-7),
         _ => (4e-7, 0.0),
     };
-    // Subnormal results of `exp` become zero.
-    relative * want.abs() + of_input * x.abs() + 2.0 * f64::from(f32::MIN_POSITIVE)
+    // Only Exp keeps subnormal results.
+    let least = if activation == Activation::Exp { f32::from_bits(1) } else { 2.0 * f32::MIN_POSITIVE };
+    relative * want.abs() + of_input * x.abs() + f64::from(least)
 }
 
 fn check(inputs: &[f32]) {

@@ -1,7 +1,7 @@
 //! The step for any node without a kernel of its own: the operator table's evaluator.
 
 use super::*;
-use crate::error::ensure;
+use crate::error::{ensure, unsupported};
 use crate::ops::{Call, Fact, Symbols};
 
 enum Input {
@@ -34,10 +34,10 @@ pub(in crate::exec) fn evaluate<'a>(task: Task<'a>, lowering: &mut Lowering<'a>)
         let call = Call::new(&op, opset, facts.iter().map(Option::as_ref), slots, &symbols);
         let results = call.expect("tracing found the operator").evaluate()?;
         for (position, dtype, shape, target) in &outputs {
-            let result = results.get(*position);
-            let fits = result.is_some_and(|result| result.dtype() == *dtype && *result.shape() == **shape);
+            let result = results.get(*position).ok_or_else(|| unsupported!("output {position} is not computed"))?;
+            let fits = result.dtype() == *dtype && *result.shape() == **shape;
             ensure!(fits, "output {position} should be {}, but is {result:?}", crate::tensor::type_name(*dtype, shape));
-            io.write(*target).copy_from_slice(results[*position].bytes());
+            io.write(*target).copy_from_slice(result.bytes());
         }
         Ok(())
     });

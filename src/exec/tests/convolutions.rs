@@ -117,12 +117,12 @@ fn what_the_kernels_cannot_take_is_evaluated() {
 
 #[test]
 fn an_infinity_stays_in_its_windows_where_winograd_is_chosen() {
-    let graph = "g (float[1,12,12,16] image, float[16,16,3,3] w) => (float[1,16,10,10] y) {
+    let graph = "g (float[1,26,26,16] image, float[16,16,3,3] w) => (float[1,16,24,24] y) {
         x = Transpose<perm = [0,3,1,2]>(image)
         sums = Conv(x, w)
         y = Tanh(sums)
     }";
-    for (name, shape) in [("image", [1, 12, 12, 16]), ("w", [16, 16, 3, 3])] {
+    for (name, shape) in [("image", [1, 26, 26, 16]), ("w", [16, 16, 3, 3])] {
         let mut elements = random(DType::F32, &shape, 0).to_f64s().unwrap();
         elements[1000] = f64::INFINITY;
         let kernels = check_with(graph, &[(name, Tensor::from_f64s(DType::F32, &shape, &elements).unwrap())]);
