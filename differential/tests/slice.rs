@@ -121,3 +121,18 @@ fn a_rounding_pass_may_give_a_number_for_nan_but_not_the_reverse() {
     assert_eq!(failed_check(replacing("heal", "Sqrt", &["Abs"]), input, &graph("Sqrt")), None);
     assert_eq!(failed_check(replacing("spoil", "Abs", &["Sqrt"]), input, &graph("Abs")), Some(Check::Answers));
 }
+
+#[test]
+fn a_pass_may_not_bring_in_what_tract_lacks() {
+    let pass = replacing("wrap", "Abs", &["Relu", "Optional", "OptionalGetElement"]);
+    let graph = "g (float[2] x) => (float[2] y) { y = Abs(x) }";
+    assert_eq!(failed_check(pass, "# input: x = 1, 2", graph), Some(Check::Tract));
+}
+
+#[test]
+fn a_last_bit_may_not_become_a_whole_step() {
+    let graph = "g (float[1] x) => (float[1] y) { t = Abs(x)  y = Floor(t) }";
+    let pass = || replacing("invert-twice", "Abs", &["Reciprocal", "Reciprocal"]);
+    assert_eq!(failed_check(pass(), "# input: x = 8", graph), None);
+    assert_eq!(failed_check(pass(), "# input: x = 7", graph), Some(Check::Answers));
+}

@@ -3,10 +3,14 @@
 //! Its third term needs no entry: the generator gives equal sizes to axes of different inputs that share a name, and
 //! not always to two axes of one input.
 
+use graphwright::passes::Level;
 use graphwright::tensor::Tensor;
 
 use super::compare::Change;
 use super::site::{Ground, Symptom, ground};
+
+const TRANSFORMER_FUSIONS: &str = "attention attention-projections embed-layer-norm rotary-embedding skip-layer-norm \
+    standard-attention standard-rotary-embedding";
 
 pub(super) const TERMS: &[Ground] = &[
     ground("a rounding rewrite gives a number for NaN or an infinity", |site| {
@@ -19,7 +23,7 @@ pub(super) const TERMS: &[Ground] = &[
         }
     }),
     ground("a fused operator refuses an empty batch that the caller passed", |site| {
-        let is_refused = matches!(site.symptom, Symptom::FailedRun(_));
-        is_refused && site.work.fuses && site.feed.values().any(Tensor::is_empty)
+        let is_fused = site.work.subject.options().level >= Level::Extended && site.fired(TRANSFORMER_FUSIONS);
+        is_fused && matches!(site.symptom, Symptom::FailedRun(_)) && site.feed.values().any(Tensor::is_empty)
     }),
 ];

@@ -2,9 +2,12 @@
 //!
 //! docs/differential.md gives the grounds for each, and the summary counts them.
 
+use std::collections::BTreeSet;
+
 use graphwright::check::Engine;
 use graphwright::tensor::{DType, Tensor};
 
+use super::Subject;
 use super::compare::Change;
 use super::site::{Ground, Symptom, ground};
 
@@ -26,6 +29,13 @@ pub(super) const INVALID: &[Ground] = &[
         let fits =
             |part: &Tensor| (0..result.rank()).all(|n| is_joined(n) || part.shape().get(n) == result.shape().get(n));
         site.is("Concat") && !site.inputs().all(fits)
+    }),
+    ground("a reduction names an axis twice", |site| {
+        let listed = site.input(1).and_then(|axes| axes.to_i64s().ok());
+        let axes = listed.or_else(|| Some(site.op().attributes.ints("axes").ok()??.to_vec())).unwrap_or_default();
+        let rank = site.input(0).map_or(1, |x| x.rank().max(1) as i64);
+        let distinct: BTreeSet<i64> = axes.iter().map(|axis| axis.rem_euclid(rank)).collect();
+        site.op().op_type.starts_with("Reduce") && distinct.len() < axes.len()
     }),
     ground("the mask of Attention is longer than the keys", |site| {
         // The keys lie along the last axis but one, whether or not they are split into heads.
@@ -69,6 +79,16 @@ pub(super) const ONNX_RUNTIME: &[Ground] = &[
             && site.work.subject.engine() == Engine::Ort
     }),
     ground("NaN or an infinity is quantized", |site| site.is(QUANTIZERS) && site.meets(|x| !x.is_finite())),
+    ground("a recurrent layer turns NaN into a number", |site| {
+        site.is("GRU LSTM RNN") && site.meets(|x| !x.is_finite())
+    }),
+    ground("Optional has no kernel at opset 28", |site| {
+        site.is("Optional") && site.work.subject == Subject::Opset(28) && matches!(site.symptom, Symptom::Refusal(_))
+    }),
+    ground("a float16 Clip has the default bounds of float at opset 11", |site| {
+        let is_at_11 = site.work.subject == Subject::Opset(11) || site.model.opset() == 11;
+        is_at_11 && site.is("Clip") && site.input_type(0) == Some(DType::F16) && site.meets(f64::is_infinite)
+    }),
     ground("TopK is not sorted", |site| site.is("TopK") && site.int("sorted") == Some(0)),
     ground("Dropout is training", |site| site.is("Dropout") && site.holds(2, |training| training != 0.0)),
     ground("Squeeze has unsorted axes before opset 11", |site| {
@@ -87,13 +107,35 @@ pub(super) const ONNX_RUNTIME: &[Ground] = &[
     }),
 ];
 
+/// Where ONNX's checker passes an original by chance.
+pub(super) const CHECKER: &[Ground] = &[ground("the checker forgives inference beside an unknown operator", |site| {
+    let is_inference = matches!(site.symptom, Symptom::CheckerRefusal(message) if message.contains("InferenceError"));
+    is_inference && site.op().domain() == "com.microsoft"
+})];
+
 /// Where tract fails on a form that it otherwise runs.
-pub(super) const TRACT: &[Ground] = &[];
+pub(super) const TRACT: &[Ground] = &[
+    ground("tract does not simplify a broadcast of an open size", |site| {
+        site.tract_says("Broadcast([") || site.tract_says("broadcast((")
+    }),
+    ground("tract needs a name or a size for each axis of an input", |site| {
+        site.tract_says("Source node without a determined fact")
+    }),
+    ground("tract's own optimizer fails", |site| site.tract_says("running pass") && !site.tract_says("Eager eval")),
+    ground("tract's Python package cannot return a size", |site| site.tract_says("DatumType in the public API TDim")),
+    ground("tract fills with a double where ConstantOfShape has no value", |site| {
+        site.is("ConstantOfShape") && site.op().attributes.get("value").is_none() && site.tract_says("F64")
+    }),
+    ground("tract has no float16 Gemm with a bias", |site| {
+        site.work.subject == Subject::Half && site.tract_says("Gemm")
+    }),
+    ground("tract does not flatten an empty tensor", |site| site.tract_says("Flatten") && site.tract_says("(vol=0)")),
+];
 
 const VECTORIZED: &str = "Cos Elu Erf Exp Gelu Log Mish Pow Selu Sigmoid Sin Softplus Swish Tanh";
 const PARTLY_SINGLE: &str =
     "Attention Gelu GridSample GroupNormalization LayerNormalization RMSNormalization RoiAlign Shrink";
 const QUANTIZERS: &str = "DynamicQuantizeLinear DynamicQuantizeMatMul";
 const RANKINGS: &str = "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin Sign TopK";
-const PRODUCTS: &str = "Attention BatchNormalization Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm GRU InstanceNormalization LRN LSTM MatMul \
-    MultiHeadAttention Resize RNN Upsample";
+const PRODUCTS: &str = "Attention BatchNormalization Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm InstanceNormalization LRN MatMul \
+    MultiHeadAttention Resize Upsample";

@@ -129,3 +129,31 @@ impl Drop for Process {
         let _ = self.child.wait();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use graphwright::tensor::Tensor;
+
+    use super::*;
+
+    fn write(loaders: &Loaders, hint: &str) -> PathBuf {
+        let graph = format!("g (float[n] x) => (float[?] y) <{hint} t> {{ t = Relu(x)  y = Neg(t) }}");
+        let model = graphwright::text::parse(&format!(r#"<ir_version: 8, opset_import: ["" : 17]> {graph}"#)).unwrap();
+        loaders.write("model.onnx", &graphwright::onnx::encode(&model).unwrap())
+    }
+
+    #[test]
+    fn the_checker_infers_strictly() {
+        let loaders = Loaders::start().unwrap();
+        assert_eq!(loaders.check(&write(&loaders, "float[n]")), Ok(()));
+        assert!(loaders.check(&write(&loaders, "float[n,2]")).is_err());
+    }
+
+    #[test]
+    fn tract_reads_value_info_which_fixed_sizes_contradict() {
+        let (loaders, feed) = (Loaders::start().unwrap(), Tensors::from([("x".into(), Tensor::vector([1f32, 2.0]))]));
+        let path = write(&loaders, "float[n]");
+        assert_eq!(loaders.run_in_tract(&path, &feed, Sizes::Declared), Ok(vec![vec![2]]));
+        assert!(loaders.run_in_tract(&path, &feed, Sizes::Fixed).is_err());
+    }
+}

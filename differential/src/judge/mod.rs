@@ -165,7 +165,8 @@ impl Subject {
             Subject::Level(level) | Subject::Native(level) => level,
             Subject::Inference | Subject::Opset(_) => Level::Disable,
             Subject::Half | Subject::External => Level::Basic,
-            Subject::Pass(_) | Subject::Exact | Subject::Standard => Level::All,
+            Subject::Pass(ref name) => passes::find(name).map_or(Level::Basic, passes::level_of),
+            Subject::Exact | Subject::Standard => Level::All,
         });
         options.exact_only = *self == Subject::Exact;
         if let Subject::Pass(name) = self {

@@ -13,7 +13,7 @@ const ALONE_SHARE: f64 = 0.25;
 const HALF_SHARE: f64 = 0.15;
 const EXTERNAL_SHARE: f64 = 0.03;
 
-/// The share of seeds for which tract runs every standard result, and not just that of level `basic`.
+/// The share of seeds for which tract runs single passes and conversions too, and not just level `basic`.
 const TRACT_SHARE: f64 = 0.02;
 
 pub(super) struct Scope {

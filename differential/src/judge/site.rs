@@ -77,6 +77,7 @@ pub(super) fn explain(
         ("invalid original", exceptions::INVALID),
         ("contract", contract::TERMS),
         ("exception", exceptions::ONNX_RUNTIME),
+        ("exception", exceptions::CHECKER),
         ("exception", exceptions::TRACT),
     ];
     let mut grounds = tables.into_iter().flat_map(|(kind, grounds)| grounds.iter().map(move |ground| (kind, ground)));
@@ -101,6 +102,11 @@ impl Site<'_> {
     /// Whether one of these passes rewrote something.
     pub fn fired(&self, passes: &str) -> bool {
         passes.split(' ').any(|name| self.work.fired.iter().any(|pass| pass == name))
+    }
+
+    /// Whether tract fails with these words.
+    pub fn tract_says(&self, words: &str) -> bool {
+        matches!(self.symptom, Symptom::TractRefusal(message) if message.contains(words))
     }
 
     /// Whether an output has such an element.

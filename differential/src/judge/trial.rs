@@ -197,7 +197,9 @@ impl<'a> Trial<'a> {
         if is_new {
             self.verdict.remarks.insert(files.check_with_onnx(&bytes)?);
         }
-        if is_standard && (is_basic || self.scope.tract_runs_all) && self.run_by_tract.insert(bytes.clone()) {
+        // From `extended` on, rewrites suit ONNX Runtime, even those that write standard operators.
+        let has_reach = is_standard && options.level <= Level::Basic;
+        if has_reach && (is_basic || self.scope.tract_runs_all) && self.run_by_tract.insert(bytes.clone()) {
             self.verdict.remarks.extend(files.check_with_tract(&bytes, &self.scope.tract_sizes)?);
         }
         Ok(())
