@@ -6,7 +6,7 @@
 use super::Facts;
 use crate::dim::Dim;
 use crate::error::{Error, Result};
-use crate::ir::Model;
+use crate::ir::{Model, NodeId};
 use crate::ops::{Call, Fact, Resize, Window};
 
 /// Why a runtime may refuse a model once it knows the shapes around a node.
@@ -33,6 +33,14 @@ impl Hazard {
             return Some(Hazard::Fails { reason: "its signal needs three axes".into(), is_optional: false });
         }
         is_disputed(call, output).then_some(Hazard::DisputedSize)
+    }
+
+    /// ONNX's inference takes the default of a Resize's scales for their value, and may round the sizes otherwise.
+    pub(super) fn of_defaults(model: &Model, node: NodeId) -> Option<Hazard> {
+        let resizes = ["Resize", "Upsample"].iter().any(|name| model[node].op().is(name));
+        let mut operands = model[node].inputs().iter().skip(1).flatten().map(|&value| &model[value]);
+        (resizes && operands.any(|value| value.initializer().is_some() && value.constant().is_none()))
+            .then_some(Hazard::DisputedSize)
     }
 }
 

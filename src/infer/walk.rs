@@ -217,7 +217,7 @@ impl<'a> Walk<'a> {
         {
             return self.operator(id, op, opset, scope);
         }
-        if let Some(hazard) = hazard {
+        if let Some(hazard) = hazard.or_else(|| Hazard::of_defaults(self.model, id)) {
             self.note(hazard, id, scope);
         }
         if is_certain {
