@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{BlockSize, block_size, constants, expand, objections, record_block_size, unblock, unused_imports};
 use crate::error::{Error, Result};
+use crate::infer::{Facts, withdraw_disputed_sizes};
 use crate::ir::{Model, NodeId, canonical_domain};
 use crate::passes::{self, Level};
 use crate::rewrite::{Decline, Record};
@@ -73,6 +74,11 @@ pub fn to_standard(model: &mut Model, options: &StandardOptions) -> Result<Repai
     check_nothing_is_left(&fixed, &record)?;
     if options.tidy {
         passes::optimize(&mut fixed, &passes::Options::at(Level::Basic))?;
+    }
+
+    if !found.is_empty() {
+        let facts = Facts::of(&fixed);
+        withdraw_disputed_sizes(&mut fixed, &facts);
     }
 
     repair.dropped_imports = unused_imports(&fixed);

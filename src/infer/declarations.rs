@@ -3,11 +3,11 @@
 //! Runtimes hold declarations against their own inference, and refuse a model where the two clash. tract even takes two
 //! names for two sizes. So nothing is declared that the original did not declare.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Facts;
+use super::{Facts, Hazard};
 use crate::dim::{Dim, Symbol};
-use crate::ir::{DeclaredDim, DimSize, GraphId, Model, Port, ValueInfo};
+use crate::ir::{DeclaredDim, DimSize, GraphId, Model, NodeId, Port, Use, ValueId, ValueInfo};
 use crate::ops::Fact;
 
 /// Corrects or removes each declaration that the facts contradict, and drops the `value_info` of values that are gone.
@@ -42,6 +42,36 @@ pub(crate) fn declare_fixed_outputs(model: &mut Model, facts: &Facts) {
         for (dim, number) in declared.iter_mut().zip(shape).filter_map(|(dim, size)| Some((dim, size.as_int()?))) {
             dim.size = DimSize::Value(number);
         }
+    }
+}
+
+/// Leaves open the sizes that are declared after a node whose size ONNX's inference gets wrong. The checker lets them
+/// pass while a model has an operator that it does not know, and refuses them once that is gone.
+pub(crate) fn withdraw_disputed_sizes(model: &mut Model, facts: &Facts) {
+    let disputed = facts.hazards_from(0).filter(|(_, hazard)| **hazard == Hazard::DisputedSize);
+    let mut pending: Vec<NodeId> = disputed.map(|(node, _)| node).collect();
+    let mut affected: FxHashSet<ValueId> = FxHashSet::default();
+    while let Some(node) = pending.pop() {
+        for &output in model[node].outputs().iter().flatten().filter(|&&output| affected.insert(output)) {
+            pending.extend(model[output].uses().iter().filter_map(|&reader| match reader {
+                Use::Node(reader, _) => Some(reader),
+                Use::Output(graph, _) => model[graph].parent(),
+            }));
+        }
+    }
+    let names: FxHashSet<String> = affected.iter().map(|&value| model[value].name.clone()).collect();
+    let open = |info: &mut ValueInfo| {
+        let sizes = info.tensor_mut().and_then(|tensor| tensor.shape.as_mut()).into_iter().flatten();
+        sizes.filter(|dim| matches!(dim.size, DimSize::Value(_))).for_each(|dim| dim.size = DimSize::Unknown);
+    };
+    for graph in model.nested_graphs(model.main()) {
+        let ports: Vec<bool> = model[graph].outputs().iter().map(|port| affected.contains(&port.value())).collect();
+        model[graph]
+            .output_infos_mut()
+            .zip(ports)
+            .filter(|(_, is_affected)| *is_affected)
+            .for_each(|(info, _)| open(info));
+        model[graph].value_info.iter_mut().filter(|(name, _)| names.contains(name)).for_each(|(_, info)| open(info));
     }
 }
 

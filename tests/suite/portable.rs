@@ -338,3 +338,20 @@ fn the_command_gives_its_verdict_and_writes_only_standard_models() {
     assert_contains(&run("portable custom.onnx --fix -o out.onnx", 2), "cannot expand mine.Magic `y`");
     assert!(!folder.path().join("out.onnx").exists());
 }
+
+#[test]
+fn a_depthwise_conv_of_open_channels_comes_back_without_its_padding() {
+    let graph = "g (float[1,C,2,2] x) => (float[1,?,2,2] y) <float[4,1,1,1] w> { y = Conv <group = 4> (x, w) }";
+    let restored = text::print(&fixed(&blocked(&parse(17, graph), Some(16))));
+    assert_contains(&restored, "group = 4");
+}
+
+#[test]
+fn a_size_that_the_checker_gets_wrong_is_left_open_once_it_would_look() {
+    let graph = "g (float[1,1,10] x, float[3] z) => (float[1,1,7] y, float[3] other) <float[3] scales = {1, 1, 0.7}> {
+        other = com.microsoft.Gelu(z)
+        small = Resize(x, , scales)
+        y = Relu(small)
+    }";
+    assert_contains(&text::print(&fixed(&parse(17, graph))), "(float[?,?,?] y, float[3] other)");
+}
