@@ -59,6 +59,7 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
             .filter(|pass| options.level < Level::Extended && super::level_of(pass) == Level::Basic)
             .map(Pass::name)
             .collect(),
+        custom_passes: options.custom.iter().map(|pass| pass.name().to_owned()).collect(),
         uncommon_operators: options.uncommon_operators || !options.only.is_empty(),
     };
     let mut driver = Driver::new(model, settings);

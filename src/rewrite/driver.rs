@@ -38,7 +38,9 @@ pub(crate) struct Settings {
     pub nonempty_inputs: bool,
     /// The passes whose results must run wherever the original did. From level `extended` on there are none.
     pub basic_passes: FxHashSet<&'static str>,
-    /// Whether those passes may bring in standard operators that some runtimes lack.
+    /// The passes of the caller's own, which answer for their rounding themselves.
+    pub custom_passes: FxHashSet<String>,
+    /// Whether the basic passes may bring in standard operators that some runtimes lack.
     pub uncommon_operators: bool,
 }
 

@@ -7,7 +7,7 @@ use crate::ops::Jump;
 
 /// Declines a patch that may change a bit where [that matters](crate::infer::Sensitivity).
 pub(super) fn check(context: &Context, pass: &Pass, patch: &Patch, matched: &[NodeId]) -> Match<()> {
-    if pass.is_exact() || patch.is_exact {
+    if pass.is_exact() || patch.is_exact || context.settings.custom_passes.contains(pass.name()) {
         return Ok(());
     }
     for &(id, _) in &patch.replacements {

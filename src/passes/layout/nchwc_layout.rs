@@ -20,7 +20,7 @@ use super::padding::{copies_last_channel, read_faintly, repeat_last_output};
 use super::reorders::{self, recording};
 use super::{epilogue, regions};
 use crate::ir::{NCHWC, NodeId, ValueId};
-use crate::ops::nchwc::{Block, CONV, ConvKind, Upsample};
+use crate::ops::nchwc::{Block, CONV, ConvKind, Upsample, fit_axis};
 use crate::ops::{Class, FusedConv};
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Roots, Rule, Value, decline, matching, require};
 use crate::tensor::Tensor;
@@ -179,14 +179,17 @@ impl Writer<'_> {
 
         let mut op = recording(CONV, block);
         op.attributes.extend(&self.node.op().attributes);
-        let mut weights = repeat_last_output(conv.weights, outputs)?;
+        // ReorderInput's zeros can stay zeros, which is how `portable --fix` tells them from channels.
+        let reads_zeros = kind == ConvKind::Depthwise && reorders::blocked_source(conv.x).is_err();
+        let pad = |tensor| if reads_zeros { fit_axis(tensor, 0, outputs) } else { repeat_last_output(tensor, outputs) };
+        let mut weights = pad(conv.weights)?;
         match kind {
             ConvKind::Dense => weights = read_faintly(&weights, block.round_up(inputs))?,
             ConvKind::Depthwise => op.attributes.set("group", outputs as i64),
             ConvKind::PlainInput | ConvKind::Grouped => {}
         }
         let bias = match conv.bias {
-            Some(bias) if bias.len() < outputs => Some(self.patch.constant(repeat_last_output(bias, outputs)?)),
+            Some(bias) if bias.len() < outputs => Some(self.patch.constant(pad(bias)?)),
             _ => self.node.optional(2).map(ValueId::from),
         };
         let operands = [
