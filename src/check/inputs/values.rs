@@ -153,7 +153,7 @@ impl Draw<'_> {
         let (values, mut random) = (default.to_f64s()?, self.random());
         self.tabulate(|at| match values[at] {
             value if self.dtype == DType::Bool => 1.0 - value,
-            value if !self.dtype.is_float() => value + if value > 1.0 || value < 0.0 { -1.0 } else { 1.0 },
+            value if !self.dtype.is_float() => value + if (0.0..=1.0).contains(&value) { 1.0 } else { -1.0 },
             0.0 => random.random_range(0.01..0.1),
             value => value * random.random_range(0.7..0.9),
         })

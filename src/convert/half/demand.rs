@@ -108,9 +108,9 @@ fn divisor(flow: &Flow, node: NodeId) -> Option<ValueId> {
     };
     let operand = if op.is("Div") {
         input(1)?
-    } else if flow.is_among(node, &["Reciprocal", "Log", "Sqrt", "ReduceLogSum", "LpNormalization"]) {
-        input(0)?
-    } else if op.is("Pow") && !is_at_least_one(input(1)?) {
+    } else if flow.is_among(node, &["Reciprocal", "Log", "Sqrt", "ReduceLogSum", "LpNormalization"])
+        || (op.is("Pow") && !is_at_least_one(input(1)?))
+    {
         input(0)?
     } else if op.is("BatchNormalization") && op.attributes.float("epsilon").ok()?? < SMALL_EPSILON {
         input(4)?

@@ -130,7 +130,7 @@ impl Survey {
         let weights = self.block.unpack_weights(weights)?;
         let used = match weights.shape()[1] {
             _ if group == 1 => used_channels(&weights, 1, self.block)?,
-            1 => depthwise_channels(&weights, self.block)?,
+            1 => used_channels(&weights, 0, self.block)?,
             inputs => inputs.saturating_mul(group),
         };
         Ok(used.next_multiple_of(Block::REORDER_STEP))
@@ -264,12 +264,4 @@ fn used_channels(weights: &Tensor, axis: usize, block: Block) -> Result<usize> {
     };
     let last_block = channels.saturating_sub(block.size());
     Ok((last_block..channels).rev().find(is_used).unwrap_or(last_block) + 1)
-}
-
-/// The channels of a depthwise Conv before its padding, which is zeros or else copies of the last channel.
-fn depthwise_channels(weights: &Tensor, block: Block) -> Result<usize> {
-    let (used, channels) = (used_channels(weights, 0, block)?, weights.shape()[0]);
-    let filters: Vec<&[u8]> = weights.bytes().chunks((weights.byte_len() / channels.max(1)).max(1)).collect();
-    let copies = filters.windows(2).rev().take(block.size() - 1).take_while(|pair| pair[0] == pair[1]).count();
-    Ok(if used < channels { used } else { channels - copies })
 }
