@@ -107,12 +107,6 @@ pub(super) const ONNX_RUNTIME: &[Ground] = &[
     }),
 ];
 
-/// Where ONNX's checker passes an original by chance.
-pub(super) const CHECKER: &[Ground] = &[ground("the checker forgives inference beside an unknown operator", |site| {
-    let is_inference = matches!(site.symptom, Symptom::CheckerRefusal(message) if message.contains("InferenceError"));
-    is_inference && site.op().domain() == "com.microsoft"
-})];
-
 /// Where tract fails on a form that it otherwise runs.
 pub(super) const TRACT: &[Ground] = &[
     ground("tract does not simplify a broadcast of an open size", |site| {
@@ -126,8 +120,18 @@ pub(super) const TRACT: &[Ground] = &[
     ground("tract fills with a double where ConstantOfShape has no value", |site| {
         site.is("ConstantOfShape") && site.op().attributes.get("value").is_none() && site.tract_says("F64")
     }),
-    ground("tract has no float16 Gemm with a bias", |site| {
-        site.work.subject == Subject::Half && site.tract_says("Gemm")
+    // A conversion on request may have no other form to write.
+    ground("tract has a Gemm with a bias only for float32", |site| {
+        let is_other =
+            site.work.subject == Subject::Half || site.input_type(0).is_some_and(|dtype| dtype != DType::F32);
+        let is_converted = matches!(site.work.subject, Subject::Half | Subject::Opset(..11));
+        is_converted && is_other && site.is("Gemm MatMul") && (site.tract_says("Gemm") || site.tract_says("beta_c"))
+    }),
+    ground("tract does not slice an open size before opset 10", |site| {
+        matches!(site.work.subject, Subject::Opset(..10)) && site.tract_says("Can't translate slice")
+    }),
+    ground("tract does not expand to a shape that a Cast computes", |site| {
+        site.work.subject == Subject::Opset(13) && site.tract_says("shape input is variable")
     }),
     ground("tract does not flatten an empty tensor", |site| site.tract_says("Flatten") && site.tract_says("(vol=0)")),
 ];

@@ -32,7 +32,7 @@ impl Files<'_> {
         if !self.reference.passes_checker.get_or_init(|| self.loaders.check(&self.original()).is_ok()) {
             return Ok("ONNX's checker refuses the original too".into());
         }
-        explain_in_any_run(self.reference, self.work, Symptom::CheckerRefusal(&message))
+        explain_in_any_run(self.reference, self.work, Symptom::Refusal(&message))
             .ok_or_else(|| Fault::new(Check::Checker, message))
     }
 

@@ -29,12 +29,10 @@ pub(super) enum Symptom<'a> {
     SinglePrecision,
     /// Elements differ by more than rounding, and this is the worst of it.
     Elements(Change),
-    /// A conversion fails, or an engine does not load the result, with this message.
+    /// A conversion fails, or an engine or ONNX's checker does not take the result, with this message.
     Refusal(&'a str),
     /// An engine loads the result and fails to run it, with this message.
     FailedRun(&'a str),
-    /// ONNX's checker fails, with this message.
-    CheckerRefusal(&'a str),
     /// tract fails, with this message.
     TractRefusal(&'a str),
     /// Inference claims something false.
@@ -77,7 +75,6 @@ pub(super) fn explain(
         ("invalid original", exceptions::INVALID),
         ("contract", contract::TERMS),
         ("exception", exceptions::ONNX_RUNTIME),
-        ("exception", exceptions::CHECKER),
         ("exception", exceptions::TRACT),
     ];
     let mut grounds = tables.into_iter().flat_map(|(kind, grounds)| grounds.iter().map(move |ground| (kind, ground)));

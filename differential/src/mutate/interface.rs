@@ -18,11 +18,15 @@ pub(super) fn expose(mutator: &mut Mutator) -> Option<()> {
     Some(())
 }
 
-/// Fixes, opens or renames one axis of an input.
+/// Fixes, opens or renames one axis of an input. A default could contradict that, so such inputs stay as they are.
 pub(super) fn change_dim(mutator: &mut Mutator) -> Option<()> {
     let (main, fixed) = (mutator.model.main(), mutator.one_of(&[1, 1, 1, 2, 3, 4]));
     let (fixes, suffix) = (mutator.chance(0.4), mutator.one_of(&["a", "b"]));
-    let declared = mutator.model[main].input_infos_mut().filter_map(|info| info.tensor_mut()?.shape.as_mut());
+    let model = &mut mutator.model;
+    let is_fed: Vec<bool> =
+        model[main].inputs().iter().map(|port| model[port.value()].initializer().is_none()).collect();
+    let fed = model[main].input_infos_mut().zip(is_fed).filter(|&(_, is_fed)| is_fed);
+    let declared = fed.filter_map(|(info, _)| info.tensor_mut()?.shape.as_mut());
     let mut sizes: Vec<&mut DimSize> = declared.flatten().map(|dim| &mut dim.size).collect();
     let position = (!sizes.is_empty()).then(|| mutator.random.random_range(0..sizes.len()))?;
     let size = sizes.swap_remove(position);
