@@ -89,7 +89,7 @@ fn mend_value_info(model: &mut Model, graph: GraphId, facts: &Facts) {
     model[graph].value_info = entries;
 }
 
-/// An entry keeps the sizes that inference confirms, and the numbers that it has nothing to set against.
+/// An entry keeps the sizes that inference confirms, and those that it has nothing to set against.
 fn mend_entry(info: &mut ValueInfo, fact: &Fact, facts: &Facts) {
     let Some(tensor) = info.tensor_mut() else { return };
     tensor.dtype = fact.dtype.unwrap_or(tensor.dtype);
@@ -101,7 +101,10 @@ fn mend_entry(info: &mut ValueInfo, fact: &Fact, facts: &Facts) {
     for (dim, size) in declared.iter_mut().zip(shape) {
         let stays = match &dim.size {
             DimSize::Value(number) => *size == *number || (*number >= 0 && !facts.comes_from_input_shapes(size)),
-            DimSize::Param(name) => matches!(size.as_symbol(), Some(Symbol::Named(own)) if **own == **name),
+            DimSize::Param(name) => {
+                let is_own = matches!(size.as_symbol(), Some(Symbol::Named(own)) if **own == **name);
+                is_own || !facts.comes_from_input_shapes(size)
+            }
             DimSize::Unknown => true,
         };
         if !stays {
