@@ -75,6 +75,12 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
             standing.truncate(kept);
         }
     }
+    let passing = STAGES.iter().filter(|stage| !stage.stays_on).flat_map(|stage| stage.passes);
+    for &(_, pass) in passing.filter(|(_, pass)| pass.is_portable() && options.selects(pass)) {
+        if standing.iter().all(|known| known.name() != pass.name()) {
+            standing.push(pass);
+        }
+    }
     driver.run_on_fresh_facts(&standing)?;
     let (mut record, facts) = driver.finish();
 
