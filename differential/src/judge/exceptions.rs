@@ -30,6 +30,13 @@ pub(super) const INVALID: &[Ground] = &[
             |part: &Tensor| (0..result.rank()).all(|n| is_joined(n) || part.shape().get(n) == result.shape().get(n));
         site.is("Concat") && !site.inputs().all(fits)
     }),
+    ground("a quantizer has several scales before opset 13", |site| {
+        let has_several = site.input(1).is_some_and(|scale| scale.len() > 1);
+        site.is("DequantizeLinear QuantizeLinear")
+            && site.op().domain().is_empty()
+            && site.model.opset() < 13
+            && has_several
+    }),
     ground("a reduction names an axis twice", |site| {
         let listed = site.input(1).and_then(|axes| axes.to_i64s().ok());
         let axes = listed.or_else(|| Some(site.op().attributes.ints("axes").ok()??.to_vec())).unwrap_or_default();
@@ -56,9 +63,9 @@ pub(super) const ONNX_RUNTIME: &[Ground] = &[
             && site.fired("hoist-over-split loop-invariants push-transposes")
     }),
     ground("a constant factor is summed in another order", |site| {
-        site.symptom == Symptom::Rounding
-            && site.is("MatMul Gemm")
-            && (site.fired("duplicate-weights") || site.folds(1))
+        let leaves_body = site.model[site.node].graph() != site.model.main() && site.fired(UNNESTING);
+        let is_stored_anew = site.fired("duplicate-weights") || site.folds(1) || leaves_body;
+        site.symptom == Symptom::Rounding && site.is("MatMul Gemm") && is_stored_anew
     }),
     ground("double is computed with float32 steps", |site| {
         site.symptom == Symptom::SinglePrecision && site.is(PARTLY_SINGLE)
@@ -88,6 +95,10 @@ pub(super) const ONNX_RUNTIME: &[Ground] = &[
     ground("a float16 Clip has the default bounds of float at opset 11", |site| {
         let is_at_11 = site.work.subject == Subject::Opset(11) || site.model.opset() == 11;
         is_at_11 && site.is("Clip") && site.input_type(0) == Some(DType::F16) && site.meets(f64::is_infinite)
+    }),
+    ground("Attention joins the heads of operands that come split", |site| {
+        let ranks = (site.input(0).map(Tensor::rank), site.outputs().next().map(Tensor::rank));
+        site.op().is("Attention") && ranks == (Some(4), Some(3))
     }),
     ground("TopK is not sorted", |site| site.is("TopK") && site.int("sorted") == Some(0)),
     ground("Dropout is training", |site| site.is("Dropout") && site.holds(2, |training| training != 0.0)),
@@ -120,6 +131,13 @@ pub(super) const TRACT: &[Ground] = &[
     ground("tract fills with a double where ConstantOfShape has no value", |site| {
         site.is("ConstantOfShape") && site.op().attributes.get("value").is_none() && site.tract_says("F64")
     }),
+    ground("tract has no square of integers", |site| site.tract_says("Square does not support")),
+    ground("tract gives booleans for the mask of a Dropout before opset 10", |site| {
+        site.is("Dropout") && site.model.opset() < 10 && site.tract_says("Bool")
+    }),
+    ground("tract adds an axis to a scan output that the body still reads", |site| {
+        site.is("Scan") && site.tract_says("analysing inner model") && site.tract_says("Unifying shapes")
+    }),
     // A conversion on request may have no other form to write.
     ground("tract has a Gemm with a bias only for float32", |site| {
         let is_other =
@@ -139,6 +157,7 @@ pub(super) const TRACT: &[Ground] = &[
 const VECTORIZED: &str = "Cos Elu Erf Exp Gelu Log Mish Pow Selu Sigmoid Sin Softplus Swish Tanh";
 const PARTLY_SINGLE: &str =
     "Attention Gelu GridSample GroupNormalization LayerNormalization RMSNormalization RoiAlign Shrink";
+const UNNESTING: &str = "constant-if inline-functions loop-invariants trivial-loop";
 const QUANTIZERS: &str = "DynamicQuantizeLinear DynamicQuantizeMatMul";
 const RANKINGS: &str = "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin Sign TopK";
 const PRODUCTS: &str = "Attention BatchNormalization Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm InstanceNormalization LRN MatMul \
