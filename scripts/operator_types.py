@@ -11,9 +11,9 @@ from pathlib import Path
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnx
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 from onnx.defs import OpSchema
-from onnxruntime.capi import _pybind_state
+from onnxruntime.capi import _pybind_state  # type: ignore[import-untyped]
 
 HEADER = """\
 # The types that each operator takes, by version. scripts/operator_types.py writes this file.
@@ -60,7 +60,7 @@ def line(schema: OpSchema) -> str:
         written: str = getattr(formal, "typeStr", None) or formal.type_str
         name = written if written in variables else re.sub(r"\W|tensor", "", written)
         used[name] = spelled(variables.get(written, [written]))
-        if formal.option.name != "Variadic":
+        if not str(formal.option).endswith("Variadic"):
             return name
         return f"{name}*" if getattr(formal, "is_homogeneous", getattr(formal, "isHomogeneous", True)) else f"{name}**"
 
