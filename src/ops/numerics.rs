@@ -1,16 +1,21 @@
 //! How far an operator's floats are the same in every runtime, and where a last bit can change its result by a step.
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
 use super::{Call, Op};
 use crate::tensor::{DType, Tensor};
 
 /// How far runtimes agree on the floats that an operator gives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Rounding {
     /// It copies, selects or converts elements.
     None,
     /// It rounds once, as IEEE 754 prescribes.
     Once,
     /// The last bits depend on the runtime's library, or on the order of a sum that is often of whole numbers.
+    #[default]
     Open,
     /// It sums products, in an order that depends on the runtime, the CPU and the number of threads.
     Noisy,
@@ -55,15 +60,33 @@ const EXACT_ON_WHOLE_NUMBERS: &str = "Add CumSum Div MatMul Mod Mul Pow Range Re
 const TYING: &str = "ArgMax ArgMin DynamicQuantizeLinear Equal Greater GreaterOrEqual Hardmax Less LessOrEqual \
     NonMaxSuppression NonZero QuantizeLinear Shrink Sign ThresholdedRelu TopK Unique";
 
+/// The lists above by operator type. Every node is looked up in each sweep, so they are split only once.
+static LISTED: LazyLock<FxHashMap<&str, Listed>> = LazyLock::new(|| {
+    let mut listed = FxHashMap::<_, Listed>::default();
+    for (op_types, rounding) in [(COPYING, Rounding::None), (ROUNDING_ONCE, Rounding::Once), (NOISY, Rounding::Noisy)] {
+        op_types.split(' ').for_each(|op_type| listed.entry(op_type).or_default().rounding = rounding);
+    }
+    TYING.split(' ').for_each(|op_type| listed.entry(op_type).or_default().ties = true);
+    for op_type in EXACT_ON_WHOLE_NUMBERS.split(' ') {
+        listed.entry(op_type).or_default().is_exact_on_whole_numbers = true;
+    }
+    listed
+});
+
+#[derive(Clone, Copy, Default)]
+struct Listed {
+    rounding: Rounding,
+    ties: bool,
+    is_exact_on_whole_numbers: bool,
+}
+
 impl Op {
-    fn is_among(&self, op_types: &str) -> bool {
-        let op_type = self.name.rsplit('.').next().unwrap_or(self.name);
-        op_types.split(' ').any(|listed| listed == op_type)
+    fn listed(&self) -> Listed {
+        LISTED.get(self.name.rsplit('.').next().unwrap_or(self.name)).copied().unwrap_or_default()
     }
 
     pub(crate) fn rounding(&self) -> Rounding {
-        let kinds = [(COPYING, Rounding::None), (ROUNDING_ONCE, Rounding::Once), (NOISY, Rounding::Noisy)];
-        kinds.into_iter().find(|(names, _)| self.is_among(names)).map_or(Rounding::Open, |(_, rounding)| rounding)
+        self.listed().rounding
     }
 }
 
@@ -86,7 +109,7 @@ impl Call<'_> {
                     false => has(|exponent| exponent < 0.0 || exponent.fract() != 0.0).then_some(Jump::Edge),
                 }
             }
-            _ => self.op.is_among(TYING).then_some(Jump::Tie),
+            _ => self.op.listed().ties.then_some(Jump::Tie),
         }
     }
 
@@ -102,7 +125,7 @@ impl Call<'_> {
             _ if floats.is_empty() => true,
             // A square root is often written as a power of one half.
             _ if self.op.name == "Pow" => self.tensor(0).into_iter().chain(results).all(is_whole),
-            _ => self.op.is_among(EXACT_ON_WHOLE_NUMBERS) && floats.into_iter().all(is_whole),
+            _ => self.op.listed().is_exact_on_whole_numbers && floats.into_iter().all(is_whole),
         }
     }
 }
@@ -119,4 +142,18 @@ fn conversion_jump(to: Option<DType>) -> Option<Jump> {
 fn is_whole(tensor: &Tensor) -> bool {
     let limit = tensor.dtype().significand_bits().map_or(f64::INFINITY, |bits| 2f64.powi(bits));
     tensor.to_f64s().is_ok_and(|all| all.iter().all(|number| number.fract() == 0.0 && number.abs() < limit))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::FAMILIES;
+
+    #[test]
+    fn every_listed_operator_is_in_the_table() {
+        let is_known =
+            |op_type| FAMILIES.iter().copied().flatten().any(|op: &Op| op.name.rsplit('.').next() == Some(op_type));
+        let unknown: Vec<&str> = LISTED.keys().copied().filter(|&op_type| !is_known(op_type)).collect();
+        assert_eq!(unknown, [""; 0]);
+    }
 }
