@@ -12,6 +12,7 @@ pub mod move_operand_scale;
 pub mod sibling_projections;
 pub mod summed_convs;
 
+use crate::ops::Gemm;
 use crate::rewrite::{Match, Node, Value, WEIGHT_BYTES, require};
 use crate::tensor::{DType, Tensor};
 
@@ -27,9 +28,10 @@ fn check_runs_as_gemm(matmul: Node) -> Match<()> {
     Ok(())
 }
 
-/// Declines unless a Gemm would run wherever it does now, once it has a bias.
+/// Declines unless a Gemm would run wherever it does now, once it adds a bias.
 fn check_takes_bias(gemm: Node) -> Match<()> {
-    if gemm.settings().is_basic() && gemm.optional(2).is_none() {
+    let adds_bias = gemm.optional(2).is_some() && Gemm::of(&gemm.call()?)?.beta != 0.0;
+    if gemm.settings().is_basic() && !adds_bias {
         let dtype = gemm.output()?.dtype()?;
         require!(dtype == DType::F32, "tract has no Gemm with a bias for {dtype}");
     }

@@ -54,7 +54,7 @@ pub(super) fn gemm<'a>(mut plan: Plan<'a>, affine: &Affine) -> Match<Plan<'a>> {
         let run = if view.trans_b { *weights.shape().last().or_miss()? } else { 1 };
         plan = plan.with(1, Operand::Constant(Rescaling::weights(weights, &terms, run)));
     }
-    if terms.iter().any(|term| term.shift != 0.0) {
+    if node.optional(2).is_some() || terms.iter().any(|term| term.shift != 0.0) {
         check_takes_bias(node)?;
     }
     terms.iter_mut().for_each(|term| term.scale *= f64::from(view.beta));
