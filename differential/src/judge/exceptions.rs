@@ -138,6 +138,9 @@ pub(super) const TRACT: &[Ground] = &[
     ground("tract adds an axis to a scan output that the body still reads", |site| {
         site.is("Scan") && site.tract_says("analysing inner model") && site.tract_says("Unifying shapes")
     }),
+    ground("tract miscounts a Range that goes down", |site| {
+        site.is("Range") && site.holds(2, |step| step < 0.0) && site.tract_says("Range Caused by")
+    }),
     // A conversion on request may have no other form to write.
     ground("tract has a Gemm with a bias only for float32", |site| {
         let is_other =
