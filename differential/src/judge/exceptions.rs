@@ -100,6 +100,11 @@ pub(super) const ONNX_RUNTIME: &[Ground] = &[
         let ranks = (site.input(0).map(Tensor::rank), site.outputs().next().map(Tensor::rank));
         site.op().is("Attention") && ranks == (Some(4), Some(3))
     }),
+    ground("Attention refuses empty operands before opset 25", |site| {
+        let is_refused =
+            matches!(site.work.subject, Subject::Opset(23 | 24)) && matches!(site.symptom, Symptom::FailedRun(_));
+        is_refused && site.op().is("Attention") && site.inputs().take(3).any(Tensor::is_empty)
+    }),
     ground("TopK is not sorted", |site| site.is("TopK") && site.int("sorted") == Some(0)),
     ground("Dropout is training", |site| site.is("Dropout") && site.holds(2, |training| training != 0.0)),
     ground("Squeeze has unsorted axes before opset 11", |site| {
