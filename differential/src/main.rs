@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 
 use clap::Parser;
 use graphwright_differential::finding::{Finding, read_sample};
-use graphwright_differential::judge::Judge;
+use graphwright_differential::judge::{Judge, Verdict};
 use graphwright_differential::mutate::Corpus;
 use graphwright_differential::run::{Seeds, judge_seeds};
 use graphwright_differential::sample::Sample;
@@ -26,7 +26,7 @@ struct Args {
     /// Judge just these seeds.
     #[arg(long, value_name = "SEED", num_args = 1.., conflicts_with_all = ["graphs", "seed"])]
     only: Vec<u64>,
-    /// Judge these golden cases instead, and print each failure.
+    /// Judge these golden cases instead, and print each failure, or else the exceptions that they need.
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["graphs", "seed", "only"])]
     case: Vec<PathBuf>,
     /// How many graphs to judge at a time.
@@ -96,9 +96,16 @@ fn judge_files(paths: &[PathBuf]) -> Result<bool, Box<dyn Error>> {
     let (judge, mut passed) = (Judge::start()?, true);
     for path in paths {
         let sample = read_sample(path).map_err(|error| format!("{}: {error}", path.display()))?;
-        match judge.judge_fully(&sample).map(|verdict| verdict.failure) {
-            Some(None) => continue,
-            Some(Some(failure)) => {
+        match judge.judge_fully(&sample) {
+            Some(Verdict { failure: None, remarks, .. }) => {
+                println!("{}: passes", path.display());
+                remarks
+                    .iter()
+                    .filter(|remark| !remark.starts_with("checked"))
+                    .for_each(|remark| println!("    {remark}"));
+                continue;
+            }
+            Some(Verdict { failure: Some(failure), .. }) => {
                 let Finding { kind, case, .. } = Finding::of(&shrink(&judge, failure, |_| {}));
                 println!("{}: {kind}\n{case}", path.display());
             }
