@@ -83,7 +83,11 @@ fn mend_value_info(model: &mut Model, graph: GraphId, facts: &Facts) {
     let values: FxHashMap<&str, _> = model.values(graph).map(|value| (model[value].name.as_str(), value)).collect();
     entries.retain_mut(|(name, info)| {
         let Some(&value) = values.get(name.as_str()) else { return false };
-        mend_entry(info, facts.get(value), facts);
+        // A Resize's sizes are as many in every run, and ONNX's inference may fail unless it is told how many.
+        let reads_as_sizes = |reader: &Use| matches!(*reader, Use::Node(node, 3) if model[node].op().is("Resize"));
+        if !model[value].uses().iter().any(reads_as_sizes) {
+            mend_entry(info, facts.get(value), facts);
+        }
         model[value].producer().is_some() || model[value].initializer().is_none() || !info.notes.is_empty()
     });
     model[graph].value_info = entries;
