@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{BlockSize, block_size, constants, expand, objections, record_block_size, unblock, unused_imports};
 use crate::error::{Error, Result};
-use crate::infer::{Facts, withdraw_disputed_sizes};
+use crate::infer::{Facts, after_disputed_sizes, withdraw_disputed_sizes};
 use crate::ir::{Model, NodeId, canonical_domain};
 use crate::passes::{self, Level};
 use crate::rewrite::{Decline, Record};
@@ -69,6 +69,7 @@ pub fn to_standard(model: &mut Model, options: &StandardOptions) -> Result<Repai
         record_block_size(&mut fixed, found)?;
         unblock::unblock(&mut fixed)?;
     }
+    check_residuals_would_load(&fixed)?;
     let expanding = passes::Options { custom: vec![expand::PASS], ..only(expand::PASS.name()) };
     let record = passes::optimize(&mut fixed, &expanding)?;
     check_nothing_is_left(&fixed, &record)?;
@@ -92,6 +93,21 @@ pub fn to_standard(model: &mut Model, options: &StandardOptions) -> Result<Repai
 
 fn only(pass: &str) -> passes::Options {
     passes::Options { only: vec![pass.into()], growth_budget: Some(u64::MAX), ..passes::Options::default() }
+}
+
+/// ONNX's inference does not hold a fused residual against the other operand, and would once it is an Add.
+fn check_residuals_would_load(model: &Model) -> Result<()> {
+    let disputed = after_disputed_sizes(model, &Facts::of(model));
+    let has_one_disputed_side = |&node: &NodeId| {
+        let sides = model[node].input(0).zip(model[node].input(3));
+        model[node].op().is("com.microsoft.FusedConv")
+            && sides.is_some_and(|(x, residual)| disputed.contains(&x) != disputed.contains(&residual))
+    };
+    let Some(node) = model.nested_nodes(model.main()).into_iter().find(has_one_disputed_side) else { return Ok(()) };
+    Err(Error::Unsupported(format!(
+        "cannot expand {}: ONNX's inference gets the size of one operand wrong, so the sum would not load",
+        model.describe(node)
+    )))
 }
 
 fn check_nothing_is_left(model: &Model, record: &Record) -> Result<()> {

@@ -45,9 +45,8 @@ pub(crate) fn declare_fixed_outputs(model: &mut Model, facts: &Facts) {
     }
 }
 
-/// Leaves open the sizes that are declared after a node whose size ONNX's inference gets wrong. The checker lets them
-/// pass while a model has an operator that it does not know, and refuses them once that is gone.
-pub(crate) fn withdraw_disputed_sizes(model: &mut Model, facts: &Facts) {
+/// The values that are computed from a node whose size ONNX's inference gets wrong.
+pub(crate) fn after_disputed_sizes(model: &Model, facts: &Facts) -> FxHashSet<ValueId> {
     let disputed = facts.hazards_from(0).filter(|(_, hazard)| **hazard == Hazard::DisputedSize);
     let mut pending: Vec<NodeId> = disputed.map(|(node, _)| node).collect();
     let mut affected: FxHashSet<ValueId> = FxHashSet::default();
@@ -59,6 +58,13 @@ pub(crate) fn withdraw_disputed_sizes(model: &mut Model, facts: &Facts) {
             }));
         }
     }
+    affected
+}
+
+/// Leaves open the sizes that are declared after a node whose size ONNX's inference gets wrong. The checker lets them
+/// pass while a model has an operator that it does not know, and refuses them once that is gone.
+pub(crate) fn withdraw_disputed_sizes(model: &mut Model, facts: &Facts) {
+    let affected = after_disputed_sizes(model, facts);
     let names: FxHashSet<String> = affected.iter().map(|&value| model[value].name.clone()).collect();
     let open = |info: &mut ValueInfo| {
         let sizes = info.tensor_mut().and_then(|tensor| tensor.shape.as_mut()).into_iter().flatten();

@@ -17,7 +17,9 @@ mod walk;
 
 pub use crate::ops::Fact;
 pub use annotate::annotate;
-pub(crate) use declarations::{declare_fixed_outputs, mend_declarations, withdraw_disputed_sizes};
+pub(crate) use declarations::{
+    after_disputed_sizes, declare_fixed_outputs, mend_declarations, withdraw_disputed_sizes,
+};
 pub(crate) use hazards::{Hazard, check_branches_still_load};
 pub(crate) use sensitivity::Sensitivity;
 pub(crate) use walk::declared;

@@ -355,3 +355,14 @@ fn a_size_that_the_checker_gets_wrong_is_left_open_once_it_would_look() {
     }";
     assert_contains(&text::print(&fixed(&parse(17, graph))), "(float[?,?,?] y, float[3] other)");
 }
+
+#[test]
+fn a_residual_beside_a_size_that_the_checker_gets_wrong_is_refused() {
+    let graph = "g (float[1,1,1,10] x, float[1,2,1,7] z) => (float[?,?,?,?] y)
+        <float[4] scales = {1, 1, 1, 0.7}, float[2,1,1,1] w, float[2] b> {
+        small = Resize(x, , scales)
+        y = com.microsoft.FusedConv(small, w, b, z)
+    }";
+    let error = convert::to_standard(&mut parse(17, graph), &StandardOptions::default()).unwrap_err();
+    assert_contains(&error.to_string(), "the sum would not load");
+}
