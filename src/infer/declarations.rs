@@ -15,12 +15,14 @@ use crate::ops::Fact;
 /// Entries are matched by name, so names must be final.
 pub(crate) fn mend_declarations(model: &mut Model, facts: &Facts) {
     let graphs: Vec<GraphId> = model.roots().flat_map(|root| model.nested_graphs(root)).collect();
+    let input_shapes = model[model.main()].inputs().iter().filter_map(|port| facts.get(port.value()).shape.as_ref());
+    let input_sizes: FxHashSet<Symbol> = input_shapes.flatten().flat_map(Dim::symbols).collect();
     let may_state_numbers = !facts.has_disputed_size();
     for graph in graphs {
         mend_value_info(model, graph, facts);
         let facts_of = |ports: &[Port]| ports.iter().map(|port| facts.get(port.value())).collect::<Vec<_>>();
         let (inputs, outputs) = (facts_of(model[graph].inputs()), facts_of(model[graph].outputs()));
-        let mend = |(info, fact): (&mut ValueInfo, &Fact)| mend_port(info, fact, may_state_numbers);
+        let mend = |(info, fact): (&mut ValueInfo, &Fact)| mend_port(info, fact, may_state_numbers, &input_sizes);
         model[graph].output_infos_mut().zip(outputs).for_each(mend);
         if graph != model.main() {
             model[graph].input_infos_mut().zip(inputs).for_each(mend);
@@ -123,8 +125,8 @@ fn mend_entry(info: &mut ValueInfo, fact: &Fact, facts: &Facts) {
     }
 }
 
-/// A port is part of an interface, so only its rank and its numbers change, and only where they are provably false.
-fn mend_port(info: &mut ValueInfo, fact: &Fact, may_state_numbers: bool) {
+/// A port is part of an interface, so it changes only where it is provably false.
+fn mend_port(info: &mut ValueInfo, fact: &Fact, may_state_numbers: bool, input_sizes: &FxHashSet<Symbol>) {
     let declared = info.tensor_mut().and_then(|tensor| tensor.shape.as_mut());
     let Some((declared, shape)) = declared.zip(fact.shape.as_ref()) else { return };
     let truth = |size: &Dim| size.as_int().filter(|_| may_state_numbers).map_or(DimSize::Unknown, DimSize::Value);
@@ -132,11 +134,16 @@ fn mend_port(info: &mut ValueInfo, fact: &Fact, may_state_numbers: bool) {
         *declared = shape.iter().map(|size| truth(size).into()).collect();
     }
     for (dim, size) in declared.iter_mut().zip(shape) {
-        let is_false = match dim.size {
-            DimSize::Value(number @ 0..) => size.known_eq(&number.into()) == Some(false),
+        let is_false = match &dim.size {
+            &DimSize::Value(number @ 0..) => size.known_eq(&number.into()) == Some(false),
             // ONNX's own inference takes a negative size literally.
             DimSize::Value(_) => size.as_int().is_some(),
-            _ => false,
+            // ONNX Runtime reuses buffers on the strength of an input's name, also where it stands for another axis.
+            DimSize::Param(name) => Dim::named(name).as_symbol().is_some_and(|own| {
+                let is_other_axis = |symbol: &Symbol| symbol != own && matches!(symbol, Symbol::Named(_));
+                input_sizes.contains(own) && size.as_symbol().is_some_and(is_other_axis)
+            }),
+            DimSize::Unknown => false,
         };
         if is_false {
             dim.size = truth(size);

@@ -37,12 +37,16 @@ pub(super) const INVALID: &[Ground] = &[
             && site.model.opset() < 13
             && has_several
     }),
-    ground("a reduction names an axis twice", |site| {
+    ground("a reduction or a Squeeze names an axis twice", |site| {
         let listed = site.input(1).and_then(|axes| axes.to_i64s().ok());
         let axes = listed.or_else(|| Some(site.op().attributes.ints("axes").ok()??.to_vec())).unwrap_or_default();
         let rank = site.input(0).map_or(1, |x| x.rank().max(1) as i64);
         let distinct: BTreeSet<i64> = axes.iter().map(|axis| axis.rem_euclid(rank)).collect();
-        site.op().op_type.starts_with("Reduce") && distinct.len() < axes.len()
+        (site.op().op_type.starts_with("Reduce") || site.is("Squeeze")) && distinct.len() < axes.len()
+    }),
+    ground("the axis of a Softmax lies outside its input", |site| {
+        let is_outside = site.int("axis").zip(site.input(0)).is_some_and(|(axis, x)| axis >= x.rank() as i64);
+        site.is("Hardmax LogSoftmax Softmax") && is_outside
     }),
     ground("the mask of Attention is longer than the keys", |site| {
         // The keys lie along the last axis but one, whether or not they are split into heads.
@@ -95,6 +99,11 @@ pub(super) const ONNX_RUNTIME: &[Ground] = &[
     ground("a float16 Clip has the default bounds of float at opset 11", |site| {
         let is_at_11 = site.work.subject == Subject::Opset(11) || site.model.opset() == 11;
         is_at_11 && site.is("Clip") && site.input_type(0) == Some(DType::F16) && site.meets(f64::is_infinite)
+    }),
+    ground("a float16 Clip has the default bounds of float between Casts", |site| {
+        let is_open = site.input(1).is_none() || site.input(2).is_none();
+        let is_half = site.model.opset() >= 11 && site.input_type(0) == Some(DType::F16);
+        site.is("Clip") && is_half && is_open && site.meets(f64::is_infinite)
     }),
     ground("Attention joins the heads of operands that come split", |site| {
         let ranks = (site.input(0).map(Tensor::rank), site.outputs().next().map(Tensor::rank));
@@ -158,6 +167,12 @@ pub(super) const TRACT: &[Ground] = &[
     }),
     ground("tract does not expand to a shape that a Cast computes", |site| {
         site.work.subject == Subject::Opset(13) && site.tract_says("shape input is variable")
+    }),
+    ground("tract starts a float16 recurrence from a float32 state", |site| {
+        site.work.subject == Subject::Half && site.is("GRU LSTM RNN") && site.tract_says("Setting body inputs")
+    }),
+    ground("tract's Slice without axes needs a range for every axis before opset 10", |site| {
+        matches!(site.work.subject, Subject::Opset(..10)) && site.tract_says("Slice1")
     }),
     ground("tract does not flatten an empty tensor", |site| site.tract_says("Flatten") && site.tract_says("(vol=0)")),
 ];

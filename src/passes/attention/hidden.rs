@@ -6,6 +6,7 @@
 
 use super::scores::{Mask, Scores};
 use super::strides::moves_data;
+use crate::passes::scaling::scaling;
 use crate::rewrite::{Match, Value, require};
 
 /// How many nodes may stand between the tokens and an operand.
@@ -29,10 +30,15 @@ fn tokens_of(mut operand: Value) -> Option<Value> {
     for _ in 0..MAX_STEPS {
         let node = operand.producer()?;
         let mut computed = node.inputs().filter(|input| !input.is_stored());
+        // A weight that is not finite could spoil the keys alone.
+        if !moves_data(node) && !node.inputs().filter(|input| input.is_stored()).all(is_finite) {
+            return None;
+        }
         if node.is("MatMul") || node.is("Gemm") {
             return node.optional(0).filter(|&tokens| computed.eq([tokens]));
         }
-        let is_affine = ["Add", "Sub", "Mul", "Div"].iter().any(|name| node.is(name));
+        let is_affine = ["Add", "Sub", "Mul"].iter().any(|name| node.is(name))
+            || scaling(node).is_some_and(|(_, factor)| factor.is_finite());
         operand = match (computed.next()?, computed.next()) {
             _ if moves_data(node) => node.optional(0)?,
             (source, None) if is_affine => source,
@@ -40,4 +46,9 @@ fn tokens_of(mut operand: Value) -> Option<Value> {
         };
     }
     None
+}
+
+fn is_finite(weights: Value) -> bool {
+    let numbers = weights.fact().constant().and_then(|tensor| tensor.to_f64s().ok());
+    numbers.is_some_and(|numbers| numbers.iter().all(|number| number.is_finite()))
 }
