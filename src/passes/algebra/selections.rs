@@ -7,6 +7,7 @@
 //! Where broadcasts all three operands, so one branch stands for it only if the others cannot enlarge its shape.
 
 use super::is_filled_with;
+use crate::ops::Jump;
 use crate::passes::guards::check_no_broadcast;
 use crate::rewrite::{Answer, Node, Pass, Rule, matching};
 
@@ -29,6 +30,8 @@ fn settled(node: Node) -> Answer {
 fn negated(node: Node) -> Answer {
     let [condition, yes, no] = node.operands()?;
     let original = condition.made_by("Not")?.input(0)?;
+    // ONNX Runtime turns a -0 from the first branch into 0, and keeps one from the second.
+    node.output()?.tolerates(&[Jump::ZeroSign])?;
     let mut patch = node.patch();
     let swapped = patch.node("Where", [original, no, yes]);
     patch.finish(swapped)
