@@ -1,4 +1,4 @@
-//! A pass of your own, run beside the built-in ones and checked. `docs/writing-a-pass.md` walks through it.
+//! A pass of your own, run beside the built-in ones and checked. `docs/guide/custom-passes.md` walks through it.
 //!
 //! Run it with `cargo run --example custom_pass`.
 

@@ -1,4 +1,4 @@
-//! Random graphs, checked against ONNX Runtime. docs/differential.md describes the method.
+//! Random graphs, checked against ONNX Runtime. docs/internals/differential.md describes the method.
 //!
 //! A seed stands for a [`sample`], which comes from [`generate`] or [`mutate`]. The [`judge`] checks it in a
 //! [`worker`] process, and [`shrink`] cuts a failure down to a small [`finding`]. A [`run`] shares seeds out among

@@ -1,4 +1,4 @@
-//! What the fuzz targets share. `docs/fuzzing.md` says how to run them.
+//! What the fuzz targets share. `docs/internals/testing.md` says how to run them.
 
 mod allocator;
 pub mod mutate;

@@ -16,7 +16,7 @@ import graphwright as gw
 from graphwright.rules import Answer, Node
 from graphwright.testing import GoldenMismatch, check_cases, check_model, find_cases
 
-PAGE = (Path(__file__).parents[2] / "docs/python-rules.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guide/custom-passes.md").read_text(encoding="utf-8")
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 MODEL = f"""{HEADER} g (float[N,2] a, float[N,2] b) => (float[N,2] y) <float[2] w = {{2, 3}}, float[2] v = {{5, 7}}> {{
     m = Neg(b)  s = Add(m, a)  p = Mul(s, w)  y = Mul(v, p) }}"""

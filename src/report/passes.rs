@@ -11,7 +11,7 @@ use crate::passes::{self, Level, Options, STAGES, level_of, notes_on};
 use crate::rewrite::Pass;
 
 /// Everything after this line of a page is generated.
-const MARKER: &str = "<!-- The rest of this page is generated; see docs/testing.md. -->\n";
+const MARKER: &str = "<!-- The rest of this page is generated; see docs/internals/testing.md. -->\n";
 
 const ASK_BY_NAME: &str = "`graphwright passes NAME` shows a pass's counterparts and an example.";
 
@@ -140,7 +140,7 @@ impl fmt::Display for PassesReport {
     }
 }
 
-/// A Markdown page in `docs/`, with everything after its marker generated anew.
+/// A Markdown page in `docs/reference/`, with everything after its marker generated anew.
 pub(crate) fn with_catalogue(page: &str) -> Result<String> {
     let (prose, _) = page.split_once(MARKER).ok_or_else(|| invalid!("the page lacks the line {}", MARKER.trim()))?;
     let mut page = format!("{prose}{MARKER}");
@@ -158,7 +158,7 @@ fn write_catalogue(page: &mut String) -> fmt::Result {
             write!(page, "| `{}` | {level} | {} | {} |", pass.name(), yes_or_no(pass.is_exact()), pass.summary())?;
             if let Some(notes) = notes_on(pass) {
                 let (before, after) = (notes.example_path, notes.example_path.replace(".onnxtxt", ".expected"));
-                write!(page, " [before](../{before}), [after](../{after}) |")?;
+                write!(page, " [before](../../{before}), [after](../../{after}) |")?;
                 for names in [notes.ort, notes.onnxoptimizer, notes.grappler] {
                     write!(page, " {} |", if names.is_empty() { "-".into() } else { names.join(", ") })?;
                 }

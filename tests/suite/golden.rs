@@ -11,7 +11,7 @@ fn every_case_passes_under_both_oracles() {
     let harness = Harness::new(&ORACLES).unwrap();
     let outcomes = find_cases(&in_repository("golden")).unwrap().into_iter().map(|path| harness.check(&path));
     let failed: Vec<_> = outcomes.filter(|outcome| !outcome.failures.is_empty()).map(|o| o.to_string()).collect();
-    assert!(failed.is_empty(), "{} cases failed; see docs/testing.md\n{}", failed.len(), failed.concat());
+    assert!(failed.is_empty(), "{} cases failed; see docs/internals/testing.md\n{}", failed.len(), failed.concat());
 }
 
 #[test]

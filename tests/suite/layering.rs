@@ -1,4 +1,4 @@
-//! The modules import from each other only as the table in `docs/architecture.md` allows.
+//! The modules import from each other only as the table in `docs/internals/architecture.md` allows.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ fn in_package(path: &str) -> PathBuf {
 
 /// The modules in the order in which the table's first column names them.
 fn module_order() -> Vec<String> {
-    let page = fs::read_to_string(in_package("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(in_package("docs/internals/architecture.md")).unwrap();
     let rows = page.lines().skip_while(|line| !line.starts_with("| Module")).take_while(|line| line.starts_with('|'));
     let first_cells = rows.filter_map(|row| row.split('|').nth(1));
     first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(str::to_owned).collect()
@@ -73,7 +73,8 @@ fn no_module_imports_from_a_later_one() {
         let files = if FRONTS.contains(&module) { Vec::new() } else { sources(&path) };
         for file in files {
             let place = order.iter().position(|listed| listed == module);
-            let later = &order[place.unwrap_or_else(|| panic!("docs/architecture.md does not list `{module}`")) + 1..];
+            let later = &order
+                [place.unwrap_or_else(|| panic!("docs/internals/architecture.md does not list `{module}`")) + 1..];
             for name in names_from_root(&fs::read_to_string(&file).unwrap()) {
                 let imported = defining_module(&name, &lib);
                 if FRONTS.contains(&imported) || later.iter().any(|listed| listed == imported) {
@@ -83,7 +84,7 @@ fn no_module_imports_from_a_later_one() {
         }
     }
     faults.dedup();
-    assert!(faults.is_empty(), "against the order in docs/architecture.md:\n{}", faults.join("\n"));
+    assert!(faults.is_empty(), "against the order in docs/internals/architecture.md:\n{}", faults.join("\n"));
 }
 
 #[test]

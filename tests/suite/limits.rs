@@ -1,4 +1,4 @@
-//! Small files that ask for too much: each limit of `docs/limits.md` from both sides.
+//! Small files that ask for too much: each limit of `docs/reference/files.md` from both sides.
 
 use graphwright::Error;
 use graphwright::check::{Engine, InputOptions, SessionOptions, diff, generate_inputs};

@@ -1,6 +1,6 @@
 //! The cases in which a difference comes from an oracle or from the original, and not from graphwright.
 //!
-//! docs/differential.md gives the grounds for each, and the summary counts them.
+//! docs/internals/differential.md gives the grounds for each, and the summary counts them.
 
 use std::collections::BTreeSet;
 

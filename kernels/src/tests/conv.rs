@@ -347,7 +347,7 @@ fn winograd_stays_accurate_through_a_tower() {
 }
 
 #[test]
-#[ignore = "slow without --release; prints the table in docs/convolution.md"]
+#[ignore = "slow without --release; prints the table in docs/internals/engine.md"]
 fn winograd_errors_of_wide_towers() {
     for (layers, channels) in [(1, 64), (1, 192), (1, 512), (20, 64), (20, 192)] {
         let errors = tower_errors(layers, channels, 12);

@@ -2,7 +2,7 @@
 //!
 //! A case is a model in ONNX's text syntax whose opening comments say what to run and what to expect; the optimized
 //! graph sits beside it in a `.expected` file. A binary model is a case too, with a `.snapshot` file beside it.
-//! `docs/testing.md` and `docs/studying.md` describe the formats.
+//! `docs/internals/testing.md` and `docs/guide/studying.md` describe the formats.
 //!
 //! ```no_run
 //! use graphwright::check::{Engine, golden::Harness};

@@ -4,7 +4,7 @@
 //! needs, and returns `None` to leave the task to the next rule and finally to the evaluator, which also words the
 //! errors. Otherwise it asks for its operands, defines its outputs, and emits steps. It must not define anything
 //! before it is sure. A `float16` task that no rule takes is offered again, disguised as `float`.
-//! `elementwise::activation` is the shortest example, and `docs/engine.md` walks through it.
+//! `elementwise::activation` is the shortest example, and `docs/internals/engine.md` walks through it.
 
 /// Declines the task unless the condition holds.
 macro_rules! require {

@@ -18,17 +18,17 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 #[test]
 fn the_catalogue_is_current() {
     let workspace = Workspace::new();
-    workspace.write("passes.md", &page("docs/passes.md"));
-    // If this fails, run `cargo run -- passes --catalogue docs/passes.md --bless`.
+    workspace.write("passes.md", &page("docs/reference/passes.md"));
+    // If this fails, run `cargo run -- passes --catalogue docs/reference/passes.md --bless`.
     workspace.run("passes --catalogue passes.md", 0);
-    workspace.write("passes.md", &page("docs/passes.md").replace("| `identity` |", "| `copy` |"));
+    workspace.write("passes.md", &page("docs/reference/passes.md").replace("| `identity` |", "| `copy` |"));
     workspace.run("passes --catalogue passes.md", 1);
 }
 
 #[test]
 fn the_guide_quotes_the_example_pass() {
     let example = page("examples/custom_pass.rs");
-    for block in blocks(&page("docs/writing-a-pass.md"), "rust") {
+    for block in blocks(&page("docs/guide/custom-passes.md"), "rust") {
         let is_quoted = |line: &str| example.lines().any(|own| own.trim() == line.trim());
         assert!(block.lines().all(is_quoted), "{block}");
     }
@@ -36,7 +36,7 @@ fn the_guide_quotes_the_example_pass() {
 
 #[test]
 fn the_tutorial_runs_as_it_is_written() {
-    let (workspace, tutorial) = (Workspace::new(), page("docs/tutorial.md"));
+    let (workspace, tutorial) = (Workspace::new(), page("docs/guide/tutorial.md"));
     workspace.write("six.onnxtxt", &blocks(&tutorial, "text")[0]);
     for block in blocks(&tutorial, "console") {
         for step in block.split("$ graphwright ").skip(1) {
