@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::printable::Line;
+use crate::support::printable::Line;
 
 /// Shorthand for a result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

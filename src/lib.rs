@@ -13,30 +13,35 @@
 //! # Ok::<(), graphwright::Error>(())
 //! ```
 
+// Some of the crate's private functions serve only the command and the Python package.
+#![cfg_attr(not(feature = "app"), allow(dead_code, unused_imports))]
+
+#[cfg(feature = "app")]
+mod app;
+#[cfg(feature = "app")]
+mod bench;
 pub mod check;
-mod cli;
 pub mod convert;
 pub mod dim;
-mod disjoint_sets;
 mod error;
 pub mod exec;
 mod files;
 pub mod infer;
+mod inputs;
+#[cfg(feature = "app")]
 #[doc(hidden)]
 pub mod internal;
-mod interrupt;
 pub mod ir;
-mod jobs;
 pub mod kernels;
-mod min_cut;
 pub mod npz;
 pub mod onnx;
 mod ops;
 pub mod passes;
-mod printable;
-mod raw_names;
-mod report;
+mod quantize;
 pub mod rewrite;
+mod runtimes;
+mod support;
+mod target;
 pub mod tensor;
 pub mod text;
 

@@ -2,10 +2,13 @@
 
 use serde::Serialize;
 
-use super::{Baseline, Census, OpCounts, Portability, Verdict, Verification, VerifyOptions, ort_dump, portability};
+use super::{Baseline, Verdict, Verification, VerifyOptions};
 use crate::error::{Context, Result};
 use crate::ir::Model;
+use crate::ir::census::{Census, OpCounts};
 use crate::passes::{self, Level};
+use crate::runtimes::ort_dump;
+use crate::target::{Portability, portability};
 
 /// What [`levels`] does besides optimizing.
 #[derive(Clone, Debug)]

@@ -1,8 +1,8 @@
 //! The pass that spells each non-standard operator out, by the expansion in its table entry.
 
 use super::retired;
-use super::standing::{Objection, objection};
 use crate::rewrite::{Answer, Node, OrMiss, Pass, Roots, Rule, decline, require};
+use crate::target::{Objection, objection};
 
 /// One expansion may use an operator that needs expanding in turn, so the pass cannot promise standard ones.
 pub(super) const PASS: Pass = Pass::rounding(

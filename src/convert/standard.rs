@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{BlockSize, block_size, constants, expand, objections, record_block_size, unblock, unused_imports};
+use super::{expand, unblock};
 use crate::error::{Error, Result};
 use crate::infer::{Facts, after_disputed_sizes, withdraw_disputed_sizes};
 use crate::ir::{Model, NodeId, canonical_domain};
 use crate::passes::{self, Level};
 use crate::rewrite::{Decline, Record};
+use crate::target::{BlockSize, block_size, objections, record_block_size, unused_imports};
 
 /// The opset of a model that has none, because all of its operators are ONNX Runtime's.
 const DEFAULT_OPSET: i64 = 17;
@@ -61,7 +62,7 @@ pub fn to_standard(model: &mut Model, options: &StandardOptions) -> Result<Repai
         passes::optimize(&mut fixed, &only("inline-functions"))?;
     }
     // The IR version stays, since the optimizer lists the weights as inputs again.
-    if fixed.header.ir_version < constants::UNLISTED_SINCE {
+    if fixed.header.ir_version < crate::ir::UNLISTED_SINCE {
         fixed.freeze_defaults();
     }
     repair.block_size = block_size(&fixed, options.block_size)?;

@@ -66,7 +66,7 @@ impl Interpreter {
     }
 
     pub fn node(&mut self, node: &Node, read: impl Fn(Slot) -> Tensor) -> Result<Vec<Tensor>> {
-        crate::interrupt::check()?;
+        crate::support::interrupt::check()?;
         if !node.bodies.is_empty() {
             return control::run(node, read, self);
         }

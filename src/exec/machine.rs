@@ -79,7 +79,7 @@ impl Machine<'_> {
         live: &mut [Option<Datum>],
         mut timings: Option<&mut Vec<Timing>>,
     ) -> Result<()> {
-        crate::interrupt::check()?;
+        crate::support::interrupt::check()?;
         let mut position = 0;
         while position < program.nodes.len() {
             let stage = self.stages.get(program, position, live)?;

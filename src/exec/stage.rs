@@ -154,7 +154,7 @@ impl Stage {
             blocks.prepare(number, bytes)?;
         }
         for instruction in &self.instructions {
-            crate::interrupt::check()?;
+            crate::support::interrupt::check()?;
             let Instruction { step, origin, .. } = instruction;
             let start = timings.is_some().then(Instant::now);
             instruction.run(live, blocks, workspace).context(|| origin.describe())?;

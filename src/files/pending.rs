@@ -86,7 +86,7 @@ impl Pending {
     /// Writes the pieces in order, without leaving mapped ones resident.
     pub fn write_pieces<'a>(&mut self, pieces: impl IntoIterator<Item = &'a [u8]>) -> io::Result<()> {
         for chunk in pieces.into_iter().flat_map(|piece| piece.chunks(CHUNK)) {
-            crate::interrupt::check().map_err(io::Error::other)?;
+            crate::support::interrupt::check().map_err(io::Error::other)?;
             match self.file.write_all(chunk) {
                 // A reader such as `head` has seen enough.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),

@@ -8,6 +8,7 @@
 mod arena;
 mod attribute;
 mod calls;
+pub(crate) mod census;
 mod edit;
 mod entities;
 mod external;
@@ -54,3 +55,4 @@ pub(crate) const NCHWC: &str = "com.microsoft.nchwc";
 pub(crate) fn canonical_domain(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }
+pub(crate) use weights::UNLISTED_SINCE;

@@ -21,3 +21,17 @@ impl Model {
         self.stored_tensors().map(Tensor::byte_len).sum()
     }
 }
+
+/// The first IR version in which a constant need not be listed as an input.
+pub(crate) const UNLISTED_SINCE: i64 = 4;
+
+impl Model {
+    /// How many weights the model fails to list among its inputs, although its IR version demands that.
+    pub(crate) fn unlisted_weights(&self) -> usize {
+        if self.header.ir_version >= UNLISTED_SINCE {
+            return 0;
+        }
+        let weights = self.nested_graphs(self.main()).into_iter().flat_map(|graph| self.initializers(graph));
+        weights.filter(|&value| self[value].constant().is_some()).count()
+    }
+}

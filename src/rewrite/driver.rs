@@ -186,7 +186,7 @@ impl<'m> Driver<'m> {
         while !self.has_stopped()
             && let Some((site, is_stale)) = worklist.pop(self.model)
         {
-            crate::interrupt::check()?;
+            crate::support::interrupt::check()?;
             if let Site::Node(node) = site
                 && is_stale
                 && self.facts.update(self.model, node)

@@ -10,12 +10,12 @@ fn in_package(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// The modules in the order in which the table's first column names them.
-fn module_order() -> Vec<String> {
+/// The modules that each row of the table names in its first column.
+fn module_rows() -> Vec<Vec<String>> {
     let page = fs::read_to_string(in_package("docs/internals/architecture.md")).unwrap();
     let rows = page.lines().skip_while(|line| !line.starts_with("| Module")).take_while(|line| line.starts_with('|'));
     let first_cells = rows.filter_map(|row| row.split('|').nth(1));
-    first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(str::to_owned).collect()
+    first_cells.map(|cell| cell.split('`').skip(1).step_by(2).map(str::to_owned).collect()).collect()
 }
 
 /// The Rust files at or below a path, but for those of unit tests, which may use any module.
@@ -50,10 +50,11 @@ fn first_names(text: &str) -> Vec<&str> {
     names
 }
 
-/// The names that follow `crate::` in a source text, outside its comments and its unit tests.
+/// The names that follow `crate::` in a source text, outside its comments, unit tests and public re-exports.
 fn names_from_root(source: &str) -> Vec<String> {
     let lines = source.lines().take_while(|line| *line != "mod tests {");
     let code = lines.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
+    let code = code.replace("pub use crate::", "");
     code.split("crate::").skip(1).flat_map(first_names).map(str::to_owned).collect()
 }
 
@@ -65,19 +66,19 @@ fn defining_module<'a>(name: &'a str, lib: &'a str) -> &'a str {
 
 #[test]
 fn no_module_imports_from_a_later_one() {
-    let (order, lib) = (module_order(), fs::read_to_string(in_package("src/lib.rs")).unwrap());
+    let (order, lib) = (module_rows(), fs::read_to_string(in_package("src/lib.rs")).unwrap());
     let mut faults = Vec::new();
     for entry in in_package("src").read_dir().unwrap() {
         let path = entry.unwrap().path();
         let module = path.file_stem().unwrap().to_str().unwrap();
         let files = if FRONTS.contains(&module) { Vec::new() } else { sources(&path) };
         for file in files {
-            let place = order.iter().position(|listed| listed == module);
+            let place = order.iter().position(|row| row.iter().any(|listed| listed == module));
             let later = &order
                 [place.unwrap_or_else(|| panic!("docs/internals/architecture.md does not list `{module}`")) + 1..];
             for name in names_from_root(&fs::read_to_string(&file).unwrap()) {
                 let imported = defining_module(&name, &lib);
-                if FRONTS.contains(&imported) || later.iter().any(|listed| listed == imported) {
+                if FRONTS.contains(&imported) || later.iter().flatten().any(|listed| listed == imported) {
                     faults.push(format!("{} imports from `{imported}`", file.display()));
                 }
             }

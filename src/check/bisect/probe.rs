@@ -3,10 +3,11 @@
 use smallvec::smallvec;
 
 use super::{ChangedTensor, Suspect};
-use crate::check::tolerance::Precision;
-use crate::check::{Baseline, Difference, Tensors};
+use crate::check::verify::tolerance::Precision;
+use crate::check::{Baseline, Difference};
 use crate::infer::Facts;
 use crate::ir::{Model, ValueId, ValueInfo};
+use crate::runtimes::Tensors;
 use crate::tensor::Tensor;
 
 /// An engine, and inputs on which the fault shows.

@@ -12,7 +12,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 use self::outline::Outline;
-use super::domain_name;
+use crate::ir::census::domain_name;
 use crate::ir::{Model, NodeId, Port, ValueId};
 use crate::text::print_type;
 

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use super::outline::{Operand, Outline, Vertex};
 use super::pairing::Partners;
 use super::{Change, Diff, Region};
-use crate::disjoint_sets::DisjointSets;
 use crate::ir::ValueId;
+use crate::support::disjoint_sets::DisjointSets;
 
 /// Adds the differing regions to `diff`, with the count of common nodes and the outputs that changed.
 pub(super) fn gather(outlines: &[Outline; 2], partners: &Partners, diff: &mut Diff) {

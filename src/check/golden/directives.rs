@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
-use crate::check::{Engine, InputOptions};
 use crate::error::{Context, Result, ensure, invalid, unsupported};
+use crate::inputs::InputOptions;
 use crate::passes::{self, Level};
+use crate::runtimes::Engine;
 
 pub(super) const VERSION: &str = "1";
 

@@ -1,11 +1,13 @@
 //! The checks that every golden case goes through.
 
 use super::{Case, Harness, Outcome, expected};
-use crate::check::{Census, Engine, Verdict, VerifyOptions, bisect, ort_dump, verify};
+use crate::check::{Verdict, VerifyOptions, bisect, verify};
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
+use crate::ir::census::Census;
 use crate::passes;
 use crate::rewrite::Record;
+use crate::runtimes::{Engine, ort_dump};
 
 impl Harness {
     pub(super) fn judge(&self, case: &Case, outcome: &mut Outcome) -> Result<()> {

@@ -27,11 +27,11 @@ use serde::Serialize;
 pub use case::Case;
 pub(crate) use expected::compare_or_bless;
 
-use super::Engine;
 use crate::error::{Context, Error, Result};
 use crate::files::has_extension;
 use crate::ir::Model;
 use crate::rewrite::Pass;
+use crate::runtimes::Engine;
 
 /// Checks golden cases.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use super::needs::{Kept, Need, Survey, follows, reads_any_type};
 use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, Use, ValueId};
-use crate::min_cut::{self, Network, Vertex};
+use crate::support::min_cut::{self, Network, Vertex};
 use crate::tensor::DType;
 
 /// The side that a tie avoids.

@@ -2,7 +2,7 @@
 
 use super::history::Form;
 use super::types::Types;
-use crate::convert::constants::UNLISTED_SINCE;
+use crate::ir::UNLISTED_SINCE;
 use crate::ir::{Initializer, Model, Notes};
 use crate::tensor::DType;
 

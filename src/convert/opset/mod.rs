@@ -18,11 +18,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{constants, lost_to_onnx_runtime};
+use super::constants;
 use crate::error::{Context, Error, Result, unsupported};
 use crate::ir::{Model, NodeId};
 use crate::ops::NEWEST_OPSET;
 use crate::passes;
+use crate::target::lost_to_onnx_runtime;
 use walk::Walk;
 
 /// Before this opset, broadcasting had other rules.

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::wire::{Field, Fields};
 use crate::ir::{GraphId, Model, Notes, ValueId};
 use crate::onnx::schema::{annotation, entry, graph};
-use crate::raw_names;
+use crate::support::raw_names;
 
 fn each(mut fields: Fields<'_>) -> impl Iterator<Item = Field<'_>> {
     std::iter::from_fn(move || fields.next().ok()?)

@@ -18,7 +18,7 @@ use crate::error::{Context, Error, Result, ensure, invalid};
 use crate::ir::{
     Attributes, DataFiles, Function, GraphId, Header, Initializer, Model, Operator, Opsets, Resolver, ValueInfo,
 };
-use crate::raw_names;
+use crate::support::raw_names;
 use crate::tensor::Tensor;
 pub(crate) use annotations::{annotated_values, drop_stale_annotations};
 use wire::{Field, Fields, Rest};

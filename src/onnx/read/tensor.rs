@@ -9,7 +9,7 @@ use super::wire::{Field, Fields, Rest};
 use crate::error::{Context, Result, ensure, invalid};
 use crate::ir::{Encoding, SparseTensor, StoredTensor, stored_shape};
 use crate::onnx::schema::{EXTERNAL, sparse, tensor, typed_field};
-use crate::raw_names;
+use crate::support::raw_names;
 use crate::tensor::{DType, Tensor, element_count, words};
 
 /// The fields of a `TensorProto` that decide its elements.

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::encoding::{WireType, encode_key, encode_varint};
 
-use crate::raw_names;
+use crate::support::raw_names;
 
 /// A payload below this size is cheaper to copy than to write with a call of its own.
 const COPIED_BELOW: usize = 16 << 10;

@@ -11,9 +11,9 @@ use super::epilogue::{self, SUMS};
 use super::form::{Form, channels};
 use super::reorders;
 use crate::ir::{NCHWC, NodeId, Use, ValueId};
-use crate::min_cut::{FORBIDDEN, INSIDE, Network, OUTSIDE, Vertex};
 use crate::ops::nchwc::{Block, ConvKind, TO_CHANNELS_LAST};
 use crate::rewrite::{Node, Value};
+use crate::support::min_cut::{FORBIDDEN, INSIDE, Network, OUTSIDE, Vertex};
 
 /// The cost of one more node.
 const NODE: u64 = 1024;

@@ -7,8 +7,8 @@ use std::fmt::{self, Display, Write};
 use super::syntax::{is_special_float, is_word, starts_type};
 use crate::error::{Result, unsupported};
 use crate::ir::{AttrValue, Function, GraphId, Initializer, Model, NodeId, Opsets, Port, ValueId, ValueInfo};
-use crate::printable::Line;
-use crate::raw_names;
+use crate::support::printable::Line;
+use crate::support::raw_names;
 
 /// What [`print_with`] leaves out. By default, nothing.
 ///

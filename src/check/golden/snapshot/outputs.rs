@@ -10,8 +10,8 @@ use rand_pcg::Pcg64;
 use super::entries;
 use super::structure::checksum;
 use crate::check::Baseline;
-use crate::check::compare::{LEAST_SCALE, is_byte, scale_of};
-use crate::check::tolerance::Precision;
+use crate::check::verify::compare::{LEAST_SCALE, is_byte, scale_of};
+use crate::check::verify::tolerance::Precision;
 use crate::error::Result;
 use crate::tensor::Tensor;
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::check::Census;
+use crate::ir::census::Census;
 use crate::ir::{AttrValue, Initializer, Model, ValueId};
 use crate::tensor::Tensor;
 use crate::text::{PrintOptions, print_with};

@@ -1,0 +1,114 @@
+//! Optimizing from start to finish: conversions, passes, verification and writing.
+
+use std::path::PathBuf;
+
+use super::{Comparing, Host, Interface, Origin, Outcome, Study, as_written, commit, has_passed, to_opset};
+use crate::app::report::OptimizationReport;
+use crate::check::{self, BatchCheck, Verdict, Verification, VerifyOptions};
+use crate::convert::{self, HalfOptions};
+use crate::error::Result;
+use crate::files;
+use crate::ir::Model;
+use crate::ir::census::Census;
+use crate::passes;
+use crate::rewrite::Record;
+
+/// The job of `optimize`.
+pub struct Optimize<'a> {
+    /// What to change first.
+    pub interface: Interface,
+    /// The opset to convert to.
+    pub opset: Option<i64>,
+    /// Which passes run.
+    pub passes: passes::Options,
+    /// The conversion to float16, which must not change the answers even without `verify`.
+    pub half: Option<HalfOptions>,
+    /// Whether the answers must be the original's.
+    pub verify: bool,
+    /// How answers are compared.
+    pub comparing: Comparing<'a>,
+    /// What to write about the run.
+    pub study: Study,
+    /// Where to write the result.
+    pub output: Option<PathBuf>,
+}
+
+impl Optimize<'_> {
+    /// Does the job.
+    pub fn run(self, mut model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
+        let (before, options) = (Census::of(&model), &self.passes.for_opset(self.opset));
+        let batches = match origin.blame(self.interface.apply(&mut model, self.comparing))? {
+            BatchCheck::Holds(sizes) => sizes,
+            BatchCheck::Fails(found) => return Ok(refused(model, before, found)),
+        };
+        let compares = self.verify || self.half.is_some();
+        let reference = if compares {
+            Some((
+                model.clone(),
+                VerifyOptions { fp16: self.half.is_some(), ..(self.comparing)(&model)?.after(options) },
+            ))
+        } else {
+            None
+        };
+
+        let converted = origin.blame(self.opset.map(|opset| to_opset(&mut model, opset, options, host)).transpose())?;
+        // Bisection replays the passes alone.
+        let start = (self.verify && converted.is_some()).then(|| model.clone());
+        self.study.dump(host, &model, options)?;
+        let (record, halving) = match &self.half {
+            Some(half) => {
+                let (record, halving) = origin.blame(convert::optimize_to_half(&mut model, options, half))?;
+                (record, Some(halving))
+            }
+            None => (origin.blame(passes::optimize(&mut model, options))?, None),
+        };
+        record.hints.iter().for_each(|hint| host.tell("hint", hint));
+
+        let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
+        (report.batches_checked, report.opset, report.fp16) = (batches, converted, halving);
+        let staged = self.output.as_ref().map(|output| files::stage(&model, output)).transpose()?;
+        if let Some((original, comparing)) = reference {
+            let comparable = convert::with_interface_of(&original, &as_written(&model, staged.as_ref())?)?;
+            let verified = origin.blame(check::verify(&original, &comparable, &comparing));
+            if self.verify {
+                let start = start.as_ref().unwrap_or(&original);
+                report.bisection = self.study.bisect(host, &verified, start, options, &comparing)?;
+            }
+            match verified {
+                Err(error) if !self.verify => host.tell("warning", &format!("the error was not measured: {error}")),
+                found => report.verification = Some(found?),
+            }
+        }
+        let verdict = report.verification.as_ref().map(|found| found.verdict);
+        let verdict = verdict.filter(|&verdict| self.verify || verdict == Verdict::Different);
+        report.is_rejected = !has_passed(verdict);
+        if let Some(found) = report.verification.as_mut().filter(|_| verdict == Some(Verdict::Different)) {
+            found.notes.extend(self.advice().filter(|_| report.bisection.is_none()).map(String::from));
+        }
+        if let Some((staged, output)) = staged.zip(self.output.clone()).filter(|_| has_passed(verdict)) {
+            let saved = commit(staged, host)?;
+            if let Some(needs) = report.portability.needs() {
+                let advice = "`graphwright portable` says why";
+                host.tell("warning", &format!("{} is not portable: it needs {needs}; {advice}", output.display()));
+            }
+            report.wrote(output, saved);
+        }
+        Ok(Outcome { model, verdict, report: Box::new(report) })
+    }
+
+    /// What to try when the answers differ and no rewrite is at fault.
+    fn advice(&self) -> Option<&'static str> {
+        let half = "leave the nodes that overflow or lose digits in float32 with --keep-fp32, check on real data \
+                    with --inputs, or allow a larger error with --tolerance";
+        let opset = "try another --opset, or leave it out to see whether the conversion is at fault";
+        self.half.as_ref().map(|_| half).or(self.opset.map(|_| opset))
+    }
+}
+
+/// The end of a run whose change of the interface has failed its check.
+fn refused(model: Model, before: Census, found: Verification) -> Outcome {
+    let mut report =
+        OptimizationReport::new(before, Census::of(&model), check::portability(&model), &Record::default());
+    (report.verification, report.is_rejected) = (Some(found), true);
+    Outcome { model, verdict: Some(Verdict::Different), report: Box::new(report) }
+}

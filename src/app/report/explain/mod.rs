@@ -1,0 +1,213 @@
+//! The text of `explain`: the driver's record, grouped so that repeated layers take one line.
+
+mod groups;
+mod story;
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use self::groups::{Fired, NearMisses};
+use self::story::Story;
+use super::counted;
+use super::table::{Table, write_list};
+use super::words::{clipped, tail};
+use crate::error::Result;
+use crate::ir::Model;
+use crate::ir::census::Census;
+use crate::passes::{self, Level, Options};
+use crate::rewrite::{Pass, Record};
+
+/// What fits on a screen.
+const SHOWN_GROUPS: usize = 8;
+const SHOWN_STORIES: usize = 3;
+const WIDTH: usize = 120;
+
+/// One optimization of one model.
+#[derive(Clone, Copy)]
+pub(crate) struct Run<'a> {
+    pub(crate) original: &'a Model,
+    pub(crate) optimized: &'a Model,
+    pub(crate) options: &'a Options,
+    pub(crate) record: &'a Record,
+}
+
+/// What the user asked about.
+pub(crate) struct Question {
+    pub(crate) pass: Option<Pass>,
+    pub(crate) node: Option<String>,
+    pub(crate) shows_all: bool,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Explanation {
+    level: Level,
+    nodes_before: usize,
+    nodes_after: usize,
+    rewrites: usize,
+    /// Whether `--stop-after` cut the run short, which leaves no near misses.
+    stopped: bool,
+    fired: Vec<Fired>,
+    declined: Vec<NearMisses>,
+    /// How often each pass of a higher level would fire at level `all`.
+    higher: Vec<Prospect>,
+    nodes: Vec<Story>,
+    hints: Vec<String>,
+    #[serde(skip)]
+    question: Question,
+    #[serde(skip)]
+    off_because: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Prospect {
+    pass: String,
+    level: Level,
+    rewrites: usize,
+}
+
+impl Explanation {
+    /// `at_level_all` is the record of the same model at the highest level, if that is another run.
+    pub(crate) fn new(run: Run, at_level_all: Option<&Record>, question: Question) -> Result<Explanation> {
+        let is_asked = |name: &str| question.pass.as_ref().is_none_or(|pass| pass.name() == name);
+        let (mut fired, mut declined, mut higher, mut nodes) = Default::default();
+        match &question.node {
+            Some(name) => nodes = story::tell(run, name, &is_asked)?,
+            None => {
+                (fired, declined) = (groups::fired(run, &is_asked), groups::near_misses(run, &is_asked));
+                higher = at_level_all.map_or(Vec::new(), |record| prospects(record, run.options, &is_asked));
+            }
+        }
+        Ok(Explanation {
+            level: run.options.level,
+            nodes_before: Census::of(run.original).nodes,
+            nodes_after: Census::of(run.optimized).nodes,
+            rewrites: run.record.rewrites.len(),
+            stopped: run.options.stop_after == Some(run.record.rewrites.len()),
+            fired,
+            declined,
+            higher,
+            nodes,
+            hints: run.record.hints.clone(),
+            off_because: question.pass.as_ref().and_then(|pass| run.options.why_not(pass)),
+            question,
+        })
+    }
+
+    fn limit(&self, usual: usize) -> usize {
+        if self.question.shows_all { usize::MAX } else { usual }
+    }
+
+    /// One row for each pass.
+    fn write_passes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut by_pass = IndexMap::<&str, Vec<&Fired>>::new();
+        self.fired.iter().for_each(|group| by_pass.entry(&group.pass).or_default().push(group));
+        by_pass.sort_by_cached_key(|_, groups| groups.iter().map(|group| group.rewrites[0].number).min());
+        let mut table = Table::new(["pass", "rewrites", "nodes", "for example", "at"]);
+        for (pass, groups) in by_pass {
+            let rewrites: usize = groups.iter().map(|group| group.rewrites.len()).sum();
+            let nodes: isize = groups.iter().map(|group| group.node_change).sum();
+            let example = groups.iter().find(|group| group.node_change != 0).unwrap_or(&groups[0]);
+            let (pattern, place) = (clipped(&example.pattern, 40), tail(&example.rewrites[0].at, 36));
+            table.row([pass.into(), rewrites.to_string(), nodes.to_string(), pattern, place]);
+        }
+        write!(f, "\n{table}")
+    }
+
+    /// One entry for each pattern.
+    fn write_patterns(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "\nFired")?;
+        for Fired { pass, pattern, rewrites, .. } in self.fired.iter().take(self.limit(SHOWN_GROUPS)) {
+            writeln!(f, "  {}", clipped(&format!("{pass} x{}: {pattern}", rewrites.len()), self.limit(WIDTH)))?;
+            for rewrite in rewrites.iter().take(self.limit(if self.fired.len() > 4 { 1 } else { 4 })) {
+                writeln!(f, "    #{} at `{}`", rewrite.number, clipped(&rewrite.at, usize::MAX))?;
+            }
+        }
+        self.write_rest(f, self.fired.len(), SHOWN_GROUPS, "patterns")
+    }
+
+    fn write_near_misses(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "\nDeclined")?;
+        for NearMisses { pass, places } in self.declined.iter().take(self.limit(SHOWN_GROUPS)) {
+            for (position, place) in places.iter().take(self.limit(1)).enumerate() {
+                let times =
+                    if position == 0 && places.len() > 1 { format!(" x{}, first", places.len()) } else { "".into() };
+                writeln!(f, "  {pass}{times} at {}", clipped(&place.node, usize::MAX))?;
+                writeln!(f, "    {}", clipped(&place.reason, usize::MAX))?;
+            }
+        }
+        self.write_rest(f, self.declined.len(), SHOWN_GROUPS, "reasons")
+    }
+
+    fn write_rest(&self, f: &mut fmt::Formatter<'_>, count: usize, usual: usize, what: &str) -> fmt::Result {
+        match count.saturating_sub(self.limit(usual)) {
+            0 => Ok(()),
+            rest => writeln!(f, "  and {rest} more of these {what}; --all lists them"),
+        }
+    }
+
+    fn write_prospects(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for level in Level::ALL {
+            let at_level = self.higher.iter().filter(|prospect| prospect.level == level);
+            let items: Vec<_> = at_level.map(|prospect| format!("{} x{}", prospect.pass, prospect.rewrites)).collect();
+            if !items.is_empty() {
+                write_list(f, &format!("--level {level} would add:"), &items)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn prospects(record: &Record, options: &Options, is_asked: &dyn Fn(&str) -> bool) -> Vec<Prospect> {
+    let higher = options.passes().filter(|pass| passes::level_of(pass) > options.level && is_asked(pass.name()));
+    let prospect = |pass: &Pass| Prospect {
+        pass: pass.name().into(),
+        level: passes::level_of(pass),
+        rewrites: record.rewrites.iter().filter(|rewrite| rewrite.pass == pass.name()).count(),
+    };
+    higher.map(prospect).filter(|prospect| prospect.rewrites > 0).collect()
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (nodes, rewrites) =
+            (counted(self.nodes_before, "node", "nodes"), counted(self.rewrites, "rewrite", "rewrites"));
+        writeln!(f, "At level {}: {nodes} before, {} after {rewrites}.", self.level, self.nodes_after)?;
+        if self.stopped {
+            writeln!(f, "The run stopped there, so near misses are not known.")?;
+        }
+        if let Some(pass) = &self.question.pass {
+            writeln!(f, "{}: {}.", pass.name(), pass.summary())?;
+            match &self.off_because {
+                Some(reason) => writeln!(f, "It did not run: {reason}.")?,
+                None if self.fired.len() + self.declined.len() + self.nodes.len() == 0 && !self.stopped => {
+                    let example = passes::find(pass.name())
+                        .map(|_| format!("; `graphwright passes {}` shows an example", pass.name()));
+                    writeln!(f, "It found its pattern nowhere{}.", example.unwrap_or_default())?;
+                }
+                None => {}
+            }
+        }
+        for story in self.nodes.iter().take(self.limit(SHOWN_STORIES)) {
+            story.write(f, self.limit(SHOWN_GROUPS / self.nodes.len().min(SHOWN_STORIES)))?;
+        }
+        self.write_rest(f, self.nodes.len(), SHOWN_STORIES, "nodes")?;
+
+        let is_overview = self.question.pass.is_none() && self.question.node.is_none() && !self.question.shows_all;
+        if !self.fired.is_empty() {
+            if is_overview { self.write_passes(f) } else { self.write_patterns(f) }?;
+        }
+        if !self.declined.is_empty() {
+            self.write_near_misses(f)?;
+        }
+        if is_overview || !self.higher.is_empty() {
+            writeln!(f)?;
+        }
+        self.write_prospects(f)?;
+        if is_overview {
+            writeln!(f, "--pass NAME and --node NAME tell more.")?;
+        }
+        Ok(())
+    }
+}

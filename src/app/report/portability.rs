@@ -1,0 +1,83 @@
+//! The text of `portable`, with and without `--fix`.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::table::{Table, write_list};
+use super::{byte_size, operator_list, write_line};
+use crate::check::{Verdict, Verification};
+use crate::convert::Repair;
+use crate::target::Portability;
+
+const CHECKER: &str =
+    "Passing onnx.checker proves nothing here: it accepts any operator in a domain that it does not know.";
+
+fn version(version: Option<i64>) -> String {
+    version.map_or("-".into(), |version| version.to_string())
+}
+
+impl fmt::Display for Portability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut domains = Table::new(["domain", "opset", "nodes"]);
+        for domain in &self.domains {
+            domains.row([domain.name.clone(), version(domain.version), domain.nodes.to_string()]);
+        }
+        writeln!(f, "{domains}")?;
+        if !self.operators.is_empty() {
+            let mut operators = Table::new(["not standard", "nodes", "why"]);
+            for found in &self.operators {
+                operators.row([found.operator.clone(), found.nodes.to_string(), found.objection.to_string()]);
+            }
+            writeln!(f, "{operators}")?;
+        }
+        if let Some(size) = self.block_size {
+            writeln!(f, "The layout has {size}.")?;
+            writeln!(f, "On another kind of CPU, ONNX Runtime fails on it or silently gives wrong answers.")?;
+        }
+        self.faults.iter().chain(&self.notes).try_for_each(|line| write_line!(f, "{line}"))?;
+        let Some(needs) = self.needs() else {
+            return writeln!(f, "Portable: every operator is standard at its opset.");
+        };
+        if !self.operators.is_empty() {
+            writeln!(f, "{CHECKER}")?;
+        }
+        write_line!(f, "Not portable: it needs {needs}. `--fix -o OUT` tries to write standard ONNX.")
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct RepairReport {
+    #[serde(flatten)]
+    pub(crate) repair: Repair,
+    pub(crate) nodes_before: usize,
+    pub(crate) nodes_after: usize,
+    pub(crate) verification: Option<Verification>,
+    /// `None` if the verification failed.
+    pub(crate) written: Option<String>,
+    pub(crate) bytes: u64,
+}
+
+impl fmt::Display for RepairReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.repair.replaced.is_empty() {
+            true => writeln!(f, "Replaced: nothing")?,
+            false => write_list(f, "Replaced:", &operator_list(&self.repair.replaced))?,
+        }
+        if let Some(size) = self.repair.block_size {
+            writeln!(f, "Layout: read in {size}")?;
+        }
+        if !self.repair.dropped_imports.is_empty() {
+            write_list(f, "Dropped imports:", &self.repair.dropped_imports)?;
+        }
+        writeln!(f, "Nodes: {} before, {} after", self.nodes_before, self.nodes_after)?;
+        if let Some(verification) = &self.verification {
+            writeln!(f, "\n{verification}")?;
+        }
+        match &self.written {
+            Some(path) => write_line!(f, "Wrote {path} ({}), which is standard ONNX", byte_size(self.bytes)),
+            None if self.verification.as_ref().is_none_or(|found| found.verdict == Verdict::Same) => Ok(()),
+            None => writeln!(f, "Nothing was written."),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The inputs on which a model is calibrated and measured.
+
+use std::path::{Path, PathBuf};
+
+use super::{has_a_file_for_each_input, input_sets, read_inputs};
+use crate::error::{Context, Result, ensure};
+use crate::exec::check_feed;
+use crate::ir::Model;
+use crate::runtimes::Tensors;
+use crate::tensor::DType;
+
+/// Sets of inputs, one run each. Files are read one at a time, so there may be more of them than memory holds.
+#[derive(Clone, Debug, Default)]
+pub struct Samples(Vec<Sample>);
+
+#[derive(Clone, Debug)]
+enum Sample {
+    File(PathBuf),
+    Given(Tensors),
+}
+
+impl Samples {
+    /// The samples in these files and folders.
+    pub fn find(paths: &[PathBuf]) -> Result<Samples> {
+        let mut samples = Samples::default();
+        paths.iter().try_for_each(|path| samples.add_files(path))?;
+        Ok(samples)
+    }
+
+    /// As [`Samples::find`], except that a folder whose files are named after this model's inputs is one sample.
+    pub fn find_for(model: &Model, paths: &[PathBuf]) -> Result<Samples> {
+        let mut samples = Samples::default();
+        for path in paths {
+            match has_a_file_for_each_input(model, path) {
+                true => samples.0.push(Sample::File(path.clone())),
+                false => samples.add_files(path)?,
+            }
+        }
+        Ok(samples)
+    }
+
+    /// Adds a file as it is, or a folder's files of tensors and test data sets in the order of their names.
+    pub fn add_files(&mut self, path: &Path) -> Result<()> {
+        let files = match path.metadata().context(|| path.display())?.is_dir() {
+            true => input_sets(path).context(|| path.display())?,
+            false => vec![path.to_owned()],
+        };
+        self.0.extend(files.into_iter().map(Sample::File));
+        Ok(())
+    }
+
+    /// Adds inputs that are in memory.
+    pub fn add(&mut self, inputs: Tensors) {
+        self.0.push(Sample::Given(inputs));
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Reads them all into memory, as inputs for this model.
+    pub fn read(&self, model: &Model) -> Result<Vec<Tensors>> {
+        let read = |sample: &Sample| match sample {
+            Sample::File(path) => read_inputs(model, path),
+            Sample::Given(inputs) => Ok(inputs.clone()),
+        };
+        self.0.iter().map(read).collect()
+    }
+
+    /// Hands each set of inputs to `run`, and tells `progress` how many are done, and of how many.
+    pub(crate) fn for_each(
+        &self,
+        model: &Model,
+        mut progress: impl FnMut(usize, usize),
+        mut run: impl FnMut(&Tensors) -> Result<()>,
+    ) -> Result<()> {
+        progress(0, self.0.len());
+        for (done, sample) in self.0.iter().enumerate() {
+            crate::support::interrupt::check()?;
+            let (inputs, place) = match sample {
+                Sample::File(path) => (read_inputs(model, path)?, path.display().to_string()),
+                Sample::Given(inputs) => (inputs.clone(), format!("sample {done}")),
+            };
+            check_sample(model, &inputs).and_then(|()| run(&inputs)).context(|| place)?;
+            progress(done + 1, self.0.len());
+        }
+        Ok(())
+    }
+}
+
+fn check_sample(model: &Model, inputs: &Tensors) -> Result<()> {
+    check_feed(model, inputs)?;
+    for (name, tensor) in inputs.iter().filter(|(_, tensor)| tensor.dtype() == DType::F32) {
+        ensure!(!tensor.values::<f32>()?.iter().any(|value| value.is_nan()), "the input `{name}` holds NaN");
+    }
+    Ok(())
+}
