@@ -1,15 +1,10 @@
-//! What this repository's own crates, tests and benchmarks need beyond the public API.
-//!
-//! Nothing here is promised to last: any release may change it.
+//! What the Python package needs beyond the public API. Any release may change it.
 
 pub use crate::app::cli::main;
 pub use crate::error::Context;
 pub use crate::files::load_content;
 pub use crate::infer::check_arity;
-pub use crate::ops::{NEWEST_OPSET, Symbols};
-pub use crate::runtimes::ort::{
-    end_idle_workers, host_ort_in_process, offer_this_program, serve_if_worker, use_python_package, use_worker_command,
-};
+pub use crate::runtimes::ort::{end_idle_workers, serve_if_worker, use_python_package, use_worker_command};
 
 /// A message on one line, with control characters escaped.
 pub fn printable(message: &dyn std::fmt::Display) -> String {
@@ -31,20 +26,12 @@ pub mod jobs {
 
 /// What rules in another language need beyond [`rewrite`](crate::rewrite).
 pub mod rules {
-    pub use crate::ops::{Fact, Fallback, Op};
+    pub use crate::ops::{Fallback, Op};
     pub use crate::rewrite::foresight::{entry_for, facts_for};
 }
 
-/// The inputs that a golden case asks for.
-pub fn golden_inputs(case: &crate::check::golden::Case) -> crate::inputs::InputOptions {
-    case.verify_options().generated
-}
-
-/// Generated inputs, at the small sizes for trial 0 and the large ones for trial 1.
-pub fn trial_inputs(
-    model: &crate::ir::Model,
-    options: &crate::inputs::InputOptions,
-    trial: usize,
-) -> crate::Result<crate::runtimes::Tensors> {
-    crate::inputs::for_trial(model, options, trial)
+/// The whole of the `graphwright` program, which is also its own worker for ONNX Runtime.
+pub fn program() -> u8 {
+    crate::runtimes::ort::offer_this_program();
+    main(std::env::args_os())
 }

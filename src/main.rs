@@ -3,6 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    graphwright::internal::offer_this_program();
-    ExitCode::from(graphwright::internal::main(std::env::args_os()))
+    ExitCode::from(graphwright::internal::program())
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use graphwright::check::generate_trial_inputs;
 use graphwright::check::golden::Case;
-use graphwright::internal::{golden_inputs, trial_inputs};
 use graphwright::ir::DimSize;
 use graphwright::tensor::{DType, Tensor};
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,6 @@ fn elements(tensor: &Tensor) -> Option<String> {
 /// Reads a golden case as a sample, with the inputs that its directives give.
 pub fn read_sample(path: &Path) -> graphwright::Result<Sample> {
     let case = Case::read(path)?;
-    let feeds = [0, 1].into_iter().map(|trial| trial_inputs(case.model(), &golden_inputs(&case), trial));
+    let feeds = [0, 1].into_iter().map(|trial| generate_trial_inputs(case.model(), &case.input_options(), trial));
     Ok(Sample { model: case.model().clone(), feeds: feeds.collect::<Result<_, _>>()? })
 }

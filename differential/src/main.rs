@@ -60,7 +60,7 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<bool, Box<dyn Error>> {
     if args.worker {
-        graphwright::internal::host_ort_in_process();
+        graphwright::check::host_ort_in_process();
         serve(&Corpus::read(&args.golden)?)?;
     } else if !args.case.is_empty() {
         return judge_files(&args.case);

@@ -13,7 +13,6 @@ pub use bisect::{Bisection, ChangedTensor, bisect};
 pub use diff::{Change, Diff, Region, diff};
 pub(crate) use levels::levels_with;
 pub use levels::{LevelOutcome, LevelsOptions, levels};
-#[doc(hidden)]
 pub use verify::batch::{BatchCheck, verify_batch};
 pub use verify::compare::Difference;
 pub use verify::tolerance::Tolerance;
@@ -22,9 +21,10 @@ pub use verify::{VerifyOptions, verify};
 
 pub(crate) use self::verify::baseline::Baseline;
 // What a check takes and runs on is defined in private modules, and has its one public path here.
-pub use crate::inputs::{InputOptions, Samples, Sizes, generate_inputs};
+pub use crate::inputs::{InputOptions, Samples, Sizes, generate_inputs, generate_trial_inputs};
 pub use crate::ir::census::{Census, OpCounts};
 pub use crate::quantize::{LayerLoss, OutputLoss, QuantizationLoss, calibrate, quantization_loss};
+pub use crate::runtimes::ort::host_ort_in_process;
 pub use crate::runtimes::{
     Bounds, BuildPrecision, Engine, PlacedNode, Placement, Provider, ProviderOptions, Session, SessionOptions,
     ShapeProfile, Tensors, ort_dump,

@@ -29,6 +29,5 @@ pub use standard::{Repair, StandardOptions, to_standard};
 pub use crate::quantize::{
     Calibration, QuantizeOptions, Quantized, QuantizedForm, Quantizer, RangeMethod, SkippedLayer,
 };
-#[doc(hidden)]
 pub use crate::target::block_size;
 pub use crate::target::{BlockSize, Evidence, Objection};

@@ -85,7 +85,6 @@ pub(crate) enum Atom {
 
 /// A size between 0 and [`MAX_SIZE`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[doc(hidden)]
 pub enum Symbol {
     /// A size that the model names.
     Named(Arc<str>),
@@ -137,7 +136,6 @@ impl Dim {
     }
 
     /// The symbol, if the expression is nothing more.
-    #[doc(hidden)]
     pub fn as_symbol(&self) -> Option<&Symbol> {
         match self.as_atom()? {
             Atom::Symbol(symbol) => Some(symbol),
@@ -173,8 +171,7 @@ impl Dim {
     }
 
     /// Replaces each symbol for which `value_of` has an answer, and simplifies.
-    #[doc(hidden)]
-    pub fn substitute(&self, value_of: &impl Fn(&Symbol) -> Option<Dim>) -> Dim {
+    pub(crate) fn substitute(&self, value_of: &impl Fn(&Symbol) -> Option<Dim>) -> Dim {
         let substitute_term = |term: &Term| -> Dim {
             term.factors.iter().map(|atom| atom.substitute(value_of)).product::<Dim>() * term.coefficient
         };
@@ -200,7 +197,6 @@ impl Dim {
     }
 
     /// The value for the given sizes. `None` if one is missing, or on overflow, division by zero or a clash.
-    #[doc(hidden)]
     pub fn evaluate(&self, value_of: &impl Fn(&Symbol) -> Option<i64>) -> Option<i64> {
         self.substitute(&|symbol| value_of(symbol).map(Dim::from)).as_int()
     }

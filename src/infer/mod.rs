@@ -151,7 +151,6 @@ impl Facts {
 }
 
 /// Checks that each operator that the table knows has its required operands, and no more than it takes.
-#[doc(hidden)]
 pub fn check_arity(model: &Model) -> Result<()> {
     let facts = Facts::default();
     for node in model.all_nodes() {

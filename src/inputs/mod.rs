@@ -201,11 +201,11 @@ fn check_size(inputs: &[Input], sizes: &Sizes) -> Result<()> {
 
 /// Generates one small set of inputs, without asking an engine whether the model accepts them.
 pub fn generate_inputs(model: &Model, options: &InputOptions) -> Result<Tensors> {
-    for_trial(model, options, 0)
+    generate_trial_inputs(model, options, 0)
 }
 
-/// As [`generate_inputs`], at the sizes of one trial.
-pub(crate) fn for_trial(model: &Model, options: &InputOptions, trial: usize) -> Result<Tensors> {
+/// As [`generate_inputs`], at the small sizes for trial 0 and at the large ones for trial 1.
+pub fn generate_trial_inputs(model: &Model, options: &InputOptions, trial: usize) -> Result<Tensors> {
     let first = Attempt { scheme: SCHEMES[0], cautious: false };
     Ok(Generator::new(model, &Facts::of(model), options)?.generate(first, trial)?.1)
 }

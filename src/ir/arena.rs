@@ -14,7 +14,6 @@ macro_rules! id {
             }
 
             /// The position in the arena, for side tables.
-            #[doc(hidden)]
             pub fn index(self) -> usize {
                 self.0.get() as usize - 1
             }

@@ -15,14 +15,12 @@ impl Model {
     }
 
     /// Adds a value that is still to be defined, as an input, an initializer or a node's output.
-    #[doc(hidden)]
     pub fn add_value(&mut self, graph: GraphId, name: impl Into<String>) -> ValueId {
         self.values.push(Value { name: name.into(), graph, def: Def::None, uses: smallvec![], initializer: None });
         ValueId::new(self.values.len() - 1)
     }
 
     /// Makes a value the last input of its graph. If it has an initializer, that becomes its default.
-    #[doc(hidden)]
     pub fn add_input(&mut self, value: ValueId, info: ValueInfo) {
         self[value].def = Def::Input;
         let graph = self[value].graph;
@@ -30,7 +28,6 @@ impl Model {
     }
 
     /// Makes a value the last output of a graph.
-    #[doc(hidden)]
     pub fn add_output(&mut self, graph: GraphId, value: ValueId, info: ValueInfo) {
         let slot = self[graph].outputs.len() as u32;
         self[graph].outputs.push(Port { value, info });
@@ -38,7 +35,6 @@ impl Model {
     }
 
     /// Stores a value's content: a default if the value is an input, else a constant.
-    #[doc(hidden)]
     pub fn set_initializer(&mut self, value: ValueId, initializer: impl Into<Initializer>) {
         if self[value].initializer.replace(Box::new(initializer.into())).is_none() {
             let graph = self[value].graph;
@@ -50,7 +46,6 @@ impl Model {
     }
 
     /// Adds a named constant.
-    #[doc(hidden)]
     pub fn add_constant(&mut self, graph: GraphId, name: impl Into<String>, data: impl Into<Initializer>) -> ValueId {
         let value = self.add_value(graph, name);
         self.set_initializer(value, data);
@@ -58,7 +53,6 @@ impl Model {
     }
 
     /// Adds a node at the end of a graph, defining `outputs` and adopting the operator's subgraphs.
-    #[doc(hidden)]
     pub fn append_node(&mut self, graph: GraphId, op: Operator, inputs: ValueList, outputs: ValueList) -> NodeId {
         let node = self.create_node(graph, op, inputs, outputs);
         self.link(node, None);
@@ -66,7 +60,6 @@ impl Model {
     }
 
     /// As [`Model::append_node`], but just before another node.
-    #[doc(hidden)]
     pub fn insert_node(&mut self, before: NodeId, op: Operator, inputs: ValueList, outputs: ValueList) -> NodeId {
         let node = self.create_node(self[before].graph, op, inputs, outputs);
         self.link(node, Some(before));
@@ -121,7 +114,6 @@ impl Model {
     }
 
     /// Points one existing use at another value.
-    #[doc(hidden)]
     pub fn redirect(&mut self, reader: Use, new: ValueId) {
         let old = match reader {
             Use::Node(node, slot) => self[node].inputs[slot as usize].replace(new),
@@ -137,7 +129,6 @@ impl Model {
     }
 
     /// Takes a node and its subgraphs out of the model. Nothing may still read its outputs afterwards.
-    #[doc(hidden)]
     pub fn remove_node(&mut self, node: NodeId) {
         for subgraph in self[node].op.attributes.graphs().collect::<Vec<_>>() {
             self.clear_graph(subgraph);
@@ -167,7 +158,6 @@ impl Model {
     }
 
     /// Leaves a graph without outputs.
-    #[doc(hidden)]
     pub fn clear_outputs(&mut self, graph: GraphId) {
         for (slot, port) in (0..).zip(std::mem::take(&mut self[graph].outputs)) {
             self.remove_use(port.value, Use::Output(graph, slot));
@@ -175,7 +165,6 @@ impl Model {
     }
 
     /// Removes the inputs, with their defaults, that `keep` turns down. Nothing may still read them.
-    #[doc(hidden)]
     pub fn retain_inputs(&mut self, graph: GraphId, keep: impl Fn(ValueId) -> bool) {
         for port in self[graph].inputs.extract_if(.., |port| !keep(port.value)).collect::<Vec<_>>() {
             (self[port.value].def, self[port.value].initializer) = (Def::None, None);
@@ -183,8 +172,7 @@ impl Model {
     }
 
     /// Sets an attribute that holds no subgraph.
-    #[doc(hidden)]
-    pub fn set_attribute(&mut self, node: NodeId, name: &str, value: impl Into<AttrValue>) {
+    pub(crate) fn set_attribute(&mut self, node: NodeId, name: &str, value: impl Into<AttrValue>) {
         let value = value.into();
         debug_assert!(value.graphs().is_empty());
         self[node].op.attributes.set(name, value);
@@ -206,7 +194,6 @@ impl Model {
     }
 
     /// Drops a constant that nothing reads, and frees its data.
-    #[doc(hidden)]
     pub fn remove_constant(&mut self, value: ValueId) {
         debug_assert!(self[value].def == Def::Initializer && self[value].uses.is_empty());
         (self[value].def, self[value].initializer) = (Def::None, None);
@@ -221,7 +208,6 @@ impl Model {
     }
 
     /// Turns the main graph's inputs that have a default into constants, and returns their old ports.
-    #[doc(hidden)]
     pub fn freeze_defaults(&mut self) -> Vec<Port> {
         let main = self.main();
         let (frozen, required): (Vec<Port>, _) =

@@ -232,7 +232,6 @@ pub struct Graph {
     /// Doc string and metadata.
     pub notes: Notes,
     /// The file's `value_info`, by value name. It is a hint for viewers, never the ground for a rewrite.
-    #[doc(hidden)]
     pub value_info: Vec<(String, ValueInfo)>,
     pub(super) inputs: Vec<Port>,
     pub(super) outputs: Vec<Port>,
@@ -255,19 +254,16 @@ impl Graph {
     }
 
     /// The inputs, for changing their declarations.
-    #[doc(hidden)]
     pub fn input_infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
         self.inputs.iter_mut().map(|port| &mut port.info)
     }
 
     /// The outputs, for changing their declarations.
-    #[doc(hidden)]
     pub fn output_infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
         self.outputs.iter_mut().map(|port| &mut port.info)
     }
 
     /// Every declaration: of the inputs, the outputs, then inner values.
-    #[doc(hidden)]
     pub fn infos_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
         let ports = self.inputs.iter_mut().chain(&mut self.outputs).map(|port| &mut port.info);
         ports.chain(self.value_info.iter_mut().map(|(_, info)| info))

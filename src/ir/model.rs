@@ -14,7 +14,6 @@ use crate::error::{Result, ensure};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Opsets {
     /// Domain and version. An absent domain means the default one, as an empty one does.
-    #[doc(hidden)]
     pub entries: Indexed<(Option<String>, i64), FxHashMap<String, i64>>,
 }
 
@@ -111,8 +110,7 @@ index_arena!(GraphId => graphs: Graph, NodeId => nodes: Node, ValueId => values:
 
 impl Model {
     /// A model with an empty main graph.
-    #[doc(hidden)]
-    pub fn new(header: Header) -> Model {
+    pub(crate) fn new(header: Header) -> Model {
         Model {
             header,
             functions: Functions::default(),
@@ -134,7 +132,6 @@ impl Model {
     }
 
     /// One more than the greatest [`ValueId::index`], for sizing side tables.
-    #[doc(hidden)]
     pub fn value_capacity(&self) -> usize {
         self.values.len()
     }
@@ -178,7 +175,6 @@ impl Model {
     }
 
     /// The graphs that no node holds: the main graph, then the function bodies.
-    #[doc(hidden)]
     pub fn roots(&self) -> impl Iterator<Item = GraphId> {
         std::iter::once(self.main()).chain(self.functions.iter().map(|function| function.body))
     }
@@ -207,7 +203,6 @@ impl Model {
     }
 
     /// A graph, then each graph that encloses it.
-    #[doc(hidden)]
     pub fn scopes(&self, graph: GraphId) -> impl Iterator<Item = GraphId> {
         std::iter::successors(Some(graph), |&graph| Some(self[self[graph].parent?].graph))
     }
@@ -226,7 +221,6 @@ impl Model {
     }
 
     /// Everything that a node depends on: its inputs, then its captures.
-    #[doc(hidden)]
     pub fn dependencies(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
         self[node].inputs.iter().flatten().copied().chain(self.captures(node))
     }

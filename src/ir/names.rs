@@ -65,7 +65,6 @@ impl Model {
     ///
     /// Edits connect ids, but a file connects names, so a clash would rewire the graph. The model's
     /// inputs and outputs keep their names; among the rest, the older one does.
-    #[doc(hidden)]
     pub fn make_names_unique(&mut self) {
         for root in self.roots().collect::<Vec<_>>() {
             self.make_names_unique_in(root);

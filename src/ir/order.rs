@@ -36,7 +36,6 @@ impl Model {
     }
 
     /// The node after this one in its graph.
-    #[doc(hidden)]
     pub fn next_node(&self, node: NodeId) -> Option<NodeId> {
         self[node].next
     }

@@ -28,7 +28,6 @@ struct NoteFields {
 
 impl Notes {
     /// Bundles a doc string, `metadata_props`, and protobuf fields that the IR does not interpret.
-    #[doc(hidden)]
     pub fn new(doc: Option<String>, metadata: Vec<(String, String)>, opaque: Bytes) -> Notes {
         let empty = doc.is_none() && metadata.is_empty() && opaque.is_empty();
         Notes { fields: (!empty).then(|| Box::new(NoteFields { doc, metadata, opaque })), unusual: 0 }

@@ -54,7 +54,6 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     /// `None` if the table does not know the operator at this opset.
-    #[doc(hidden)]
     pub fn new(
         operator: &'a Operator,
         opset: i64,
@@ -94,7 +93,6 @@ impl<'a> Call<'a> {
     }
 
     /// A fact for each output slot. An error means that no run of this call can succeed.
-    #[doc(hidden)]
     pub fn infer(&self) -> Result<Vec<Fact>> {
         self.check_arity()?;
         let mut facts = self.op.infer.map_or(Ok(Vec::new()), |infer| infer(self))?;
@@ -103,7 +101,6 @@ impl<'a> Call<'a> {
     }
 
     /// Computes the outputs from constant inputs.
-    #[doc(hidden)]
     pub fn evaluate(&self) -> Result<Vec<Tensor>> {
         self.check_arity()?;
         let evaluate =

@@ -55,14 +55,12 @@ impl From<Tensor> for Fact {
 
 impl Fact {
     /// A tensor of unknown content.
-    #[doc(hidden)]
     pub fn new(dtype: Option<DType>, shape: Option<Dims>) -> Fact {
         Fact { dtype, shape, content: Content::Unknown }
     }
 
     /// The same type and shape, with unknown content.
     #[must_use]
-    #[doc(hidden)]
     pub fn without_content(&self) -> Fact {
         Fact::new(self.dtype, self.shape.clone())
     }
@@ -71,7 +69,6 @@ impl Fact {
     /// are too many or do not fit the shape, and so is a number that the element type cannot hold. For an expression
     /// that it has computed, the caller must have ruled that out.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_elements(mut self, elements: impl IntoIterator<Item = Option<Dim>>) -> Fact {
         let (Some(dtype), Some(shape)) = (self.dtype, self.static_shape()) else { return self };
         let range = if dtype == DType::Bool { Some((0, 1)) } else { dtype.integer_range() };

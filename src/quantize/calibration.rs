@@ -45,7 +45,6 @@ impl Calibration {
     }
 
     /// Counts one run of the quantizer's probe.
-    #[doc(hidden)]
     pub fn observe(&mut self, inputs: &IndexMap<String, Tensor>, outputs: &IndexMap<String, Tensor>) -> Result<()> {
         let computed = outputs.iter().filter(|(name, _)| !inputs.contains_key(*name));
         for (name, tensor) in inputs.iter().chain(computed).filter(|(_, tensor)| tensor.dtype() == DType::F32) {

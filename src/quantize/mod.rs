@@ -126,7 +126,6 @@ impl Quantizer {
     }
 
     /// The float model, with every float32 tensor that its main graph computes as an output.
-    #[doc(hidden)]
     pub fn probe(&self) -> Model {
         let mut probe = self.model.clone();
         for value in self.model.values(self.model.main()) {

@@ -31,7 +31,7 @@ mod value;
 mod watch;
 mod worklist;
 
-pub use crate::ops::{Builder, Call, Class};
+pub use crate::ops::{Builder, Call, Class, Symbols};
 pub use answer::{Answer, Match, Miss, OrMiss};
 #[doc(inline)]
 pub use answer::{decline, matching, require};

@@ -99,8 +99,7 @@ impl Engine {
 
     /// The options with which to optimize a model that this engine is to run. What level `all` adds is a layout for
     /// ONNX Runtime's kernels; the other engines choose their own.
-    #[doc(hidden)]
-    pub fn suit(self, options: passes::Options) -> passes::Options {
+    pub(crate) fn suit(self, options: passes::Options) -> passes::Options {
         let level = if self == Engine::Ort { options.level } else { options.level.min(Level::Extended) };
         passes::Options { level, ..options }
     }

@@ -1,8 +1,7 @@
 //! `quantize`, judged by ONNX Runtime.
 
-use graphwright::check::{self, Census, Engine, InputOptions, Provider, SessionOptions, Tensors};
+use graphwright::check::{self, Census, Engine, InputOptions, SessionOptions, Tensors};
 use graphwright::ir::{DeclaredDim, DimSize, Model, Node, TensorType};
-use graphwright::passes::{self, Level};
 use graphwright::tensor::{DType, Tensor};
 use graphwright::{load, npz};
 use serde_json::{Value, json};
@@ -112,10 +111,6 @@ fn tensorrts_form_has_float_weights_and_one_pair_for_each_factor() {
     assert_eq!(weights(&model), [8, 8, 2, 10, 1].map(|channels| (DType::F32, channels)));
     let operators = Census::of(&model).operators;
     assert_eq!([operators["QuantizeLinear"], operators["DequantizeLinear"]], [10, 10]);
-
-    let mut optimized = model.clone();
-    passes::optimize(&mut optimized, &Provider::TensorRt.suit(passes::Options::at(Level::All), &model)).unwrap();
-    assert_eq!(Census::of(&optimized).operators, operators);
 }
 
 #[test]

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use graphwright::Result;
+use graphwright::check::generate_trial_inputs;
 use graphwright::check::golden::{Case, find_cases};
 use graphwright::check::{InputOptions, Tensors};
-use graphwright::internal::{Context, golden_inputs, trial_inputs};
 use graphwright::ir::{AttrValue, DimSize, Model};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -60,7 +60,8 @@ impl Corpus {
     pub fn read(folder: &Path) -> Result<Corpus> {
         let mut corpus = Corpus { cases: Vec::new(), attributes: BTreeMap::new() };
         for path in find_cases(folder)? {
-            let case = Case::read(&path).context(|| path.display())?;
+            let case = Case::read(&path)
+                .map_err(|error| graphwright::Error::Invalid(format!("{}: {error}", path.display())))?;
             let model = case.model();
             let operators: Vec<_> = model.all_nodes().into_iter().map(|node| model[node].op()).collect();
             if operators.iter().any(|op| op.op_type.starts_with("Random") || op.is("Bernoulli") || op.is("Multinomial"))
@@ -71,7 +72,7 @@ impl Corpus {
                 let known = corpus.attributes.entry(op.to_string()).or_default();
                 known.extend(op.attributes.iter().map(|(name, found)| (name.to_owned(), found.value.clone())));
             }
-            corpus.cases.push((model.clone(), golden_inputs(&case)));
+            corpus.cases.push((model.clone(), case.input_options()));
         }
         Ok(corpus)
     }
@@ -127,7 +128,7 @@ impl Mutator<'_> {
                 options.dims.entry(name).or_insert(size);
             }
         }
-        let mut feed = trial_inputs(&self.model, &options, trial).ok()?;
+        let mut feed = generate_trial_inputs(&self.model, &options, trial).ok()?;
         if self.chance(0.1) {
             for tensor in feed.values_mut().filter(|tensor| tensor.dtype().is_float()) {
                 *tensor = constants::with_special_values(self, tensor)?;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use graphwright::internal::rules::{Fact, facts_for};
+use graphwright::infer::Fact;
+use graphwright::internal::rules::facts_for;
 use graphwright::ir::{NodeId, Operator, ValueId};
 use graphwright::rewrite::{Node, Patch};
 use graphwright::tensor::Tensor;

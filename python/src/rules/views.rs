@@ -1,7 +1,8 @@
 //! The native halves of `graphwright.rules.Node` and `Value`.
 
 use graphwright::dim;
-use graphwright::internal::rules::{Fact, entry_for};
+use graphwright::infer::Fact;
+use graphwright::internal::rules::entry_for;
 use graphwright::ir::{NodeId, Operator};
 use graphwright::rewrite::{Miss, Node, Value};
 use pyo3::IntoPyObjectExt;

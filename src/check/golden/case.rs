@@ -9,7 +9,7 @@ use super::expected;
 use crate::check::VerifyOptions;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::inputs::seed_weights;
+use crate::inputs::{InputOptions, seed_weights};
 use crate::ir::{DeclaredDim, DimSize, Model, TensorType, ValueId};
 use crate::passes::{self, Level};
 use crate::rewrite::Pass;
@@ -35,6 +35,11 @@ impl Case {
     /// Parses a case and seeds its weights.
     pub fn read(path: &Path) -> Result<Case> {
         Case::read_with(path, &[])
+    }
+
+    /// How the case wants its inputs generated.
+    pub fn input_options(&self) -> InputOptions {
+        self.verify_options().generated
     }
 
     /// As [`Case::read`], for a case that may be about custom passes.

@@ -23,7 +23,6 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-#[doc(hidden)]
 pub use case::Case;
 pub(crate) use expected::compare_or_bless;
 

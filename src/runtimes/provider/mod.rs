@@ -81,8 +81,7 @@ impl Provider {
     }
 
     /// The options with which to optimize a model for it. The operators that levels above `basic` add are the CPU's.
-    #[doc(hidden)]
-    pub fn suit(self, mut options: passes::Options, model: &Model) -> passes::Options {
+    pub(crate) fn suit(self, mut options: passes::Options, model: &Model) -> passes::Options {
         if self == Provider::TensorRt {
             // Folding a weight's pair, or merging two pairs, would undo the form that TensorRT accepts.
             let is_of_pair = |op: &Operator| op.is("QuantizeLinear") || op.is("DequantizeLinear");

@@ -159,3 +159,17 @@ fn a_provider_that_ran_nothing_is_an_error() {
     let message = Placement::read(profile, Provider::TensorRt).unwrap_err().to_string();
     assert!(message.contains("TensorRT provider took none"), "{message}");
 }
+
+#[test]
+fn optimizing_for_tensorrt_keeps_each_pair_of_conversions() {
+    let graph = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}, float s = {0.5}, int8 z = {0}> {
+        q = QuantizeLinear(w, s, z)  d = DequantizeLinear(q, s, z)  y = Mul(x, d) }";
+    let model = crate::text::parse(&format!(r#"<ir_version: 8, opset_import: ["" : 17]> {graph}"#)).unwrap();
+    let nodes_for = |provider: Provider| {
+        let mut optimized = model.clone();
+        passes::optimize(&mut optimized, &provider.suit(passes::Options::at(Level::All), &model)).unwrap();
+        optimized.all_nodes().len()
+    };
+    assert_eq!(nodes_for(Provider::TensorRt), 3);
+    assert!(nodes_for(Provider::Cpu) < 3);
+}

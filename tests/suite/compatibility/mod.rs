@@ -1,6 +1,8 @@
-//! What later releases have to keep: flags, names of passes, JSON fields, and the files that users have stored.
+//! What a release has promised: the files that users have stored, and the Rust names that its docs showed.
 //!
-//! The lists and files beside this one are never edited or blessed again, only added to.
+//! Each `format-N` folder was written by a release, and is never edited or blessed again.
+
+mod names;
 
 use std::collections::BTreeSet;
 
@@ -9,20 +11,6 @@ use serde_json::Value;
 
 use crate::cli::Workspace;
 use crate::support::{in_repository, require};
-
-fn stored(name: &str) -> String {
-    std::fs::read_to_string(in_repository("tests/suite/compatibility").join(name)).unwrap()
-}
-
-/// Fails if a promised line is gone, or if a new one has not been added to the promise.
-#[track_caller]
-fn assert_promised(list: &str, found: BTreeSet<String>) {
-    let promised: BTreeSet<String> = stored(list).lines().map(str::to_owned).collect();
-    let gone: Vec<_> = promised.difference(&found).collect();
-    assert!(gone.is_empty(), "users depend on these: {gone:?}");
-    let new: Vec<_> = found.difference(&promised).map(String::as_str).collect();
-    assert!(new.is_empty(), "add these lines to {list}:\n{}", new.join("\n"));
-}
 
 /// A folder with `model.onnx`, one set of inputs, and the files of a format's version.
 fn workspace_with(version: u32, files: &[&str]) -> Workspace {
@@ -33,26 +21,6 @@ fn workspace_with(version: u32, files: &[&str]) -> Workspace {
         std::fs::copy(source, workspace.path(name)).unwrap();
     }
     workspace
-}
-
-#[test]
-fn every_flag_is_still_there() {
-    let workspace = Workspace::new();
-    let overview = workspace.run("--help", 0).stdout;
-    let listing = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let mut flags = BTreeSet::new();
-    for command in listing.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
-        for line in workspace.run(&format!("{command} -h"), 0).stdout.lines() {
-            let names = line.split([' ', ',']).filter(|word| !word.is_empty()).take_while(|word| word.starts_with('-'));
-            flags.extend(names.filter(|name| name.len() > 1).map(|name| format!("{command} {name}")));
-        }
-    }
-    assert_promised("flags.txt", flags);
-}
-
-#[test]
-fn every_pass_keeps_its_name() {
-    assert_promised("passes.txt", graphwright::passes::all().map(|pass| pass.name().to_owned()).collect());
 }
 
 /// Adds the path of each field. An object whose keys depend on the model or the CPU counts as one field.
@@ -75,7 +43,7 @@ fn collect_fields(value: &Value, path: &str, fields: &mut BTreeSet<String>) {
 }
 
 #[test]
-fn every_json_field_is_still_there() {
+fn json_keeps_the_fields_of_version_1() {
     let workspace = workspace_with(1, &[]);
     let mut fields = BTreeSet::new();
     for (arguments, status) in [
@@ -97,7 +65,10 @@ fn every_json_field_is_still_there() {
     ] {
         collect_fields(&workspace.json(arguments, status), arguments.split(' ').next().unwrap(), &mut fields);
     }
-    assert_promised("json.txt", fields);
+    let released =
+        std::fs::read_to_string(in_repository("tests/suite/compatibility/format-1/json-fields.txt")).unwrap();
+    let gone: Vec<_> = released.lines().filter(|field| !fields.contains(*field)).collect();
+    assert!(gone.is_empty(), "these fields may go only with a new version of the JSON: {gone:?}");
 }
 
 #[test]
