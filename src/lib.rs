@@ -41,7 +41,7 @@ mod quantize;
 pub mod rewrite;
 mod runtimes;
 mod support;
-mod target;
+pub mod target;
 pub mod tensor;
 pub mod text;
 

@@ -8,7 +8,7 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, get_args
 
 from ._arrays import Feed, Packed, pack_feed
 from ._errors import UsageError
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 Level: TypeAlias = Literal["disable", "basic", "extended", "all", 0, 1, 2, 3]
 Engine: TypeAlias = Literal["native", "ort"]
+Target: TypeAlias = Literal[
+    "any", "ort-cpu", "ort-cuda", "ort-web", "tensorrt", "coreml", "openvino", "opencv", "tract", "native"
+]
 Names: TypeAlias = str | Iterable[str]
 Samples: TypeAlias = Feed | FilePath | Iterable[Feed | FilePath]
 
@@ -27,6 +30,7 @@ class PassOptions(TypedDict, total=False):
     """Which passes run, and within what limits.
 
     Attributes:
+        target: Where the result will run; "any" by default.
         passes: Run only these passes.
         skip: Leave these passes out.
         rules: Rules of your own, from `graphwright.rules`.
@@ -40,6 +44,7 @@ class PassOptions(TypedDict, total=False):
         nonempty_inputs: Vouch that no batch or sequence is empty.
     """
 
+    target: Target
     passes: Names
     skip: Names
     rules: Iterable[Rule]
@@ -200,12 +205,16 @@ class Keywords:
         level = self._given.get("level", default_level)
         return {
             "level": str(level) if type(level) is int else _text("level", level),
+            "target": self.target(),
             "rules": list(rules) if _is_collection(rules) else [rules],
             "growth_budget": None if budget is None else byte_size("growth_budget", budget),
             **{name: self.names(name) for name in ("passes", "skip", "keep")},
             **{name: self.flag(name) for name in ("exact", "freeze_initializers", "binary_masks", "nonempty_inputs")},
             **{name: self.count(name) for name in ("block_size", "stop_after")},
         }
+
+    def target(self) -> str:
+        return self.choice("target", *get_args(Target))
 
     def engine(self) -> dict[str, object]:
         """`engine` and `threads`."""

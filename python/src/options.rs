@@ -19,6 +19,7 @@ pub fn get<'py, T: FromPyObjectOwned<'py>>(options: &Bound<'py, PyAny>, key: &st
 /// Which passes run.
 pub fn passes(given: &Bound<'_, PyAny>) -> PyResult<passes::Options> {
     let mut options = passes::Options::at(get::<String>(given, "level")?.parse().or_raise(given.py())?);
+    options.target = get::<String>(given, "target")?.parse().or_raise(given.py())?;
     options.only = get(given, "passes")?;
     options.skip = get(given, "skip")?;
     options.exact_only = get(given, "exact")?;

@@ -36,7 +36,7 @@ pub(super) fn check_not_empty<'d>(pass: &Pass, root: Node, sizes: impl IntoItera
             "the size {size} may come out as 0, which the fused form refuses"
         );
         require!(
-            root.settings().nonempty_inputs || !root.settings().basic_passes.contains(pass.name()),
+            root.settings().nonempty_inputs || !(root.settings().is_basic() && pass.is_portable()),
             "the size {size} may be 0, which the fused form refuses; if it never is, use --nonempty-inputs"
         );
     }

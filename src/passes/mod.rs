@@ -15,7 +15,6 @@ mod control;
 mod fused;
 mod guards;
 mod layout;
-mod level;
 mod linear;
 mod movement;
 mod notes;
@@ -26,9 +25,9 @@ mod scaling;
 mod shapes;
 mod transposes;
 
+pub use crate::rewrite::level::Level;
 pub(crate) use catalogue::STAGES;
 pub use catalogue::{all, find, level_of};
-pub use level::Level;
 pub(crate) use notes::notes_on;
 pub use options::Options;
 pub use pipeline::optimize;

@@ -4,6 +4,7 @@ use super::Level;
 use super::catalogue::{find_among, level_of};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
+use crate::target::Target;
 
 /// What [`optimize`](super::optimize) should do. The default is level `basic`.
 #[derive(Clone, Debug, Default)]
@@ -11,6 +12,8 @@ use crate::rewrite::Pass;
 pub struct Options {
     /// Run the passes of this level and below.
     pub level: Level,
+    /// Where the result will run. No rewrite brings in what the target lacks, or runs more slowly.
+    pub target: Target,
     /// If not empty, run these passes instead, whatever their level.
     pub only: Vec<String>,
     /// Leave these passes out.

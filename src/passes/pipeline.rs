@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
-use super::catalogue::STAGES;
+use super::catalogue::{STAGES, Stage};
 use super::{Level, Options, cleanup, control};
 use crate::error::{Context, Result};
 use crate::infer;
@@ -55,11 +55,8 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         stop_after: options.stop_after,
         binary_masks: options.binary_masks,
         nonempty_inputs: options.nonempty_inputs,
-        basic_passes: super::all()
-            .filter(|pass| options.level < Level::Extended && super::level_of(pass) == Level::Basic)
-            .map(Pass::name)
-            .collect(),
-        custom_passes: options.custom.iter().map(|pass| pass.name().to_owned()).collect(),
+        level: options.level,
+        target: options.target,
         uncommon_operators: options.uncommon_operators || !options.only.is_empty(),
     };
     let mut driver = Driver::new(model, settings);
@@ -67,16 +64,17 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         driver.watch(watcher);
     }
     let mut standing: Vec<&Pass> = options.custom.iter().filter(|pass| options.selects(pass)).collect();
-    for stage in STAGES {
+    let stages: Vec<_> = STAGES.iter().map(|stage| (stage, chosen_in(stage, options))).collect();
+    for (stage, passes) in &stages {
         let kept = standing.len();
-        standing.extend(stage.passes.iter().map(|&(_, pass)| pass).filter(|pass| options.selects(pass)));
+        standing.extend(passes);
         driver.run(&standing)?;
         if !stage.stays_on {
             standing.truncate(kept);
         }
     }
-    let passing = STAGES.iter().filter(|stage| !stage.stays_on).flat_map(|stage| stage.passes);
-    for &(_, pass) in passing.filter(|(_, pass)| pass.is_portable() && options.selects(pass)) {
+    let passing = stages.iter().filter(|(stage, _)| !stage.stays_on).flat_map(|(_, passes)| passes);
+    for pass in passing.filter(|pass| pass.is_portable()) {
         if standing.iter().all(|known| known.name() != pass.name()) {
             standing.push(pass);
         }
@@ -94,6 +92,11 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
     model.verify().context(|| "the optimizer broke the graph, which is a bug")?;
     record.hints = hints(model, options, &record);
     Ok(record)
+}
+
+fn chosen_in(stage: &Stage, options: &Options) -> Vec<Pass> {
+    let chosen = stage.passes.iter().filter(|(_, pass)| options.selects(pass));
+    chosen.map(|&(level, pass)| pass.clone().built_in(level)).collect()
 }
 
 fn kept_nodes(model: &Model, names: &[String]) -> Result<Vec<NodeId>> {

@@ -8,12 +8,14 @@ use super::apply::{Applied, apply};
 use super::checks::{Approved, approve};
 use super::effort::Effort;
 use super::exposure::Exposure;
+use super::level::Level;
 use super::roster::{Author, Roster};
 use super::worklist::{Site, Worklist};
 use super::{Decline, Event, Miss, Node, Pass, Record, Rewrite, Value, Watcher, keep};
 use crate::error::{Context as _, Error, Result};
 use crate::infer::{Facts, Sensitivity};
 use crate::ir::{Model, NodeId};
+use crate::target::Target;
 
 /// Rewrites allowed for each node and constant of the model, counting inlined ones. Real models use about one.
 const FUEL_PER_SITE: usize = 64;
@@ -36,18 +38,18 @@ pub(crate) struct Settings {
     pub binary_masks: bool,
     /// Whether the user vouches that no batch or sequence that they pass is empty.
     pub nonempty_inputs: bool,
-    /// The passes whose results must run wherever the original did. From level `extended` on there are none.
-    pub basic_passes: FxHashSet<&'static str>,
-    /// The passes of the caller's own, which answer for their rounding themselves.
-    pub custom_passes: FxHashSet<String>,
-    /// Whether the basic passes may bring in standard operators that some runtimes lack.
+    /// The level of the run, which promises less of the result the higher it is.
+    pub level: Level,
+    /// Where the result will run.
+    pub target: Target,
+    /// Whether the user has asked for standard operators that some runtimes lack.
     pub uncommon_operators: bool,
 }
 
 impl Settings {
-    /// Whether the result must run wherever the original did.
+    /// Whether the run keeps the promises of level `basic`.
     pub fn is_basic(&self) -> bool {
-        !self.basic_passes.is_empty()
+        self.level <= Level::Basic
     }
 }
 

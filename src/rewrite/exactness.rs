@@ -7,7 +7,8 @@ use crate::ops::Jump;
 
 /// Declines a patch that may change a bit where [that matters](crate::infer::Sensitivity).
 pub(super) fn check(context: &Context, pass: &Pass, patch: &Patch, matched: &[NodeId]) -> Match<()> {
-    if pass.is_exact() || patch.is_exact || context.settings.custom_passes.contains(pass.name()) {
+    // A pass of the caller's own answers for its rounding itself.
+    if pass.is_exact() || patch.is_exact || pass.listed_at.is_none() {
         return Ok(());
     }
     for &(id, _) in &patch.replacements {

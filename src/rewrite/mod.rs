@@ -17,6 +17,7 @@ mod exposure;
 pub(crate) mod foresight;
 mod growth;
 mod keep;
+pub(crate) mod level;
 mod node;
 mod pass;
 mod patch;

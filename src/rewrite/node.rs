@@ -8,6 +8,7 @@ use super::{Answer, Match, Miss, OrMiss, Patch, Settings, Value, growth, matchin
 use crate::dim::Dim;
 use crate::ir::{Model, NodeId, Operator, ValueId};
 use crate::ops::{self, Call, Class, Op};
+use crate::target::Target;
 
 /// Before this opset, broadcasting was asked for by attributes that no rule reads.
 pub(crate) const OLDEST_OPSET: i64 = 7;
@@ -29,6 +30,11 @@ impl<'a> Node<'a> {
     /// The user's choices that rules may depend on.
     pub(crate) fn settings(self) -> &'a Settings {
         self.context.settings
+    }
+
+    /// Where the result will run.
+    pub fn target(self) -> Target {
+        self.context.settings.target
     }
 
     /// The model's version of the default domain.

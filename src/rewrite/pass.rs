@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use super::level::Level;
 use super::{Answer, Node, Value};
 use crate::ops::Class;
 
@@ -30,6 +31,8 @@ pub struct Pass {
     summary: Cow<'static, str>,
     exact: bool,
     portable: bool,
+    /// The level that lists a built-in pass. A pass of the caller's own has none.
+    pub(super) listed_at: Option<Level>,
     /// Tried in order, and ahead of the closures.
     pub(super) rules: &'static [Rule],
     pub(super) closures: Vec<Closure>,
@@ -44,7 +47,7 @@ impl Pass {
     /// A pass whose results are equal in real arithmetic, but may round differently.
     pub const fn rounding(name: &'static str, summary: &'static str, rules: &'static [Rule]) -> Pass {
         let (name, summary) = (Cow::Borrowed(name), Cow::Borrowed(summary));
-        Pass { name, summary, exact: false, portable: true, rules, closures: Vec::new() }
+        Pass { name, summary, exact: false, portable: true, listed_at: None, rules, closures: Vec::new() }
     }
 
     /// A [rounding](Pass::rounding) pass with no rules yet.
@@ -76,6 +79,11 @@ impl Pass {
     pub const fn for_onnx_runtime(mut self) -> Pass {
         self.portable = false;
         self
+    }
+
+    /// Marks the pass as a built-in one, which the driver holds to the promises of its level.
+    pub(crate) fn built_in(self, level: Level) -> Pass {
+        Pass { listed_at: Some(level), ..self }
     }
 
     /// The name on the command line, and of its folder of golden cases.

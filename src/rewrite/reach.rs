@@ -1,6 +1,7 @@
 //! Keeping the result of level `basic` within reach of every runtime that ran the original.
 
 use super::driver::Context;
+use super::level::Level;
 use super::{Match, Pass, Patch, require};
 use crate::ir::{NodeId, Operator, Step};
 
@@ -10,7 +11,7 @@ const UNCOMMON: &[&str] = &["Attention", "Mish", "RMSNormalization", "RotaryEmbe
 
 pub(super) fn check(context: &Context, pass: &Pass, patch: &Patch, matched: &[NodeId]) -> Match<()> {
     let (model, settings) = (context.model, context.settings);
-    if !settings.basic_passes.contains(pass.name()) {
+    if !settings.is_basic() || pass.listed_at != Some(Level::Basic) {
         return Ok(());
     }
     let added = || {

@@ -12,11 +12,15 @@ use crate::inputs::{InputOptions, Samples};
 use crate::ir::Model;
 use crate::passes::{self, Level};
 use crate::runtimes::Engine;
+use crate::target::Target;
 
 /// Which passes run, and within what limits.
 #[derive(Args)]
 #[command(next_help_heading = "Passes")]
 pub(super) struct PassArgs {
+    /// Where the result will run: any, ort-cpu, ort-cuda, ort-web, tensorrt, coreml, openvino, opencv, tract or native
+    #[arg(long, value_name = "RUNTIME", default_value = "any")]
+    pub target: Target,
     /// Run only these passes
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     passes: Vec<String>,
@@ -53,6 +57,7 @@ impl PassArgs {
     pub(super) fn options(self, level: Level) -> passes::Options {
         passes::Options {
             level,
+            target: self.target,
             only: self.passes,
             skip: self.skip,
             exact_only: self.exact,

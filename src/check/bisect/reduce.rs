@@ -19,6 +19,7 @@ use crate::inputs::Sizes;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, ValueId, ValueInfo};
 use crate::passes;
 use crate::passes::Level;
+use crate::target::Target;
 use crate::tensor::Tensor;
 use crate::text::{PrintOptions, print_with};
 
@@ -157,6 +158,7 @@ impl Reducer<'_> {
         let mut lines = vec!["golden: 1".to_owned(), format!("passes: {}", self.suspect.rewrite.pass)];
         // Above `basic`, a pass of that level may do more.
         lines.extend((self.options.level > Level::Basic).then(|| format!("level: {}", self.options.level)));
+        lines.extend((self.options.target != Target::Any).then(|| format!("target: {}", self.options.target)));
         lines.extend(self.options.binary_masks.then(|| "options: binary-masks".into()));
         lines.extend(self.options.nonempty_inputs.then(|| "options: nonempty-inputs".into()));
         lines.extend(self.options.growth_budget.map(|bytes| format!("options: growth-budget={bytes}")));

@@ -9,7 +9,7 @@ use crate::runtimes::Engine;
 
 pub(super) const VERSION: &str = "1";
 
-const KEYS: &str = "golden, passes, level, opset, skip, options, declines, unchanged, fires, dims, shape, \
+const KEYS: &str = "golden, passes, level, target, opset, skip, options, declines, unchanged, fires, dims, shape, \
     input, range, seed, tolerance, ort-count, no-ort, no-tract";
 
 /// What a case asks for.
@@ -54,6 +54,7 @@ impl Directives {
             "passes" => self.options.only.extend(words(value).map(str::to_owned)),
             "skip" => self.options.skip.extend(words(value).map(str::to_owned)),
             "level" => self.level = Some(value.parse()?),
+            "target" => self.options.target = value.parse()?,
             "opset" => (self.opset, self.options.uncommon_operators) = (Some(number(value)?), true),
             "options" => words(value).try_for_each(|option| self.set_option(option))?,
             "declines" => self.declines.push(value.to_owned()),
