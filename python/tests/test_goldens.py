@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import os
-import re
 import subprocess
-import sys
 from pathlib import Path
 
 import onnx
 import onnx.parser
 import pytest
+from docs.examples import PYTEST, python
+from docs.pages import ROOT, blocks
 
 import graphwright as gw
 from graphwright.rules import Answer, Node
 from graphwright.testing import GoldenMismatch, check_cases, check_model, find_cases
 
-PAGE = (Path(__file__).parents[2] / "docs/guide/custom-passes.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guide/custom-passes.md").read_text(encoding="utf-8")
+PAGE_PYTHON = [block.code for block in blocks(PAGE) if block.language == "python"]
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 MODEL = f"""{HEADER} g (float[N,2] a, float[N,2] b) => (float[N,2] y) <float[2] w = {{2, 3}}, float[2] v = {{5, 7}}> {{
     m = Neg(b)  s = Add(m, a)  p = Mul(s, w)  y = Mul(v, p) }}"""
@@ -28,20 +28,8 @@ def subtract(add: Node) -> Answer:
     return neg and gw.op.Sub(add.input(1), neg.input(0))
 
 
-def blocks(language: str) -> list[str]:
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
-
-
-def python(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    """Runs another interpreter that finds the same graphwright."""
-    path = os.pathsep.join([str(Path(gw.__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
-    environment = os.environ | {"PYTHONPATH": path}
-    return subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
-
-
 def run_pytest(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    # An installed package's entry point has the module's name, so naming it here does not load it twice.
-    return python(folder, "-m", "pytest", "-q", "-p", "graphwright.testing.plugin", *arguments)
+    return python(folder, *PYTEST, *arguments)
 
 
 @pytest.fixture
@@ -123,23 +111,15 @@ def test_each_test_gets_snapshots_of_its_own(model: Path) -> None:
 
 
 def test_the_first_example_of_the_page_runs_by_itself(model: Path) -> None:
-    run = python(model.parent, "-c", blocks("python")[0])
+    run = python(model.parent, "-c", PAGE_PYTHON[0])
     assert "subtract x1" in run.stdout, run.stderr
     assert onnx.load(model.with_name("small.onnx")).graph.node[0].op_type == "Sub"
 
 
-def test_the_whole_page_runs(model: Path) -> None:
-    folder = model.parent
+def test_the_second_rule_of_the_page_merges_scales(model: Path) -> None:
     merging = """
-def test_merging():
-    merged = gw.optimize(open("model.onnx", "rb").read(), rules=[merge_scales], passes=["merge_scales"], verify=True)
-    assert merged.count(b"Mul") == 1
+merged = gw.optimize(open("model.onnx", "rb").read(), rules=[merge_scales], passes=["merge_scales"], verify=True)
+assert merged.count(b"Mul") == 1
 """
-    (folder / "test_page.py").write_text("\n".join([*blocks("python"), merging]))
-    (folder / "cases").mkdir()
-    (folder / "cases/either_order.onnxtxt").write_text(blocks("text")[0])
-    unblessed = run_pytest(folder, "-s").stdout
-    assert "2 failed, 1 passed" in unblessed and "run pytest --graphwright-bless" in unblessed, unblessed
-    assert "drop_neg\n# golden: 1" in unblessed and not (folder / "wrong.onnx").exists()
-    for command in blocks("sh")[0].splitlines():
-        assert "3 passed" in run_pytest(folder, *command.partition("#")[0].split()[1:]).stdout
+    run = python(model.parent, "-c", "\n".join([*PAGE_PYTHON, merging]))
+    assert run.stdout.count("drop_neg") and run.returncode == 0, run.stderr
