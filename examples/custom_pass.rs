@@ -45,7 +45,7 @@ fn main() -> graphwright::Result<()> {
     }
 
     match check::bisect(&original, &options, &VerifyOptions::default())? {
-        None => println!("No rewrite changes the answers."),
+        None => println!("No rewrite changes the outputs."),
         Some(found) => println!("{}\n{}", found.summary(), found.case.as_deref().unwrap_or_default()),
     }
     Ok(())

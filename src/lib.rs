@@ -74,6 +74,7 @@ mod manual {
     /// let _ = (Quantizer::probe, Calibration::observe, Dim::known_le, Facts::update, Workspace::with_isa);
     /// let _ = (Node::is_never_zero, Node::is_zero_only_for_empty_input, Node::comes_from_input_shapes);
     /// let _ = (Facts::is_never_zero, Facts::is_zero_only_for_empty_input, Facts::comes_from_input_shapes);
+    /// let _ = <dyn check::Session>::time;
     /// let _ = (Pass::rounding, Pass::for_onnx_runtime, exec::Options::with_fuse, None::<Normalization>);
     /// let _ = |options: passes::Options| (options.only, options.skip, options.uncommon_operators);
     /// let _ = |options: exec::Options| (options.threads, options.fuse, options.isa);

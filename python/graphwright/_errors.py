@@ -47,7 +47,7 @@ class MissingFileError(FileError, FileNotFoundError):
 
 
 class VerificationError(Error):
-    """A result's answers were not found to be the original's. `report` tells how, and names the rewrite at fault."""
+    """A result's outputs were not found to be the original's. `report` tells how, and names the rewrite at fault."""
 
     def __init__(self, report: Optimization | Repair) -> None:
         super().__init__(report)

@@ -59,7 +59,7 @@ class PassOptions(TypedDict, total=False):
 
 
 class CheckOptions(TypedDict, total=False):
-    """How answers are compared.
+    """How outputs are compared.
 
     Attributes:
         engine: "ort" or "native". By default it is the first of these that runs the model.

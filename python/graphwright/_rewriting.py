@@ -46,7 +46,7 @@ def optimize(
         report: Return `(model, Optimization)` in place of the model.
         level: "disable", "basic" (the default), "extended" or "all". Beyond "basic" the result needs ONNX Runtime.
         opset: Convert to this opset first.
-        verify: Compare the answers with the original's.
+        verify: Compare the outputs with the original's.
         dims: Sizes to fix, by the name or denotation of their axes, as in `{"batch": 1}`.
         shapes: Shapes to fix, by input.
         dynamic_batch: Free a fixed batch under this name, and check the result at other sizes.
@@ -54,7 +54,7 @@ def optimize(
         outputs_at: Make these values the only outputs.
         strip: Remove doc strings and exporters' stack traces.
         metadata: Entries of the model's metadata to set; None removes one.
-        denote: Denotations to set, by "port" or "port@axis"; None removes one.
+        denote: Denotations to set, by "name" or "name@axis"; None removes one.
         fp16: Convert to float16, and measure the error. Inputs and outputs stay float32.
         fp16_interface: Make the inputs and outputs float16 too.
         keep_fp32: Leave these nodes in float32.
@@ -67,7 +67,7 @@ def optimize(
         The path, if `output` is given. Otherwise bytes for bytes, and a new ModelProto for a ModelProto.
 
     Raises:
-        VerificationError: The answers were not found to be the same. Nothing is written.
+        VerificationError: The outputs were not found to be the same. Nothing is written.
     """
     destination = _destination(model, output)
     reply = optimize_loaded(read(model), destination, options)
@@ -230,7 +230,7 @@ def portable(
         fix: Expand ONNX Runtime's operators and undo its layout.
         report: Return `(model, Repair)` in place of the fixed model.
         block_size: The channels per block on the CPU that wrote a blocked model: 8 for AVX2, 16 for AVX-512.
-        verify: Compare the fixed model's answers with the model's.
+        verify: Compare the fixed model's outputs with the model's.
         **options: Also the `CheckOptions`.
 
     Returns:
@@ -238,7 +238,7 @@ def portable(
         same way as `optimize` returns one.
 
     Raises:
-        VerificationError: The answers were not found to be the same. Nothing is written.
+        VerificationError: The outputs were not found to be the same. Nothing is written.
     """
     known = [*RepairOptions.__annotations__, "output", "report"]
     given = Keywords("portable", {**options, "output": output, "report": report}, known)

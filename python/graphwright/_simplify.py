@@ -79,7 +79,7 @@ def simplify(
         **others: onnxsim's other keywords, each only at its default.
 
     Returns:
-        A new ModelProto, and whether it ran and gave the original's answers. If not, a warning says why.
+        A new ModelProto, and whether it ran and gave the original's outputs. If not, a warning says why.
 
     Raises:
         UsageError: A keyword cannot be honoured.
@@ -158,7 +158,7 @@ def _by_name(model: _native.Model, shapes: Shapes | None) -> dict[str, list[int]
 
 
 def _with_shapes(model: _native.Model, given: Shapes | None) -> _native.Model:
-    """Fixes open sizes and, unlike `optimize`, replaces fixed ones too."""
+    """Fixes dynamic sizes and, unlike `optimize`, replaces fixed ones too."""
     shapes = _by_name(model, given)
     declared = {port.name: port.shape for port in ports_of(model)[0]}
     complete = {name: shape for name, shape in shapes.items() if all(size > 0 for size in shape)}
@@ -197,7 +197,7 @@ def _without_outputs(model: _native.Model, unused: Sequence[str]) -> _native.Mod
 
 
 def _objection(reference: _native.Model, candidate: _native.Model, given: Keywords, trials: int) -> str | None:
-    """Why the candidate cannot be vouched for, or None if it gave the reference's answers."""
+    """Why the candidate failed verification, or None if it gave the reference's outputs."""
     comparing, done = given.comparing() | given.sizes() | {"answers_only": True}, 0
     while True:
         try:

@@ -19,7 +19,7 @@ def levels(model: ModelLike, *, verify: bool = True, ort: bool = False, **option
 
     Args:
         model: A path, bytes or an `onnx.ModelProto`.
-        verify: Compare each level's answers with the original's. Without it, nothing is run.
+        verify: Compare each level's outputs with the original's. Without it, nothing is run.
         ort: Count the nodes of ONNX Runtime's own result at each level too.
         **options: The `PassOptions` and the `CheckOptions`.
     """
@@ -38,10 +38,10 @@ def verify(
     answers_only: bool = False,
     **options: Unpack[CheckOptions],
 ) -> Verification:
-    """Runs two models on the same inputs. The result is true only if their answers are the same.
+    """Runs two models on the same inputs. The result is true only if their outputs are the same.
 
     Args:
-        reference: The model whose answers count as right: a path, bytes or an `onnx.ModelProto`.
+        reference: The model whose outputs count as right: a path, bytes or an `onnx.ModelProto`.
         candidate: The model under test.
         dims: The sizes of named dimensions in generated inputs.
         shapes: The shapes of generated inputs.

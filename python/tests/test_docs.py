@@ -12,7 +12,9 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relativ
 
 LANGUAGES = {"sh", "console", "python", "rust", "rust,no_run", "rust,ignore", "text", "json", "toml"}
 NOTES = {"file", "not run", "quoted from"}
-SOURCE_PATH = r"(?<![\w/.-])(?:src|kernels|python|differential|fuzz|golden|tests|benches|examples|scripts|\.ci)/[\w/.-]*"
+SOURCE_PATH = (
+    r"(?<![\w/.-])(?:src|kernels|python|differential|fuzz|golden|tests|benches|examples|scripts|\.ci)/[\w/.-]*"
+)
 MADE_BY_FUZZING = ("fuzz/corpus", "fuzz/artifacts")
 
 

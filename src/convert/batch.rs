@@ -58,7 +58,7 @@ fn batch_axes(model: &Model, name: &str) -> Result<(i64, Vec<(usize, usize)>)> {
         })
         .collect();
     let Some(&(.., &DimSize::Value(size @ 1..))) = candidates.first() else {
-        return Err(Error::Usage("the batch of the first input is not fixed, so there is nothing to free".into()));
+        return Err(Error::Usage("the batch of the first input is not fixed, so it is dynamic already".into()));
     };
     if input_dims(model).flat_map(|(_, dims)| dims).any(|dim| dim.size == DimSize::Param(name.to_owned())) {
         return Err(Error::Usage(format!("the model already has a dimension `{name}`")));

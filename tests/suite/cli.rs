@@ -238,7 +238,7 @@ fn optimize_converts_and_checks_the_conversion() {
     workspace.write("summed.onnxtxt", &format!("{HEADER} {summed}"));
     assert_contains(
         &workspace.run("optimize summed.onnxtxt -o no.onnx --dynamic-batch N", 1).stdout,
-        "cannot be freed",
+        "cannot be made dynamic",
     );
     assert!(!workspace.path("no.onnx").exists());
 }

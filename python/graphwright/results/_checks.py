@@ -33,7 +33,7 @@ class Trial:
 
 
 class Verification(Result):
-    """Whether two models give the same answers. It is true only if they do.
+    """Whether two models give the same outputs. It is true only if they do.
 
     Attributes:
         verdict: "same" or "different"; or no verdict, because an output of the reference is "blank" (always empty,
@@ -85,8 +85,8 @@ class Verification(Result):
             for number, trial in enumerate(self.trials, 1)
             for check in trial.outputs
         )
-        header = ("trial", "output", "type", "difference", "tolerance", "answers")
-        return _html.line(f"Answers: {self.summary}") + _html.table(header, rows) + _html.lines(self.notes)
+        header = ("trial", "output", "type", "difference", "tolerance", "outputs")
+        return _html.line(f"Outputs: {self.summary}") + _html.table(header, rows) + _html.lines(self.notes)
 
 
 def verification_in(data: Json) -> Verification | None:
@@ -155,7 +155,7 @@ class Repair(Result):
         replaced: How many nodes of each operator were replaced.
         nodes_before: The nodes of the model.
         nodes_after: The nodes of the result.
-        verification: The comparison of their answers, if one was asked for.
+        verification: The comparison of their outputs, if one was asked for.
     """
 
     def __init__(self, data: Json, text: str) -> None:

@@ -31,7 +31,7 @@ class Activity:
 
 @dataclass(frozen=True)
 class Bisection:
-    """The first rewrite that changes the answers, and the text of the smallest golden case that shows it."""
+    """The first rewrite that changes the outputs, and the text of the smallest golden case that shows it."""
 
     rewrite: int
     pass_name: str
@@ -49,8 +49,8 @@ class Optimization(Result):
         after: What the result is made of.
         passes: What each pass did, by name.
         portability: Whether a standard runtime can open the result.
-        verification: The comparison of answers, after `verify=True` or `fp16=True`.
-        bisection: The rewrite at fault, if the answers differ.
+        verification: The comparison of outputs, after `verify=True` or `fp16=True`.
+        bisection: The rewrite at fault, if the outputs differ.
         hints: What would let the passes do more.
     """
 
@@ -89,7 +89,7 @@ class LevelOutcome:
         vanished: The nodes that the level before has, and this one lacks.
         appeared: The nodes that this level has, and the one before lacks.
         portability: Whether a standard runtime can open it.
-        verification: The comparison with the unoptimized model's answers, if it was made.
+        verification: The comparison with the unoptimized model's outputs, if it was made.
         unverified: Why the comparison could not be made.
         ort: What ONNX Runtime's own result is made of, after `ort=True`.
     """
@@ -131,7 +131,7 @@ class Levels(Result):
                 **({} if outcome.ort is None else {"ONNX Runtime's nodes": outcome.ort.nodes}),
                 "difference": worst and worst.difference,
                 "tolerance": worst and worst.tolerance,
-                "answers": outcome.unverified if found is None else found.verdict,
+                "outputs": outcome.unverified if found is None else found.verdict,
                 "portable": outcome.portability.portable,
             }
 

@@ -13,7 +13,7 @@ from ..rules import Rule
 
 
 class GoldenMismatch(AssertionError):
-    """A model or case differs from what is stored, nothing is stored yet, or optimizing changes the answers."""
+    """A model or case differs from what is stored, nothing is stored yet, or optimizing changes the outputs."""
 
 
 def check_model(

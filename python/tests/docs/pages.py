@@ -47,7 +47,9 @@ def _command(line: str, shown: list[str] | None) -> Command:
 
 
 def blocks(text: str) -> list[Block]:
-    return [Block(language, code, {key: value} if key else {}) for key, value, _, language, code in _BLOCK.findall(text)]
+    return [
+        Block(language, code, {key: value} if key else {}) for key, value, _, language, code in _BLOCK.findall(text)
+    ]
 
 
 def prose(text: str) -> str:

@@ -45,10 +45,10 @@ pub(super) struct PassArgs {
     /// Stop after this many rewrites, as `explain` numbers them
     #[arg(long, value_name = "N")]
     stop_after: Option<usize>,
-    /// Vouch that attention masks hold only 0 and 1, which allows a shorter fused attention
+    /// Assume that attention masks hold only 0 and 1, which allows a shorter fused attention
     #[arg(long)]
     binary_masks: bool,
-    /// Vouch that no batch or sequence is empty, which lets --opset 23 fuse attention on dynamic sizes
+    /// Assume that no batch or sequence is empty, which lets --opset 23 fuse attention on dynamic sizes
     #[arg(long)]
     nonempty_inputs: bool,
 }
@@ -74,9 +74,9 @@ impl PassArgs {
     }
 }
 
-/// How answers are compared.
+/// How outputs are compared.
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Comparing answers")]
+#[command(next_help_heading = "Comparing outputs")]
 pub(super) struct CheckArgs {
     /// native, ort or tract [default: the first of ort, tract and native that runs the model]
     #[arg(long)]

@@ -16,7 +16,7 @@ pub(super) struct InterfaceArgs {
     /// Fix the shape of an input, as in image=1x3x224x224; may be repeated
     #[arg(long, value_name = "INPUT=AxB", value_parser = parse_shape)]
     shape: Vec<(String, Vec<usize>)>,
-    /// Free a fixed batch under this name, and check the result at other sizes
+    /// Make a fixed batch dynamic under this name, and verify the result at other sizes
     #[arg(long, value_name = "NAME")]
     dynamic_batch: Option<String>,
     /// Make this value an input, and drop what led to it; may be repeated
@@ -35,7 +35,7 @@ pub(super) struct InterfaceArgs {
     #[arg(long, value_name = "KEY")]
     remove_metadata: Vec<String>,
     /// Set a denotation, as in image=IMAGE or image@0=DATA_BATCH; nothing after `=` removes it; may be repeated
-    #[arg(long, value_name = "PORT[@AXIS]=TEXT", value_parser = parse_denotation)]
+    #[arg(long, value_name = "NAME[@AXIS]=TEXT", value_parser = parse_denotation)]
     denote: Vec<(String, String)>,
 }
 

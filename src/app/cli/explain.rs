@@ -20,7 +20,7 @@ pub(super) struct Explain {
     /// Show only what this pass did and declined
     #[arg(long, value_name = "NAME")]
     pass: Option<String>,
-    /// List every rewrite and near miss, not one of each kind
+    /// List every rewrite and declined match, not one of each kind
     #[arg(long)]
     all: bool,
     /// disable, basic, extended or all

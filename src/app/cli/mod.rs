@@ -48,7 +48,7 @@ enum Command {
     Optimize(optimize::Optimize),
     /// Show the four levels of a model side by side
     Levels(levels::Levels),
-    /// Check whether two models give the same answers
+    /// Check whether two models give the same outputs
     Verify(verify::Verify),
     /// Check whether a standard runtime can open a model, or make it so
     Portable(portable::Portable),

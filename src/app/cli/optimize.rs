@@ -26,7 +26,7 @@ pub(super) struct Optimize {
     /// Convert to this version of ONNX's operator set first, from 7 up; a newer one lets `basic` fuse more
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
-    /// Compare the answers with the original's; unless they are the same, write nothing and find the rewrite at fault
+    /// Compare the outputs with the original's; unless they are the same, write nothing and find the rewrite at fault
     #[arg(long)]
     verify: bool,
     #[command(flatten)]

@@ -24,7 +24,7 @@ pub(super) struct Portable {
     /// The channels per block on the CPU that wrote a blocked model: 8 for AVX2, 16 for AVX-512
     #[arg(long, value_name = "N", requires = "fix")]
     block_size: Option<usize>,
-    /// Compare the result's answers with the model's, and write nothing unless they are the same
+    /// Compare the result's outputs with the model's, and write nothing unless they are the same
     #[arg(long, requires = "fix")]
     verify: bool,
     #[command(flatten)]

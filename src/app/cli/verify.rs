@@ -13,7 +13,7 @@ use crate::runtimes::Engine;
 
 #[derive(Args)]
 pub(super) struct Verify {
-    /// The model whose answers count as right
+    /// The model whose outputs count as right
     reference: PathBuf,
     /// The model under test
     candidate: PathBuf,

@@ -50,7 +50,7 @@ impl Interface {
         let Some(name) = &self.dynamic_batch else { return Ok(BatchCheck::Holds(Vec::new())) };
         let fixed = model.clone();
         convert::free_batch(model, name)?;
-        check::verify_batch(&fixed, model, name, &comparing(&fixed)?).context(|| "the batch cannot be freed")
+        check::verify_batch(&fixed, model, name, &comparing(&fixed)?).context(|| "the batch cannot be made dynamic")
     }
 
     fn fix_sizes(&self, model: &mut Model) -> Result<()> {

@@ -41,15 +41,15 @@ impl fmt::Display for LevelsReport {
 impl LevelsReport {
     fn overview(&self) -> Table {
         let has_ort = self.levels.iter().any(|outcome| outcome.ort.is_some());
-        let has_answers = self.levels.iter().any(|outcome| outcome.verification.is_some());
+        let is_verified = self.levels.iter().any(|outcome| outcome.verification.is_some());
         let mut headings = vec!["level", "nodes"];
         headings.extend(has_ort.then_some("ORT's nodes"));
-        headings.extend(has_answers.then_some(["difference", "tolerance", "answers"]).into_iter().flatten());
+        headings.extend(is_verified.then_some(["difference", "tolerance", "outputs"]).into_iter().flatten());
         let mut table = Table::new(headings.into_iter().chain(["portable", "domains"]));
         for outcome in &self.levels {
             let mut row = vec![outcome.level.to_string(), outcome.census.nodes.to_string()];
             row.extend(outcome.ort.as_ref().map(|ort| ort.nodes.to_string()));
-            if has_answers {
+            if is_verified {
                 let worst = outcome.verification.as_ref().and_then(|found| found.worst());
                 row.push(worst.map_or("-".into(), difference));
                 row.push(worst.map_or("-".into(), |check| magnitude(check.tolerance.limit)));

@@ -116,7 +116,7 @@ impl fmt::Display for OptimizationReport {
         }
         if !self.batches_checked.is_empty() {
             let sizes: Vec<_> = self.batches_checked.iter().map(usize::to_string).collect();
-            writeln!(f, "The freed batch gives the original's answers at sizes {}.", sizes.join(" and "))?;
+            writeln!(f, "The dynamic batch gives the original's outputs at sizes {}.", sizes.join(" and "))?;
         }
         self.fp16.iter().try_for_each(|halving| write_halving(f, halving))?;
         if let Some(verification) = &self.verification {

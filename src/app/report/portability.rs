@@ -33,7 +33,7 @@ impl fmt::Display for Portability {
         }
         if let Some(size) = self.block_size {
             writeln!(f, "The layout has {size}.")?;
-            writeln!(f, "On another kind of CPU, ONNX Runtime fails on it or silently gives wrong answers.")?;
+            writeln!(f, "On another kind of CPU, ONNX Runtime fails on it or silently gives wrong outputs.")?;
         }
         self.faults.iter().chain(&self.notes).try_for_each(|line| write_line!(f, "{line}"))?;
         let Some(needs) = self.needs() else {

@@ -76,7 +76,7 @@ fn close_inputs(model: &mut Model, options: &InputOptions) -> Result<Sizes> {
             sizes.insert(key, size);
         }
     }
-    let stray_dim = options.dims.keys().find(|name| !sizes.contains_key(*name)).map(|name| ("open dimension", name));
+    let stray_dim = options.dims.keys().find(|name| !sizes.contains_key(*name)).map(|name| ("dynamic dimension", name));
     let stray_input = options.shapes.keys().find(|name| !names.contains(name)).map(|name| ("input", name));
     match stray_dim.or(stray_input) {
         Some((kind, name)) => Err(Error::Usage(format!("the model has no {kind} `{name}`"))),

@@ -63,7 +63,7 @@ impl Bisection {
             None => format!("After it: {}", self.fault),
         };
         format!(
-            "The answers change with rewrite #{rewrite} of {rewrites}: {pass} replaces {removed} by {added}. {tensor}"
+            "The outputs change with rewrite #{rewrite} of {rewrites}: {pass} replaces {removed} by {added}. {tensor}"
         )
     }
 }

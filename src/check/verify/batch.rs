@@ -37,7 +37,7 @@ pub fn verify_batch(fixed: &Model, freed: &Model, name: &str, options: &VerifyOp
         let fails = |fault: String| {
             let advice = "the graph mixes the entries of a batch, or holds its size in a constant; \
                           export the model with a dynamic batch, or leave out --dynamic-batch";
-            let fault = format!("the batch cannot be freed: {}: {fault}", place());
+            let fault = format!("the batch cannot be made dynamic: {}: {fault}", place());
             Ok(BatchCheck::Fails(Verification::of_fault(engine, fault, advice.into())))
         };
         let outputs = match candidate.run(&inputs) {
@@ -65,7 +65,7 @@ pub fn verify_batch(fixed: &Model, freed: &Model, name: &str, options: &VerifyOp
 /// The size in `fixed` of the axis that is empty in `freed`.
 fn original_size(fixed: &Tensors, freed: &Tensors) -> Result<usize> {
     let mut axes = fixed.values().zip(freed.values()).flat_map(|(a, b)| a.shape().iter().zip(b.shape()));
-    axes.find(|(a, b)| a != b).map(|(&size, _)| size).ok_or_else(|| Error::Usage("no input has a freed batch".into()))
+    axes.find(|(a, b)| a != b).map(|(&size, _)| size).ok_or_else(|| Error::Usage("no input has a dynamic batch".into()))
 }
 
 /// Some entries of a batch, along the first axis on which the tensor is unlike the fixed model's.

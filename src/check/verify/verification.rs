@@ -106,8 +106,8 @@ impl Verification {
         };
         let (size, limit, detail) = (difference.size, tolerance.limit, &difference.detail);
         match self.verdict {
-            Verdict::Same if size == 0.0 => "the same answers, exactly".into(),
-            Verdict::Same => format!("the same answers: they differ by {size:.1e} at most, within {limit:.1e}"),
+            Verdict::Same if size == 0.0 => "the same outputs, exactly".into(),
+            Verdict::Same => format!("the same outputs: they differ by {size:.1e} at most, within {limit:.1e}"),
             Verdict::Blank => format!("no verdict: the reference's output `{name}` is always empty, NaN or constant"),
             Verdict::Unstable => {
                 format!("no verdict: output `{name}` is off by {size:.1e}, but rounding moves the reference's as far")

@@ -152,11 +152,11 @@ fn only_a_slice_of_fixed_axes_may_end_in_opset_10() {
             {{ y = Slice(x, from, to, axes) }}"
         )
     };
-    assert!(refusal(13, 10, &graph(0)).contains("slice of an open axis"));
+    assert!(refusal(13, 10, &graph(0)).contains("slice of a dynamic axis"));
     to_opset(&mut model(13, &graph(0)), 9).unwrap();
     to_opset(&mut model(13, &graph(1)), 10).unwrap();
     let upward = "g (float[N,4] x) => (y) { y = Slice <starts = [1], ends = [3]> (x) }";
-    assert!(refusal(9, 10, upward).contains("slice of an open axis"));
+    assert!(refusal(9, 10, upward).contains("slice of a dynamic axis"));
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::ops::{self, Call, Fact, NEWEST_OPSET};
 /// A function's constants are written as Constant nodes, which hold only floats before this opset.
 const OLDEST_FUNCTION_OPSET: i64 = 9;
 
-/// In this opset alone, ONNX's inference says that a slice of an open axis is as long as the axis. ONNX Runtime then
+/// In this opset alone, ONNX's inference says that a slice of a dynamic axis is as long as the axis. ONNX Runtime then
 /// reuses a buffer of the wrong size.
 const SLICE_KEEPS_NAMES: i64 = 10;
 
@@ -140,7 +140,7 @@ impl Walk {
         };
         need!(
             !node.op().is("Slice") || cuts_fixed_axes() == Some(true),
-            "opset {SLICE_KEEPS_NAMES} infers a wrong size for a slice of an open axis; use opset 9 or 11"
+            "opset {SLICE_KEEPS_NAMES} infers a wrong size for a slice of a dynamic axis; use opset 9 or 11"
         );
         Ok(())
     }

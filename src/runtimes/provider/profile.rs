@@ -63,7 +63,7 @@ impl ShapeProfile {
             match axis.map(|axis| (ties.name(&axis.size), fixed_size(axis))) {
                 None => return usage!("the model's first input has no batch axis"),
                 Some((_, Some(size))) if *batch != exactly(size) => {
-                    let advice = "`optimize --dynamic-batch` frees it";
+                    let advice = "`optimize --dynamic-batch` makes it dynamic";
                     return usage!("the model's batch is fixed at {size}, but the profile has {batch}; {advice}");
                 }
                 Some((Some(name), _)) => drop(named.insert(name, batch.clone())),

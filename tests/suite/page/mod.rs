@@ -200,7 +200,7 @@ fn different_answers_exit_with_1_and_still_get_a_page() {
         product = MatMul(x, w)  y = Mul(product, s) }";
     let folder = Folder::with(&model(graph));
     assert_contains(&folder.report("-o a.html --tolerance 0 --engine native", 1), "DIFFERENT");
-    browser::drive(&folder.read("a.html"), r##"shows("#answers", "Different from")"##).unwrap();
+    browser::drive(&folder.read("a.html"), r##"shows("#verification", "Different from")"##).unwrap();
 }
 
 #[test]

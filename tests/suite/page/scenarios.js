@@ -56,7 +56,7 @@ function switchLevels() {
   same(texts(".node.kept .op"), ["Relu", "Relu"]);
   same(all("#scene .link").length, 2);
   same(boxOf("removed", "MatMul").getBoundingClientRect().right < boxOf("added", "Gemm").getBoundingClientRect().left, true);
-  shows("#answers", "Same as the original's");
+  shows("#verification", "Same as the original's");
   shows("#portability", "Standard ONNX");
 
   setLevel("extended");
@@ -171,8 +171,8 @@ function keepNamesAsText(name) {
 }
 
 function readWhyNothingRan() {
-  shows("#answers", "Not compared");
-  shows("#answers", "Mystery");
+  shows("#verification", "Not compared");
+  shows("#verification", "Mystery");
   shows("#portability", "Not portable");
   same(texts(".removed .op"), ["Identity"]);
 }

@@ -82,7 +82,7 @@ fn inspect_counts_at_the_given_sizes() {
     assert_eq!(found["inputs"][0]["type"], "float[N,4]");
     // The product, three elementwise operators on it, and the sum of two biases.
     assert_eq!(found["cost"]["flops"], f64::from(2 * 10 * 4 * 3 + 3 * 30 + 3));
-    assert_contains(&Workspace::new().run("inspect six.onnxtxt --dim M=10", 2).stderr, "no open dimension `M`");
+    assert_contains(&Workspace::new().run("inspect six.onnxtxt --dim M=10", 2).stderr, "no dynamic dimension `M`");
 }
 
 #[test]

@@ -175,7 +175,7 @@ impl fmt::Display for Explanation {
             (counted(self.nodes_before, "node", "nodes"), counted(self.rewrites, "rewrite", "rewrites"));
         writeln!(f, "At level {}: {nodes} before, {} after {rewrites}.", self.level, self.nodes_after)?;
         if self.stopped {
-            writeln!(f, "The run stopped there, so near misses are not known.")?;
+            writeln!(f, "The run stopped there, so declined matches are not known.")?;
         }
         if let Some(pass) = &self.question.pass {
             writeln!(f, "{}: {}.", pass.name(), pass.summary())?;

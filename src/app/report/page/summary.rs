@@ -32,7 +32,7 @@ pub(crate) struct LevelSummary {
 /// A summary in the page's words.
 #[derive(Serialize)]
 pub(super) struct Wording {
-    answers: Option<String>,
+    verification: Option<String>,
     needs: Option<String>,
     objections: Vec<String>,
     weights: String,
@@ -62,7 +62,7 @@ impl LevelSummary {
 
     pub(super) fn wording(&self) -> Wording {
         Wording {
-            answers: self.verification.as_ref().map(Verification::summary),
+            verification: self.verification.as_ref().map(Verification::summary),
             needs: self.portability.needs(),
             objections: self.portability.operators.iter().map(|found| found.objection.to_string()).collect(),
             weights: byte_size(self.census.weight_bytes as u64),
@@ -86,7 +86,7 @@ pub(crate) struct PageReport<'a> {
 
 impl fmt::Display for PageReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::new(["level", "nodes", "rewrites", "answers", "portable"]);
+        let mut table = Table::new(["level", "nodes", "rewrites", "outputs", "portable"]);
         for summary in self.levels {
             table.row([
                 summary.level.to_string(),

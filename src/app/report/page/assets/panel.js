@@ -9,7 +9,7 @@ function showSummary(level) {
   const { summary, wording, hints } = level;
   if (level.panel?.isConnected) return;
   level.panel ??= html("div", {},
-    section(`Answers at level ${summary.level}`, html("div", { id: "answers" }, answers(level))),
+    section(`Outputs at level ${summary.level}`, html("div", { id: "verification" }, verificationLines(level))),
     section("Portability", html("div", { id: "portability" }, portability(level))),
     hints.length > 0 && section("Hints", hints.map((hint) => paragraph(sentence(hint)))),
     section("Operators by level", chart(level)),
@@ -17,8 +17,8 @@ function showSummary(level) {
   setChildren(byId("panel"), level.panel);
 }
 
-/** A mark, its colour, and the words for a level's answers. */
-function answerVerdict({ verification }) {
+/** A mark, its colour, and the words for a level's outputs. */
+function outputVerdict({ verification }) {
   switch (verification?.verdict) {
     case "same": return ["✓", "good", "Same as the original's"];
     case "different": return ["✗", "bad", "Different from the original's"];
@@ -31,14 +31,14 @@ const portableVerdict = ({ portability }) =>
   (portability.portable ? ["✓", "good", "Standard ONNX"] : ["✗", "caution", "Not portable"]);
 const verdictLine = ([mark, kind, words], rest = "") => html("p", { class: `verdict ${kind}` }, `${mark} ${words}${rest}`);
 
-function answers({ summary, wording }) {
-  const { verification, unverified } = summary, headline = verdictLine(answerVerdict(summary));
+function verificationLines({ summary, wording }) {
+  const { verification, unverified } = summary, headline = verdictLine(outputVerdict(summary));
   if (!verification) {
     const why = unverified ? `The model could not be run: ${unverified}` : "The report was written with `--no-verify`.";
     return [headline, paragraph(why, "muted")];
   }
   const method = `Run on ${verification.engine}, with ${counted(verification.trials.length, "set")} of inputs.`;
-  const cause = sentence(wording.answers.replace(/^(the same answers|no verdict|different): /, ""));
+  const cause = sentence(wording.verification.replace(/^(the same outputs|no verdict|different): /, ""));
   const lines = [`${cause}. ${method}`, ...verification.notes.map(sentence)];
   return [headline, lines.map((text) => paragraph(text, "muted"))];
 }
@@ -76,7 +76,7 @@ function chart(current) {
   return html("table", { id: "chart" },
     html("thead", {}, html("tr", {}, html("th"), cells("th", (level) => level.summary.level))),
     html("tbody", {},
-      marks("Same answers", answerVerdict),
+      marks("Same outputs", outputVerdict),
       marks("Portable", portableVerdict),
       bars("All nodes", totals, Math.max(...totals, 1)),
       rows.map(({ name, counts }) => bars(name, counts, longest))));
