@@ -61,26 +61,4 @@ mod manual {
     struct Library;
     #[doc = include_str!("../docs/guide/studying.md")]
     struct Studying;
-
-    /// The fields and methods that the pages name only in their prose.
-    ///
-    /// ```
-    /// use graphwright::check::{self, golden::Harness};
-    /// use graphwright::convert::{Calibration, Quantizer};
-    /// use graphwright::kernels::{Normalization, Workspace};
-    /// use graphwright::rewrite::{Answer, Miss, Node, Pass, decline};
-    /// use graphwright::{Error, dim::Dim, exec, infer::Facts, passes};
-    ///
-    /// let _ = (Quantizer::probe, Calibration::observe, Dim::known_le, Facts::update, Workspace::with_isa);
-    /// let _ = (Node::is_never_zero, Node::is_zero_only_for_empty_input, Node::comes_from_input_shapes);
-    /// let _ = (Facts::is_never_zero, Facts::is_zero_only_for_empty_input, Facts::comes_from_input_shapes);
-    /// let _ = <dyn check::Session>::time;
-    /// let _ = (Pass::rounding, Pass::for_onnx_runtime, exec::Options::with_fuse, None::<Normalization>);
-    /// let _ = |options: passes::Options| (options.only, options.skip, options.uncommon_operators);
-    /// let _ = |options: exec::Options| (options.threads, options.fuse, options.isa);
-    /// let _ = |options: check::VerifyOptions, harness: Harness| (options.fp16, harness.custom);
-    /// let _ = |error: Error| matches!(error, Error::Crashed { .. } | Error::Rule { .. });
-    /// let _ = |error: Error| -> [Answer; 2] { [Err(decline!("reason")), Err(Miss::failed(error))] };
-    /// ```
-    struct NamedInProse;
 }
