@@ -27,7 +27,7 @@ pub mod jobs {
 /// What rules in another language need beyond [`rewrite`](crate::rewrite).
 pub mod rules {
     pub use crate::ops::{Fallback, Op};
-    pub use crate::rewrite::foresight::{entry_for, facts_for};
+    pub use crate::rewrite::proposed::{entry_for, facts_for};
 }
 
 /// The whole of the `graphwright` program, which is also its own worker for ONNX Runtime.

@@ -16,7 +16,7 @@ use crate::target::{Portability, portability};
 pub struct LevelsOptions {
     /// How to optimize. Its level is ignored.
     pub passes: passes::Options,
-    /// How to compare each level's answers with the original's, or `None` to run nothing.
+    /// How to compare each level's outputs with the original's, or `None` to run nothing.
     pub verify: Option<VerifyOptions>,
     /// Whether to count ONNX Runtime's own result at each level too.
     pub ort: bool,
@@ -43,7 +43,7 @@ pub struct LevelOutcome {
     pub appeared: OpCounts,
     /// Whether a standard runtime can open it.
     pub portability: Portability,
-    /// The comparison with the unoptimized model's answers, if it was made.
+    /// The comparison with the unoptimized model's outputs, if it was made.
     pub verification: Option<Verification>,
     /// Why the comparison could not be made.
     pub unverified: Option<String>,
@@ -52,7 +52,7 @@ pub struct LevelOutcome {
 }
 
 impl LevelOutcome {
-    /// The verdict on this level's answers, if they were compared.
+    /// The verdict on this level's outputs, if they were compared.
     pub fn verdict(&self) -> Option<Verdict> {
         self.verification.as_ref().map(|verification| verification.verdict)
     }

@@ -1,7 +1,7 @@
-//! Running models and comparing their answers.
+//! Running models and comparing their outputs.
 //!
 //! [`verify()`] holds one model against another, [`levels()`] does so for each level of one model, and [`golden`] for
-//! a folder of test cases. All three start from a reference model's answers on an [`Engine`].
+//! a folder of test cases. All three start from a reference model's outputs on an [`Engine`].
 
 mod bisect;
 mod diff;

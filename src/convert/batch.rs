@@ -25,7 +25,7 @@ use crate::ops::{self, Builder, Call, Class, Fact};
 ///
 /// # Errors
 /// The first input has no batch axis of a fixed size, or the name is in use or a placeholder.
-pub fn free_batch(model: &mut Model, name: &str) -> Result<()> {
+pub fn make_batch_dynamic(model: &mut Model, name: &str) -> Result<()> {
     let (size, inputs) = batch_axes(model, name)?;
     let (main, fixed) = (model.main(), Facts::of(model));
     for &(input, axis) in &inputs {
@@ -85,7 +85,7 @@ struct Walk {
 }
 
 /// How to mend one operand.
-enum Mend {
+enum Repair {
     /// It is a target shape, whose entry at this position should be this many times the batch.
     Entry(usize, Dim),
     /// It repeats itself along this axis, and should be cut to size 1 there.
@@ -117,19 +117,19 @@ impl Stale<'_, '_> {
     }
 
     /// A mend for each of these operands that has an axis of the old size.
-    fn operands(&self, slots: Range<usize>, mend: fn(usize) -> Mend) -> Vec<(usize, Mend)> {
+    fn operands(&self, slots: Range<usize>, repair: fn(usize) -> Repair) -> Vec<(usize, Repair)> {
         let stale_axis = |slot| {
             let shape = self.call.optional(slot)?.shape.as_ref()?;
             self.aligned(shape.len()).filter(|&axis| shape[axis] == self.size)
         };
-        slots.filter_map(|slot| Some((slot, mend(stale_axis(slot)?)))).collect()
+        slots.filter_map(|slot| Some((slot, repair(stale_axis(slot)?)))).collect()
     }
 }
 
 impl Walk {
     fn visit(&mut self, model: &mut Model, node: NodeId) {
-        for (slot, mend) in self.mends(model, node).unwrap_or_default() {
-            self.apply(model, node, slot, &mend);
+        for (slot, repair) in self.repairs(model, node).unwrap_or_default() {
+            self.apply(model, node, slot, &repair);
         }
         model[node].outputs().iter().flatten().for_each(|&output| self.free.set(output, Fact::default()));
         self.free.update(model, node);
@@ -165,35 +165,35 @@ impl Walk {
     }
 
     /// The operands of a node that still hold the old size, by slot, with the mend for each.
-    fn mends(&mut self, model: &Model, node: NodeId) -> Option<Vec<(usize, Mend)>> {
+    fn repairs(&mut self, model: &Model, node: NodeId) -> Option<Vec<(usize, Repair)>> {
         let slots = model[node].inputs();
         let (carrier, (axis, factor)) =
             slots.iter().flatten().find_map(|&input| Some((input, self.batch_axis(input)?)))?;
         if model[node].op().is("Reshape") {
-            return self.reshape_mend(model, node, axis).map(|mend| vec![(1, mend)]);
+            return self.reshape_repair(model, node, axis).map(|repair| vec![(1, repair)]);
         }
         let (call, rank) = (self.free.call(model, node)?, self.free.get(carrier).rank()?);
         let stale = Stale { call: &call, axis, rank, size: &factor * self.size };
-        let entry = |slot| Some(vec![(slot, Mend::Entry(stale.entry(slot)?, factor.clone()))]);
+        let entry = |slot| Some(vec![(slot, Repair::Entry(stale.entry(slot)?, factor.clone()))]);
         match call.op.name {
             "Expand" => entry(1),
             "Resize" => entry(3),
             "Concat" if factor == 1 && ops::Concat::of(&call).ok()?.axis != axis => {
-                Some(stale.operands(0..slots.len(), Mend::Repeat))
+                Some(stale.operands(0..slots.len(), Repair::Repeat))
             }
             // The initial states have the input's rank, and their batch where it has its own.
-            "RNN" | "GRU" | "LSTM" if factor == 1 => Some(stale.operands(5..7, Mend::Repeat)),
+            "RNN" | "GRU" | "LSTM" if factor == 1 => Some(stale.operands(5..7, Repair::Repeat)),
             // The operators below broadcast a size of 1 by themselves.
             _ if stale.size == 1 => None,
-            "MatMul" if axis + 2 < rank => Some(stale.operands(0..2, Mend::Shrink)),
-            "Gemm" if call.int("transA").ok()? == 0 && axis == 0 => Some(stale.operands(2..3, Mend::Shrink)),
-            _ if call.op.class == Class::Broadcasting => Some(stale.operands(0..slots.len(), Mend::Shrink)),
+            "MatMul" if axis + 2 < rank => Some(stale.operands(0..2, Repair::Shrink)),
+            "Gemm" if call.int("transA").ok()? == 0 && axis == 0 => Some(stale.operands(2..3, Repair::Shrink)),
+            _ if call.op.class == Class::Broadcasting => Some(stale.operands(0..slots.len(), Repair::Shrink)),
             _ => None,
         }
     }
 
     /// A reshape keeps the order of elements, so the batch lands where as many elements lie outside it as before.
-    fn reshape_mend(&mut self, model: &Model, node: NodeId, axis: usize) -> Option<Mend> {
+    fn reshape_repair(&mut self, model: &Model, node: NodeId, axis: usize) -> Option<Repair> {
         let from = self.free.get(model[node].input(0)?).shape.as_ref()?;
         let to = self.fixed.get(model[node].output(0)?).shape.as_ref()?;
         let merged = self.outside.get(&from[axis]).cloned().unwrap_or(Dim::ONE);
@@ -214,14 +214,14 @@ impl Walk {
         // An entry of -1 is inferred, and one of 0 copies the size of the input's axis.
         let follows_batch =
             if entry == 0 { position == axis } else { entry == -1 || entry.exact_div(&self.batch).is_some() };
-        (!follows_batch).then_some(Mend::Entry(position, factor))
+        (!follows_batch).then_some(Repair::Entry(position, factor))
     }
 
-    fn apply(&mut self, model: &mut Model, node: NodeId, slot: usize, mend: &Mend) -> Option<()> {
+    fn apply(&mut self, model: &mut Model, node: NodeId, slot: usize, repair: &Repair) -> Option<()> {
         let operand = model[node].input(slot)?;
         let (fact, mut builder) = (self.free.get(operand), Builder::new(model.opset()));
-        let mended = match *mend {
-            Mend::Entry(position, ref factor) => {
+        let repaired = match *repair {
+            Repair::Entry(position, ref factor) => {
                 let length = fact.element_count()?.as_usize()?;
                 let entry = match factor.as_int() {
                     Some(factor) => self.batch_times(&mut builder, factor),
@@ -231,8 +231,8 @@ impl Walk {
                 let after = builder.slice(operand, &[[0, position as i64 + 1, length as i64]]);
                 builder.concat([before, entry, after], 0)
             }
-            Mend::Shrink(axis) => builder.slice(operand, &[[axis as i64, 0, 1]]),
-            Mend::Repeat(axis) => {
+            Repair::Shrink(axis) => builder.slice(operand, &[[axis as i64, 0, 1]]),
+            Repair::Repeat(axis) => {
                 let (before, after) = (builder.ints(vec![1; axis]), builder.ints(vec![1; fact.rank()? - axis - 1]));
                 let (one, batch) = (builder.slice(operand, &[[axis as i64, 0, 1]]), self.batch_times(&mut builder, 1));
                 let repeats = builder.concat([before, batch, after], 0);
@@ -247,7 +247,7 @@ impl Walk {
         for &added in &spliced.nodes {
             self.free.update(model, added);
         }
-        model.redirect(Use::Node(node, slot as u32), spliced.resolve(mended)?);
+        model.redirect(Use::Node(node, slot as u32), spliced.resolve(repaired)?);
         Some(())
     }
 

@@ -16,10 +16,10 @@ mod sizes;
 mod standard;
 mod unblock;
 
-pub use batch::free_batch;
+pub use batch::make_batch_dynamic;
 pub use cut::cut;
 pub(crate) use half::with_interface_of;
-pub use half::{HalfOptions, Halving, Kept, optimize_to_half, to_half};
+pub use half::{HalfOptions, HalfSummary, Kept, optimize_to_half, to_half};
 pub use labels::{set_denotation, set_metadata, strip};
 pub use opset::{OpsetChange, to_opset};
 pub use sizes::{fix_dim, fix_shape};

@@ -179,7 +179,7 @@ impl Generator<'_> {
         trials
     }
 
-    /// The inputs that a recipe describes, and their open sizes. `trial` chooses the random stream.
+    /// The inputs that a recipe describes, and their dynamic sizes. `trial` chooses the random stream.
     pub(crate) fn follow(&self, recipe: &Recipe, trial: usize) -> Result<(Sizes, Tensors)> {
         let (inputs, sizes) = self.sized(recipe.sizing);
         let setting = Setting { pads_widely: !recipe.cautious, ..Setting::of(inputs, &sizes, recipe.cautious) };

@@ -29,7 +29,7 @@ impl Axis {
     }
 }
 
-/// A way to size the open axes, with one number for the small trial and one for the large.
+/// A way to size the dynamic axes, with one number for the small trial and one for the large.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Scheme {
     /// For axes that always come first.
@@ -52,7 +52,7 @@ pub(super) const SCHEMES: [Scheme; 8] = [
     Scheme { batch: [1, 2], length: [1, 1], spread: 0 },
 ];
 
-/// Sizes every open axis for the small (0) or large (1) trial.
+/// Sizes every dynamic axis for the small (0) or large (1) trial.
 pub(super) fn choose(inputs: &[Input], pinned: &Sizes, scheme: Scheme, trial: usize) -> Sizes {
     let mut sizes = Sizes::new();
     let mut length = scheme.length[trial];
@@ -65,7 +65,7 @@ pub(super) fn choose(inputs: &[Input], pinned: &Sizes, scheme: Scheme, trial: us
     sizes
 }
 
-/// Each open axis, and whether it is a batch: first in every input that has it.
+/// Each dynamic axis, and whether it is a batch: first in every input that has it.
 pub(super) fn open_axes(inputs: &[Input]) -> IndexMap<&String, bool> {
     let mut axes = IndexMap::new();
     for (position, axis) in inputs.iter().flat_map(|input| input.axes.iter().enumerate()) {

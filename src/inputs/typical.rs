@@ -8,7 +8,7 @@ use super::{Input, Sizes};
 use crate::dim::Symbol;
 use crate::tensor::DType;
 
-/// What an open axis seems to count. Where the inputs that share it disagree, the earlier kind wins.
+/// What a dynamic axis seems to count. Where the inputs that share it disagree, the earlier kind wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Batch,
@@ -78,7 +78,7 @@ pub(super) struct Layout {
     pub(super) is_long: bool,
 }
 
-/// The inputs, with a name of its own on each open axis that the model ties to no other and the caller did not size.
+/// The inputs, with a name of its own on each dynamic axis that the model ties to no other and the caller did not size.
 pub(super) fn untie(inputs: &[Input], pinned: &Sizes) -> Vec<Input> {
     let mut untied = inputs.to_vec();
     for input in &mut untied {
@@ -97,7 +97,7 @@ pub(super) fn has_tokens(inputs: &[Input]) -> bool {
     inputs.iter().any(|input| matches!(input.role, Role::Index(_)))
 }
 
-/// Sizes every open axis.
+/// Sizes every dynamic axis.
 pub(super) fn choose(inputs: &[Input], pinned: &Sizes, layout: Layout) -> Sizes {
     let has_batch = inputs.iter().any(|input| matches!(input.axes[..], [Axis::Open(_), _, ..]));
     let has_tokens = has_tokens(inputs);

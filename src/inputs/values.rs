@@ -40,7 +40,7 @@ pub(super) struct Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    /// Rows are as long as the first open axis that is not a batch, or else the first second axis of an input.
+    /// Rows are as long as the first dynamic axis that is not a batch, or else the first second axis of an input.
     pub(super) fn of(inputs: &[Input], sizes: &'a Sizes, cautious: bool) -> Setting<'a> {
         let open = open_axes(inputs).into_iter().find(|(_, is_batch)| !is_batch).map(|(name, _)| sizes[name]);
         let row_length = open.or_else(|| inputs.iter().find_map(|input| Some(input.axes.get(1)?.size(sizes))));

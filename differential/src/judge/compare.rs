@@ -7,7 +7,7 @@ const NOISE_FACTOR: f64 = 4.0;
 
 /// How close two results must be.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Closeness {
+pub(super) enum Tolerance {
     /// Equal in every bit, NaN payloads aside.
     Bits,
     /// Equal up to the rounding of this float type. Integers, booleans and strings are equal.
@@ -42,12 +42,12 @@ fn tolerance(dtype: DType) -> (f64, f64) {
     }
 }
 
-/// As [`tolerance`], for [`Closeness::Half`]. It is for ids, positions and angles, which go far wrong or not at all.
+/// As [`tolerance`], for [`Tolerance::Half`]. It is for ids, positions and angles, which go far wrong or not at all.
 const HALF_TOLERANCE: (f64, f64) = (0.03, 1.0);
 
 /// A difference that is too large. `noisy` holds the reference's results under other rounding,
 /// and an element may differ by about as much as it does among them.
-pub(super) fn difference(want: &Tensor, got: &Tensor, closeness: Closeness, noisy: &[&Tensor]) -> Option<Difference> {
+pub(super) fn difference(want: &Tensor, got: &Tensor, allowed: Tolerance, noisy: &[&Tensor]) -> Option<Difference> {
     let plain = |detail| Some(Difference { detail, worst: Change::BetweenNumbers });
     if want == got || noisy.iter().any(|other| other.shape() != want.shape()) {
         return None;
@@ -62,15 +62,15 @@ pub(super) fn difference(want: &Tensor, got: &Tensor, closeness: Closeness, nois
         return plain(format!("{want:?} became {got:?}, which differs in bits that a double does not hold"));
     }
     let noisy: Vec<Vec<f64>> = noisy.iter().filter_map(|tensor| tensor.to_f64s().ok()).collect();
-    let (relative, least) = match closeness {
-        Closeness::Rounding(dtype) if want.dtype().is_float() => tolerance(dtype),
-        Closeness::Half if want.dtype().is_float() => HALF_TOLERANCE,
+    let (relative, least) = match allowed {
+        Tolerance::Rounding(dtype) if want.dtype().is_float() => tolerance(dtype),
+        Tolerance::Half if want.dtype().is_float() => HALF_TOLERANCE,
         _ => (0.0, 0.0),
     };
     let scale = typical_magnitude(&wanted).max(least);
     let agrees = |at: usize| {
         let (wanted, found) = (wanted[at], found[at]);
-        if closeness == Closeness::Bits {
+        if allowed == Tolerance::Bits {
             return wanted.to_bits() == found.to_bits() || (wanted.is_nan() && found.is_nan());
         }
         let noise = noisy.iter().map(|other| distance(wanted, other[at])).fold(0.0, f64::max);
@@ -110,19 +110,19 @@ fn typical_magnitude(elements: &[f64]) -> f64 {
 mod tests {
     use super::*;
 
-    const SINGLE: Closeness = Closeness::Rounding(DType::F32);
+    const SINGLE: Tolerance = Tolerance::Rounding(DType::F32);
 
-    fn agree(want: &[f32], got: &[f32], closeness: Closeness, noisy: &[f32]) -> bool {
+    fn agree(want: &[f32], got: &[f32], allowed: Tolerance, noisy: &[f32]) -> bool {
         let noisy = Tensor::vector(noisy);
         let runs = if noisy.is_empty() { vec![] } else { vec![&noisy] };
-        difference(&Tensor::vector(want), &Tensor::vector(got), closeness, &runs).is_none()
+        difference(&Tensor::vector(want), &Tensor::vector(got), allowed, &runs).is_none()
     }
 
     #[test]
     fn bits_tell_the_zeros_apart_but_not_the_nans() {
-        assert!(!agree(&[0.0], &[-0.0], Closeness::Bits, &[]));
+        assert!(!agree(&[0.0], &[-0.0], Tolerance::Bits, &[]));
         assert!(agree(&[0.0], &[-0.0], SINGLE, &[]));
-        assert!(agree(&[f32::NAN], &[-f32::NAN], Closeness::Bits, &[]));
+        assert!(agree(&[f32::NAN], &[-f32::NAN], Tolerance::Bits, &[]));
         assert!(!agree(&[f32::INFINITY], &[f32::NAN], SINGLE, &[]));
     }
 

@@ -7,13 +7,13 @@ use graphwright::passes::Level;
 use graphwright::tensor::Tensor;
 
 use super::compare::Change;
-use super::site::{Ground, Symptom, ground};
+use super::site::{Exception, Symptom, exception};
 
 const TRANSFORMER_FUSIONS: &str = "attention attention-projections embed-layer-norm rotary-embedding skip-layer-norm \
     standard-attention standard-rotary-embedding";
 
-pub(super) const TERMS: &[Ground] = &[
-    ground("a rounding rewrite gives a number for NaN or an infinity", |site| {
+pub(super) const TERMS: &[Exception] = &[
+    exception("a rounding rewrite gives a number for NaN or an infinity", |site| {
         // Where the original overflows inside a pattern, the numbers that it computes from there differ too.
         let overflows = || site.yields(|x| !x.is_finite()) && !site.meets(|x| !x.is_finite());
         match site.symptom {
@@ -22,7 +22,7 @@ pub(super) const TERMS: &[Ground] = &[
             _ => false,
         }
     }),
-    ground("a fused operator refuses an empty batch that the caller passed", |site| {
+    exception("a fused operator refuses an empty batch that the caller passed", |site| {
         let is_fused = site.work.subject.options().level >= Level::Extended && site.fired(TRANSFORMER_FUSIONS);
         is_fused && matches!(site.symptom, Symptom::FailedRun(_)) && site.feed.values().any(Tensor::is_empty)
     }),

@@ -10,7 +10,7 @@ use graphwright::infer::Facts;
 use graphwright::ir::{Model, ValueId, ValueInfo};
 use graphwright::tensor::{DType, Tensor};
 
-use super::compare::{Closeness, difference};
+use super::compare::{Tolerance, difference};
 use super::lineage::decisive_nodes;
 use super::site::{Symptom, Work, explain};
 use super::{half, noise};
@@ -115,24 +115,24 @@ impl Reference {
         self.values.get_or_init(|| values_of(&self.sample, &self.facts))
     }
 
-    fn noisy_answers(&self, closeness: Closeness) -> &[Vec<Tensors>] {
+    fn noisy_answers(&self, allowed: Tolerance) -> &[Vec<Tensors>] {
         let (model, facts) = (&self.sample.model, &self.facts);
         let answers_of = |noisy: Model| {
             let mut session = Engine::Ort.load(&noisy, &one_thread()).ok();
             let runs = |feed| (0..NOISY_RUNS).filter_map(|_| session.as_mut()?.run(feed).ok()).collect();
             self.sample.feeds.iter().map(runs).collect()
         };
-        let (known, steady, single): (_, fn(_, _) -> _, _) = match closeness {
-            Closeness::Half => (&self.noisy_in_half, half::steady_nodes, DType::F16),
+        let (known, steady, single): (_, fn(_, _) -> _, _) = match allowed {
+            Tolerance::Half => (&self.noisy_in_half, half::steady_nodes, DType::F16),
             _ => (&self.noisy, decisive_nodes, DType::F32),
         };
         known.get_or_init(|| answers_of(noise::with_noise(model, facts, &steady(model, facts), single)))
     }
 
     /// How each output for one feed agrees.
-    pub fn compare(&self, work: &Work, feed: usize, found: &Tensors, closeness: Closeness) -> Vec<Agreement> {
+    pub fn compare(&self, work: &Work, feed: usize, found: &Tensors, allowed: Tolerance) -> Vec<Agreement> {
         let agreement = |(name, want): (&String, _)| match found.get(name) {
-            Some(got) => self.compare_output(work, feed, name, [want, got], closeness),
+            Some(got) => self.compare_output(work, feed, name, [want, got], allowed),
             None => Agreement::Different(format!("`{name}` is missing")),
         };
         self.answers[feed].iter().map(agreement).collect()
@@ -144,21 +144,21 @@ impl Reference {
         feed: usize,
         name: &str,
         [want, got]: [&Tensor; 2],
-        closeness: Closeness,
+        allowed: Tolerance,
     ) -> Agreement {
-        let Some(first) = difference(want, got, closeness, &[]) else { return Agreement::Close };
+        let Some(first) = difference(want, got, allowed, &[]) else { return Agreement::Close };
         let model = &self.sample.model;
         let output = model[model.main()].outputs().iter().map(|port| port.value()).find(|&v| model[v].name == name);
-        if closeness == Closeness::Half && !half::can_keep(self, feed, output) {
+        if allowed == Tolerance::Half && !half::can_keep(self, feed, output) {
             return Agreement::Explained("beyond what float16 can keep".into());
         }
-        let rounding = if closeness == Closeness::Bits { Closeness::Rounding(self.precision) } else { closeness };
-        let noisy: Vec<&Tensor> = self.noisy_answers(closeness)[feed].iter().filter_map(|run| run.get(name)).collect();
-        let suits_single = || difference(want, got, Closeness::Rounding(DType::F32), &noisy).is_none();
+        let rounding = if allowed == Tolerance::Bits { Tolerance::Rounding(self.precision) } else { allowed };
+        let noisy: Vec<&Tensor> = self.noisy_answers(allowed)[feed].iter().filter_map(|run| run.get(name)).collect();
+        let suits_single = || difference(want, got, Tolerance::Rounding(DType::F32), &noisy).is_none();
         let (detail, symptom) = match difference(want, got, rounding, &noisy) {
-            None if closeness == rounding => return Agreement::Explained("within the reference's own noise".into()),
+            None if allowed == rounding => return Agreement::Explained("within the reference's own noise".into()),
             None => (first.detail, Symptom::Rounding),
-            Some(larger) if closeness == Closeness::Rounding(DType::F64) && suits_single() => {
+            Some(larger) if allowed == Tolerance::Rounding(DType::F64) && suits_single() => {
                 (larger.detail, Symptom::SinglePrecision)
             }
             Some(larger) => (larger.detail, Symptom::Elements(larger.worst)),

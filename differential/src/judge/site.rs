@@ -40,13 +40,13 @@ pub(super) enum Symptom<'a> {
 }
 
 /// A kind of node after which a difference is no fault.
-pub(super) struct Ground {
+pub(super) struct Exception {
     pub name: &'static str,
     applies: fn(&Site) -> bool,
 }
 
-pub(super) const fn ground(name: &'static str, applies: fn(&Site) -> bool) -> Ground {
-    Ground { name, applies }
+pub(super) const fn exception(name: &'static str, applies: fn(&Site) -> bool) -> Exception {
+    Exception { name, applies }
 }
 
 /// A node of the original, in one run.
@@ -77,9 +77,10 @@ pub(super) fn explain(
         ("exception", exceptions::ONNX_RUNTIME),
         ("exception", exceptions::TRACT),
     ];
-    let mut grounds = tables.into_iter().flat_map(|(kind, grounds)| grounds.iter().map(move |ground| (kind, ground)));
-    let (kind, ground) = grounds.find(|(_, ground)| nodes.iter().any(|&node| (ground.applies)(&site(node))))?;
-    Some(format!("{kind}: {}", ground.name))
+    let mut listed =
+        tables.into_iter().flat_map(|(kind, listed)| listed.iter().map(move |exception| (kind, exception)));
+    let (kind, exception) = listed.find(|(_, exception)| nodes.iter().any(|&node| (exception.applies)(&site(node))))?;
+    Some(format!("{kind}: {}", exception.name))
 }
 
 /// As [`explain`], for a symptom that belongs to no one value or feed.

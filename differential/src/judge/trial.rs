@@ -12,7 +12,7 @@ use graphwright::ir::Model;
 use graphwright::passes::{self, Level, Options};
 use graphwright::rewrite::{Pass, Record};
 
-use super::compare::Closeness;
+use super::compare::Tolerance;
 use super::files::{Files, load_with_data_file};
 use super::reach::require_same_reach;
 use super::reference::{Agreement, run, run_each};
@@ -178,11 +178,11 @@ impl<'a> Trial<'a> {
         if is_standard {
             require_portable(&model)?;
         }
-        let closeness = match subject {
-            Subject::Exact => Closeness::Bits,
-            Subject::Pass(name) if self.judge.pass(name).is_some_and(Pass::is_exact) => Closeness::Bits,
-            Subject::Half => Closeness::Half,
-            _ => Closeness::Rounding(self.reference.precision),
+        let allowed = match subject {
+            Subject::Exact => Tolerance::Bits,
+            Subject::Pass(name) if self.judge.pass(name).is_some_and(Pass::is_exact) => Tolerance::Bits,
+            Subject::Half => Tolerance::Half,
+            _ => Tolerance::Rounding(self.reference.precision),
         };
         let (bytes, is_basic) = (encode(&model)?, *subject == Subject::Level(Level::Basic));
         let is_new = self.valid.insert(bytes.clone());
@@ -192,7 +192,7 @@ impl<'a> Trial<'a> {
         if is_basic {
             require_same_reach(&self.reference.sample.model, &model)?;
         }
-        self.check_answers(&work, &model, &bytes, closeness)?;
+        self.check_answers(&work, &model, &bytes, allowed)?;
         let files = Files { loaders: &self.judge.loaders, reference: &self.reference, work: &work };
         if is_new {
             self.verdict.remarks.insert(files.check_with_onnx(&bytes)?);
@@ -225,10 +225,10 @@ impl<'a> Trial<'a> {
         let files = Files { loaders: &self.judge.loaders, reference: &self.reference, work: &work };
         let (written, remark) = files.save_with_data_file(&model)?;
         self.verdict.remarks.insert(remark);
-        self.check_answers(&work, &written, &encode(&written)?, Closeness::Rounding(self.reference.precision))
+        self.check_answers(&work, &written, &encode(&written)?, Tolerance::Rounding(self.reference.precision))
     }
 
-    fn check_answers(&mut self, work: &Work, model: &Model, bytes: &Bytes, closeness: Closeness) -> Result<(), Fault> {
+    fn check_answers(&mut self, work: &Work, model: &Model, bytes: &Bytes, allowed: Tolerance) -> Result<(), Fault> {
         let answers = self.answers_of(work.subject.engine(), model, bytes.clone());
         let runs = match &*answers {
             Ok(runs) => runs,
@@ -236,7 +236,7 @@ impl<'a> Trial<'a> {
         };
         for (feed, run) in runs.iter().enumerate() {
             match run {
-                Ok(found) => self.compare(work, model, feed, found, closeness)?,
+                Ok(found) => self.compare(work, model, feed, found, allowed)?,
                 Err(error) => self.accept_refusal(work, Some(feed), Check::Refused, error)?,
             }
         }
@@ -249,9 +249,9 @@ impl<'a> Trial<'a> {
         model: &Model,
         feed: usize,
         found: &Tensors,
-        closeness: Closeness,
+        allowed: Tolerance,
     ) -> Result<(), Fault> {
-        for agreement in self.reference.compare(work, feed, found, closeness) {
+        for agreement in self.reference.compare(work, feed, found, allowed) {
             self.verdict.remarks.insert(match agreement {
                 Agreement::Close => continue,
                 Agreement::Explained(remark) => remark,

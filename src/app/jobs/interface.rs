@@ -29,7 +29,7 @@ pub struct Interface {
 }
 
 impl Interface {
-    /// Makes the changes, and returns what the check of a freed batch has found.
+    /// Makes the changes, and returns what the check of a dynamic batch has found.
     pub(super) fn apply(&self, model: &mut Model, comparing: Comparing) -> Result<BatchCheck> {
         if !(self.from.is_empty() && self.to.is_empty()) {
             convert::cut(model, &self.from, &self.to)?;
@@ -49,7 +49,7 @@ impl Interface {
 
         let Some(name) = &self.dynamic_batch else { return Ok(BatchCheck::Holds(Vec::new())) };
         let fixed = model.clone();
-        convert::free_batch(model, name)?;
+        convert::make_batch_dynamic(model, name)?;
         check::verify_batch(&fixed, model, name, &comparing(&fixed)?).context(|| "the batch cannot be made dynamic")
     }
 

@@ -11,7 +11,7 @@ use super::table::{Table, write_list};
 use super::{byte_size, counted, write_line};
 use crate::Saved;
 use crate::check::{Bisection, Verification};
-use crate::convert::{Halving, Kept, OpsetChange};
+use crate::convert::{HalfSummary, Kept, OpsetChange};
 use crate::ir::census::Census;
 use crate::rewrite::Record;
 use crate::target::Portability;
@@ -25,9 +25,9 @@ pub(crate) struct OptimizationReport {
     /// What each pass did, in the order in which they first spoke.
     passes: IndexMap<String, Activity>,
     hints: Vec<String>,
-    /// The sizes at which a freed batch gave the original's answers.
+    /// The sizes at which a dynamic batch gave the original's outputs.
     pub(crate) batches_checked: Vec<usize>,
-    pub(crate) fp16: Option<Halving>,
+    pub(crate) fp16: Option<HalfSummary>,
     pub(crate) verification: Option<Verification>,
     /// The rewrite at fault, if the verification failed.
     pub(crate) bisection: Option<Bisection>,
@@ -118,7 +118,7 @@ impl fmt::Display for OptimizationReport {
             let sizes: Vec<_> = self.batches_checked.iter().map(usize::to_string).collect();
             writeln!(f, "The dynamic batch gives the original's outputs at sizes {}.", sizes.join(" and "))?;
         }
-        self.fp16.iter().try_for_each(|halving| write_halving(f, halving))?;
+        self.fp16.iter().try_for_each(|summary| write_half_summary(f, summary))?;
         if let Some(verification) = &self.verification {
             writeln!(f, "\n{verification}")?;
         }
@@ -132,12 +132,12 @@ impl fmt::Display for OptimizationReport {
     }
 }
 
-fn write_halving(f: &mut fmt::Formatter<'_>, halving: &Halving) -> fmt::Result {
+fn write_half_summary(f: &mut fmt::Formatter<'_>, summary: &HalfSummary) -> fmt::Result {
     writeln!(
         f,
         "In float16: {}, with {}",
-        counted(halving.converted, "node", "nodes"),
-        counted(halving.casts, "Cast", "Casts")
+        counted(summary.converted, "node", "nodes"),
+        counted(summary.casts, "Cast", "Casts")
     )?;
     let explain = |(reason, count): (&Kept, &usize)| match reason {
         Kept::Requested => format!("{count} on request"),
@@ -146,6 +146,6 @@ fn write_halving(f: &mut fmt::Formatter<'_>, halving: &Halving) -> fmt::Result {
         Kept::OutOfRange => format!("{count} for constants out of range"),
         Kept::FewerCasts => format!("{count} to save Casts"),
     };
-    let kept: Vec<String> = halving.kept.iter().map(explain).collect();
+    let kept: Vec<String> = summary.kept.iter().map(explain).collect();
     if kept.is_empty() { Ok(()) } else { write_list(f, "In float32:", &kept) }
 }

@@ -23,14 +23,14 @@ pub struct Cost {
     pub flops: f64,
     /// The same by operator, named as in a [`Census`](super::Census).
     pub operators: BTreeMap<String, f64>,
-    /// The sizes that open dimensions were given. An unnamed one is listed as in `image[2]`.
+    /// The sizes that dynamic dimensions were given. An unnamed one is listed as in `image[2]`.
     pub sizes: Sizes,
     /// The nodes that are left out, because their operator or their sizes are unknown.
     pub uncounted: usize,
 }
 
 impl Cost {
-    /// Counts at the `dims` and `shapes` of `options`. Any other open dimension has size 1.
+    /// Counts at the `dims` and `shapes` of `options`. Any other dynamic dimension has size 1.
     pub fn of(model: &Model, options: &InputOptions) -> Result<Cost> {
         let mut model = model.clone();
         let mut cost = Cost { sizes: close_inputs(&mut model, options)?, ..Cost::default() };

@@ -1,7 +1,7 @@
-//! Finding the rewrite that changed a model's answers.
+//! Finding the rewrite that changed a model's outputs.
 //!
 //! Optimizing is deterministic, so a run that stops after `n` rewrites gives the very graph that the full run passed
-//! through. A binary search over `n` finds a rewrite before which the answers are right, and after which they are not.
+//! through. A binary search over `n` finds a rewrite before which the outputs are right, and after which they are not.
 
 mod probe;
 mod reduce;
@@ -14,7 +14,7 @@ use crate::ir::{Model, NodeId};
 use crate::passes;
 use crate::rewrite::Rewrite;
 
-/// The rewrite with which a model's answers go wrong.
+/// The rewrite with which a model's outputs go wrong.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Bisection {
@@ -91,8 +91,8 @@ impl Suspect<'_> {
     }
 }
 
-/// Finds the rewrite with which optimizing changes a model's answers, or makes it fail to run. It returns `None` if
-/// the answers hold, or if they differ without any rewrite.
+/// Finds the rewrite with which optimizing changes a model's outputs, or makes it fail to run. It returns `None` if
+/// the outputs hold, or if they differ without any rewrite.
 pub fn bisect(model: &Model, options: &passes::Options, verify: &VerifyOptions) -> Result<Option<Bisection>> {
     let replay = |stop_after: Option<usize>| -> Result<_> {
         let mut state = model.clone();

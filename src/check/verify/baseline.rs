@@ -1,13 +1,13 @@
-//! A reference model's answers, which other models are then held against.
+//! A reference model's outputs, which other models are then held against.
 
 use std::borrow::Cow;
 
 use indexmap::IndexSet;
 
+use super::determinism::{Seeds, ask_full_accuracy};
 use super::lineage::Lineages;
 use super::noise::Noise;
 use super::sampling::{Sample, Sampler};
-use super::steady::{Seeds, ask_full_accuracy};
 use super::tolerance::{Precision, rounds_activations};
 use crate::check::{Difference, VerifyOptions};
 use crate::error::{Error, Result};
@@ -18,7 +18,7 @@ use crate::ir::Model;
 use crate::runtimes::{Engine, Session, SessionOptions};
 use crate::tensor::Tensor;
 
-/// A model's answers on a few inputs. Take it once, then [`check`](Baseline::check) any number of models against it.
+/// A model's outputs on a few inputs. Take it once, then [`check`](Baseline::check) any number of models against it.
 pub struct Baseline<'a> {
     /// The model as it is run.
     pub(crate) model: Cow<'a, Model>,

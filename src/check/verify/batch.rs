@@ -1,4 +1,4 @@
-//! Checking a model with a freed batch against the fixed-batch original.
+//! Checking a model with a dynamic batch against the fixed-batch original.
 
 use super::tolerance::Precision;
 use crate::check::{Baseline, Difference, Verification, VerifyOptions};
@@ -8,12 +8,12 @@ use crate::ir::Model;
 use crate::runtimes::{SessionOptions, Tensors};
 use crate::tensor::Tensor;
 
-/// What checking a freed batch has found.
+/// What checking a dynamic batch has found.
 #[derive(Debug)]
 pub enum BatchCheck {
-    /// It gives the original's answers at these sizes.
+    /// It gives the original's outputs at these sizes.
     Holds(Vec<usize>),
-    /// It gives other answers, or none, at some size.
+    /// It gives other outputs, or none, at some size.
     Fails(Verification),
 }
 

@@ -10,9 +10,9 @@ use crate::tensor::Tensor;
 /// An answer below this share of the largest one is hardly a response.
 const FAINT: f64 = 1e-2;
 
-/// The reference's answers for one output, over all trials.
+/// The values that the reference gave for one output, over all trials.
 #[derive(Default)]
-struct Answers<'a> {
+struct Observations<'a> {
     /// Those that have any content.
     tensors: Vec<&'a Tensor>,
     limit: f64,
@@ -23,7 +23,7 @@ struct Answers<'a> {
     unstable: Vec<(&'a Tensor, bool)>,
 }
 
-impl Answers<'_> {
+impl Observations<'_> {
     /// Whether no trial settles what the unstable ones leave open. Trials of other magnitudes do so only for a model
     /// that barely responds to usual values, so that those show nothing but its last bits. They never speak for labels.
     fn is_unsettled(&self) -> bool {
@@ -57,7 +57,7 @@ impl Answers<'_> {
 impl Baseline<'_> {
     /// The verdict on trials of which none found a difference. It marks the outputs that were not really compared.
     pub(super) fn weigh_evidence(&self, trials: &mut [Trial]) -> Verdict {
-        let outputs = self.answers_by_output(trials);
+        let outputs = self.observations_by_output(trials);
         let generated = &self.options.generated;
         // Inputs that the caller chose may well be all alike.
         let inputs_vary = self.options.given.is_empty()
@@ -67,7 +67,7 @@ impl Baseline<'_> {
             outputs.values().map(|output| inputs_vary && output.follows_inputs && output.is_stuck()).collect();
         let any_moves = outputs.values().zip(&stuck).any(|(output, stuck)| output.follows_inputs && !stuck);
         // A label often stays the same on noise. The scores beside it then speak for it.
-        let is_blank = |(output, &stuck): (&Answers, &bool)| {
+        let is_blank = |(output, &stuck): (&Observations, &bool)| {
             (output.tensors.is_empty() && output.follows_inputs) || (stuck && (output.limit > 0.0 || !any_moves))
         };
         let blank: Vec<bool> = match self.samples.iter().any(|sample| sample.is_telling()) {
@@ -80,26 +80,28 @@ impl Baseline<'_> {
                 check.verdict = Verdict::Blank;
             }
         }
-        match outputs.values().any(Answers::is_unsettled) {
+        match outputs.values().any(Observations::is_unsettled) {
             true => Verdict::Unstable,
             false if blank.contains(&true) => Verdict::Blank,
             false => Verdict::Same,
         }
     }
 
-    fn answers_by_output(&self, trials: &[Trial]) -> IndexMap<&str, Answers<'_>> {
-        let mut outputs = IndexMap::<&str, Answers>::new();
+    fn observations_by_output(&self, trials: &[Trial]) -> IndexMap<&str, Observations<'_>> {
+        let mut outputs = IndexMap::<&str, Observations>::new();
         for (sample, trial) in self.samples.iter().zip(trials) {
             for ((name, tensor), check) in sample.outputs.iter().zip(&trial.outputs) {
                 let (output, lineage) = self.lineages.find(name);
-                let answers = outputs.entry(output).or_default();
-                answers.follows_inputs = lineage.follows_inputs;
-                answers.unstable.extend((check.verdict == Verdict::Unstable).then_some((tensor, !sample.is_stress)));
+                let observations = outputs.entry(output).or_default();
+                observations.follows_inputs = lineage.follows_inputs;
+                observations
+                    .unstable
+                    .extend((check.verdict == Verdict::Unstable).then_some((tensor, !sample.is_stress)));
                 let is_length = name != output && name.ends_with(".length");
                 if !is_length && check.verdict != Verdict::Unstable && has_content(tensor) {
-                    answers.tensors.push(tensor);
-                    answers.limit = answers.limit.max(lineage.precision.tolerance(tensor.dtype()).limit);
-                    answers.is_confirmed |= !sample.is_stress;
+                    observations.tensors.push(tensor);
+                    observations.limit = observations.limit.max(lineage.precision.tolerance(tensor.dtype()).limit);
+                    observations.is_confirmed |= !sample.is_stress;
                 }
             }
         }

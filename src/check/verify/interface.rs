@@ -89,14 +89,14 @@ impl Changes {
 }
 
 /// The outputs whose declared sizes are not those of these answers.
-pub(super) fn misdeclared<'a>(model: &'a Model, answers: &Tensors) -> Vec<&'a str> {
+pub(super) fn misdeclared<'a>(model: &'a Model, results: &Tensors) -> Vec<&'a str> {
     let is_false = |name: &str, port: &Port| {
-        let Some((dims, answer)) = port.info.tensor().and_then(|tensor| tensor.shape.as_ref()).zip(answers.get(name))
+        let Some((dims, result)) = port.info.tensor().and_then(|tensor| tensor.shape.as_ref()).zip(results.get(name))
         else {
             return false;
         };
         let differs = |size: &DimSize, real: usize| matches!(*size, DimSize::Value(n) if n >= 0 && n as usize != real);
-        dims.len() != answer.rank() || dims.iter().zip(answer.shape()).any(|(dim, &real)| differs(&dim.size, real))
+        dims.len() != result.rank() || dims.iter().zip(result.shape()).any(|(dim, &real)| differs(&dim.size, real))
     };
     outputs(model).into_iter().filter(|(name, port)| is_false(name, port)).map(|(name, _)| name).collect()
 }

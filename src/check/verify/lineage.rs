@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::steady::is_draw;
+use super::determinism::is_draw;
 use super::tolerance::Precision;
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, ValueId};

@@ -2,19 +2,19 @@
 
 pub(crate) mod baseline;
 pub(crate) mod batch;
+mod candidate;
 mod channels;
+mod classify;
 pub(crate) mod compare;
+pub(crate) mod determinism;
 mod evidence;
 mod interface;
-mod judging;
 mod lineage;
 mod noise;
-mod nudge;
+mod perturb;
 mod sampling;
-pub(crate) mod steady;
 pub(crate) mod tolerance;
 pub(crate) mod verification;
-mod weighing;
 
 use self::baseline::Baseline;
 use self::tolerance::Precision;

@@ -1,10 +1,10 @@
-//! Measuring how far rounding alone moves a reference's answers.
+//! Measuring how far rounding alone moves a reference's outputs.
 
 use indexmap::IndexMap;
 
-use super::nudge::Nudger;
+use super::classify::Deviation;
+use super::perturb::Perturber;
 use super::tolerance::rounds_activations;
-use super::weighing::Deviation;
 use crate::check::Baseline;
 use crate::error::Result;
 
@@ -24,20 +24,21 @@ impl Baseline<'_> {
         let Some(round) = samples.iter().map(|&at| self.noise[at].rounds).min().filter(|&round| round < most) else {
             return Ok(false);
         };
-        let mut nudger = Nudger::new(self.options.generated.seed.wrapping_add(round as u64), self.options.narrows());
+        let mut perturber =
+            Perturber::new(self.options.generated.seed.wrapping_add(round as u64), self.options.narrows());
         // A run that fails measures nothing, which errs on the strict side.
-        let mut session = self.load(&nudger.model(&self.model)).ok();
+        let mut session = self.load(&perturber.model(&self.model)).ok();
         for at in 0..self.samples.len() {
             let is_due = samples.contains(&at) && self.noise[at].rounds == round;
             if !is_due && self.seeds.is_empty() {
                 continue;
             }
             crate::support::interrupt::check()?;
-            let inputs = nudger.inputs(&self.samples[at].inputs);
-            let answers = session.as_mut().and_then(|session| session.run(&inputs).ok()).filter(|_| is_due);
-            for (name, nudged) in answers.unwrap_or_default() {
+            let inputs = perturber.inputs(&self.samples[at].inputs);
+            let results = session.as_mut().and_then(|session| session.run(&inputs).ok()).filter(|_| is_due);
+            for (name, perturbed) in results.unwrap_or_default() {
                 let Some(want) = self.samples[at].outputs.get(&name) else { continue };
-                let moved = self.standard(at, &name, want.dtype()).measure(want, &nudged);
+                let moved = self.standard(at, &name, want.dtype()).measure(want, &perturbed);
                 self.noise[at].outputs.entry(name).or_default().absorb(&moved);
             }
             self.noise[at].rounds += usize::from(is_due);

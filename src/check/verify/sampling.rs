@@ -1,4 +1,4 @@
-//! Finding inputs that a reference accepts, and keeping its answers to them.
+//! Finding inputs that a reference accepts, and keeping its outputs for them.
 
 use crate::error::{Context, Error, Result};
 use crate::inputs::{Attempt, Generator, Magnitude, Recipe, Sizes};
@@ -8,7 +8,7 @@ use crate::tensor::Tensor;
 /// The reference's inputs and outputs in one trial.
 #[derive(Default)]
 pub(crate) struct Sample {
-    /// The sizes of the open dimensions, where the inputs are generated.
+    /// The sizes of the dynamic dimensions, where the inputs are generated.
     pub(crate) sizes: Sizes,
     /// What else sets the trial apart.
     pub(crate) purpose: Option<String>,

@@ -47,7 +47,7 @@ pub struct Verification {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Trial {
-    /// The sizes chosen for open dimensions; empty for given inputs.
+    /// The sizes chosen for dynamic dimensions; empty for given inputs.
     pub sizes: Sizes,
     /// What sets a generated trial apart besides its sizes, such as the range of its values.
     pub purpose: Option<String>,

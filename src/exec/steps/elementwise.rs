@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::tail::{Tail, biased_activation};
+use super::epilogue::{EpilogueMatcher, biased_activation};
 use super::*;
 use crate::ops::activation_of;
 use graphwright_kernels::{Activation, Arithmetic, Walk};
@@ -87,10 +87,10 @@ fn broadcast<'a, const N: usize>(task: Task<'a>, lowering: &mut Lowering<'a>) ->
 
 fn arithmetic<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, op: Arithmetic) -> Option<()> {
     require!(task.inputs().all(|input| input.float().is_some()));
-    let mut tail = Tail::new(task.output(0)?);
+    let mut matcher = EpilogueMatcher::new(task.output(0)?);
     let ([a, b], layout) = broadcast(task, lowering)?;
-    let activation = biased_activation(task).unwrap_or_else(|| tail.activation(lowering));
-    let y = lowering.output_in(tail.value, layout);
+    let activation = biased_activation(task).unwrap_or_else(|| matcher.activation(lowering));
+    let y = lowering.output_in(matcher.value, layout);
     combine(lowering, &y, [&a, &b], (op, activation));
     Some(())
 }

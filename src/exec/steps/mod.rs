@@ -20,6 +20,7 @@ mod attention;
 mod conv;
 mod elementwise;
 mod embedding;
+mod epilogue;
 mod fallback;
 mod float16;
 mod movement;
@@ -31,7 +32,6 @@ mod quantized;
 mod random;
 mod reduce;
 mod spatial;
-mod tail;
 
 pub(super) use fallback::evaluate;
 pub(super) use float16::change_width;

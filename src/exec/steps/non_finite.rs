@@ -10,17 +10,17 @@ use crate::tensor::Tensor;
 use graphwright_kernels::{Convolution, Epilogue, Filters, Isa, Reduction, Workspace};
 
 /// Few models ever need it, so it is planned and packed in the first run that does.
-pub(super) struct StandIn {
+pub(super) struct NonFiniteFallback {
     weights: Tensor,
     settings: Settings,
     has_finite_weights: bool,
     direct: OnceLock<Option<(Convolution, Filters)>>,
 }
 
-impl StandIn {
-    pub fn new(weights: &Tensor, settings: Settings) -> Option<StandIn> {
+impl NonFiniteFallback {
+    pub fn new(weights: &Tensor, settings: Settings) -> Option<NonFiniteFallback> {
         let has_finite_weights = is_finite(&weights.values().ok()?, settings.isa);
-        Some(StandIn { weights: weights.clone(), settings, has_finite_weights, direct: OnceLock::new() })
+        Some(NonFiniteFallback { weights: weights.clone(), settings, has_finite_weights, direct: OnceLock::new() })
     }
 
     pub fn is_needed(&self, x: &[f32]) -> bool {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::elementwise::{add, combine, without_gaps};
-use super::tail::Tail;
+use super::epilogue::EpilogueMatcher;
 use super::*;
 use crate::ops;
 use crate::tensor::Tensor;
@@ -48,7 +48,7 @@ fn softmax<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, function: Normalizat
 /// With constant parameters, it is a product and a sum for each channel.
 fn batch<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let view = ops::BatchNormalization::of(&task.call()).ok().filter(|view| view.spatial && !view.training)?;
-    let (input, mut tail) = (task.input(0)?.float()?, Tail::new(task.only_output()?));
+    let (input, mut matcher) = (task.input(0)?.float()?, EpilogueMatcher::new(task.only_output()?));
     let (shape, channels) = (input.shape(), *input.shape().get(1)?);
     let parameter =
         |position| task.input(position)?.constant().filter(|tensor| tensor.len() == channels)?.to_f64s().ok();
@@ -62,8 +62,8 @@ fn batch<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     };
     let (factors, shifts) =
         (per_channel(&factor), per_channel(&|channel| bias[channel] - mean[channel] * factor(channel)));
-    let ((x, layout), activation) = (without_gaps(lowering, input), tail.activation(lowering));
-    let (scaled, y) = (lowering.allocate(DType::F32, layout.clone()), lowering.output_in(tail.value, layout));
+    let ((x, layout), activation) = (without_gaps(lowering, input), matcher.activation(lowering));
+    let (scaled, y) = (lowering.allocate(DType::F32, layout.clone()), lowering.output_in(matcher.value, layout));
     combine(lowering, &scaled, [&x, &factors], (Arithmetic::Mul, Activation::Identity));
     combine(lowering, &y, [&scaled, &shifts], (Arithmetic::Add, activation));
     Some(())

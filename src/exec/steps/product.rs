@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::tail::Tail;
+use super::epilogue::EpilogueMatcher;
 use super::*;
 use crate::exec::step::Place;
 use crate::exec::weights::Prepared;
@@ -101,23 +101,23 @@ impl Product {
     fn finish<'a>(mut self, lowering: &mut Lowering<'a>, y: Value<'a>) -> Option<()> {
         let columns = self.b.shape[self.b.rank() - 1];
         require!(self.a.len() / self.a.shape[self.a.rank() - 1] * columns == y.len());
-        let mut tail = Tail::new(y).across_reshapes();
+        let mut matcher = EpilogueMatcher::new(y).across_reshapes();
         if self.activation == Activation::Identity {
             if self.bias.is_none() {
-                self.bias = tail.bias(lowering, columns).map(|bias| row_vector(lowering, bias));
+                self.bias = matcher.bias(lowering, columns).map(|bias| row_vector(lowering, bias));
             }
-            if let Some((skip, residual)) = tail.skip(lowering, |len| self.bias.is_none() && len == columns) {
+            if let Some((skip, residual)) = matcher.skip(lowering, |len| self.bias.is_none() && len == columns) {
                 self.bias = skip.bias.map(|bias| row_vector(lowering, bias)).or(self.bias);
                 self.residual = Some(lowering.dense(residual));
-                let sum = lowering.allocate_floats(tail.value.shape());
+                let sum = lowering.allocate_floats(matcher.value.shape());
                 self.emit(lowering, &sum);
                 skip.finish(lowering, sum);
                 return Some(());
             }
-            self.residual = tail.residual(lowering).map(|residual| lowering.dense(residual));
-            self.activation = tail.activation(lowering);
+            self.residual = matcher.residual(lowering).map(|residual| lowering.dense(residual));
+            self.activation = matcher.activation(lowering);
         }
-        let y = lowering.output(tail.value);
+        let y = lowering.output(matcher.value);
         self.emit(lowering, &y);
         Some(())
     }

@@ -2,8 +2,8 @@
 //! multiplies exactly, so a quantized model runs at the speed of a float one, and not faster.
 
 use super::elementwise::{Plain, combine, convert, pair};
+use super::epilogue::EpilogueMatcher;
 use super::product::Product;
-use super::tail::Tail;
 use super::*;
 use crate::tensor::Tensor;
 use graphwright_kernels::{Activation, Arithmetic, quantize_to_range};
@@ -135,8 +135,8 @@ fn scaled_product<'a>(
     let a = a.centred(lowering)?;
     let b = Quantized::right(lowering, task.input(1)?, task.input(zero))?.centred(lowering)?;
     require!(a.shape[1] == b.shape[0]);
-    let mut tail = Tail::new(task.output(0)?.float()?);
-    let (shape, columns) = (tail.value.shape(), [b.shape[1]]);
+    let mut matcher = EpilogueMatcher::new(task.output(0)?.float()?);
+    let (shape, columns) = (matcher.value.shape(), [b.shape[1]]);
     let a_scale = a_scale.broadcast(&columns)?;
     let b_scale = lowering.operand(task.input(scale)?.float()?).broadcast(&columns)?;
     let scales = lowering.allocate_floats(&columns);
@@ -150,11 +150,11 @@ fn scaled_product<'a>(
     Product::new(a, b).emit(lowering, &y);
     for (index, (op, operand)) in after_product.iter().enumerate() {
         let is_last = index + 1 == after_product.len();
-        let activation = if is_last { tail.activation(lowering) } else { Activation::Identity };
+        let activation = if is_last { matcher.activation(lowering) } else { Activation::Identity };
         let next = lowering.allocate_floats(shape);
         combine(lowering, &next, [&y, operand], (*op, activation));
         y = next;
     }
-    lowering.define(tail.value, y);
+    lowering.define(matcher.value, y);
     Some(())
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::non_finite::StandIn;
-use super::tail::Tail;
+use super::epilogue::EpilogueMatcher;
+use super::non_finite::NonFiniteFallback;
 use super::*;
 use crate::exec::lower::Settings;
 use crate::exec::step::Io;
@@ -33,7 +33,7 @@ pub(super) struct Layer<'a> {
 /// A convolution's operands, as a running step finds them.
 struct ConvSources {
     filters: Arc<Prepared<Filters>>,
-    stand_in: Option<StandIn>,
+    fallback: Option<NonFiniteFallback>,
     bias: Option<Source>,
     residual: Option<Source>,
     activation: Activation,
@@ -80,11 +80,11 @@ fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     if links.len() == 1 {
         lowering.emit(step, move |io| {
             let (x, operands) = (io.read_all(&input), operands(&sources[0], io));
-            let stand_in = sources[0].as_ref().and_then(|sources| sources.stand_in.as_ref());
-            if let (Link::Conv(conv), Some(stand_in), Some((_, epilogue))) = (&links[0], stand_in, operands)
-                && stand_in.is_needed(x)
+            let fallback = sources[0].as_ref().and_then(|sources| sources.fallback.as_ref());
+            if let (Link::Conv(conv), Some(fallback), Some((_, epilogue))) = (&links[0], fallback, operands)
+                && fallback.is_needed(x)
             {
-                return stand_in.run(conv, x, epilogue, io.write(y), io.workspace);
+                return fallback.run(conv, x, epilogue, io.write(y), io.workspace);
             }
             links[0].run(x, operands, io.write(y), io.workspace);
             Ok(())
@@ -113,10 +113,10 @@ impl<'a> Layer<'a> {
     /// Takes over an addition and an activation that follow a convolution.
     fn absorb_tail(&mut self, link: &Link, lowering: &mut Lowering<'a>) {
         if matches!(link, Link::Conv(_)) && self.activation == Activation::Identity {
-            let mut tail = Tail::new(self.y);
-            self.residual = self.residual.or_else(|| tail.residual(lowering));
-            self.activation = tail.activation(lowering);
-            self.y = tail.value;
+            let mut matcher = EpilogueMatcher::new(self.y);
+            self.residual = self.residual.or_else(|| matcher.residual(lowering));
+            self.activation = matcher.activation(lowering);
+            self.y = matcher.value;
         }
     }
 
@@ -127,7 +127,7 @@ impl<'a> Layer<'a> {
         let weights = weights.whole_constant()?;
         Some(Some(ConvSources {
             filters: lowering.weights.prepare(weights, &conv.layout(), || conv.pack(&weights.values().ok()?))?,
-            stand_in: conv.is_winograd().then(|| StandIn::new(weights, lowering.settings)).flatten(),
+            fallback: conv.is_winograd().then(|| NonFiniteFallback::new(weights, lowering.settings)).flatten(),
             bias: self.task.input(2).map(|bias| step.read(&lowering.dense(bias))),
             residual: self.residual.map(|z| step.read(&lowering.arranged(z, channels_last(z.shape())))),
             activation: self.activation,

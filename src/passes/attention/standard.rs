@@ -8,7 +8,7 @@
 //! from opset 23 on. It shares heads of keys and values among groups of queries by itself.
 //!
 //! The operator takes the root of its scale, so that must be positive. A query whose keys are all masked with minus
-//! infinity gets zeros, where the spelled-out Softmax gives NaN. ONNX Runtime's kernel refuses empty operands.
+//! infinity gets zeros, where the decomposed Softmax gives NaN. ONNX Runtime's kernel refuses empty operands.
 
 use super::operand::{Form, rows_of};
 use super::pattern::{Core, Operands, Sequence};

@@ -15,7 +15,7 @@ use crate::tensor::DType;
 
 pub const PASS: Pass = Pass::exact(
     "no-ops",
-    "Removes Cast, Slice, Expand, Pad, Dropout and their like where they change nothing",
+    "Removes Cast, Slice, Expand, Pad, Dropout and similar nodes where they change nothing",
     &[
         Rule::new(Roots::Class(Class::Reshaping), same_shape),
         Rule::on(&["Expand", "Tile", "ReduceMax", "ReduceMin"], same_shape),

@@ -9,7 +9,7 @@
 //!
 //! The constant may vary only from channel to channel, and must not broadcast the other operand. Every
 //! value on the way must have no other reader. Nothing folds forward into later weights: that would take
-//! the last step off a spelled-out LayerNorm or GELU, which a runtime could then no longer recognize.
+//! the last step off a decomposed LayerNorm or GELU, which a runtime could then no longer recognize.
 
 use super::affine::{Affine, fold};
 use crate::passes::guards::check_no_broadcast;

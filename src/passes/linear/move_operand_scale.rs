@@ -7,7 +7,7 @@
 //! queries and keys, and keys that come from a cache have no weights behind them, but the queries do.
 //!
 //! This is for products of two computed tensors. Weights that come after the scale are left alone, since the
-//! scale may be the last step of a spelled-out GELU. In float16, moving a scale could make a value overflow.
+//! scale may be the last step of a decomposed GELU. In float16, moving a scale could make a value overflow.
 
 use super::affine::{Affine, search};
 use crate::passes::scaling::{Term, scaled_operand};

@@ -10,15 +10,15 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use super::spelling::Spelling;
+use super::decomposition::Decomposition;
 use crate::ir::Operator;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, matching, require};
 
-pub const PASS: Pass = Pass::rounding("gelu", "Names a spelled-out Gelu", &[Rule::on(ROOTS, standard)]);
+pub const PASS: Pass = Pass::rounding("gelu", "Fuses a decomposed Gelu", &[Rule::on(ROOTS, standard)]);
 
 pub const FOR_ORT: Pass =
-    Pass::rounding("ort-gelu", "Names a spelled-out Gelu in opsets that lack one", &[Rule::on(ROOTS, for_ort)])
+    Pass::rounding("ort-gelu", "Fuses a decomposed Gelu in opsets that lack one", &[Rule::on(ROOTS, for_ort)])
         .for_onnx_runtime();
 
 const ROOTS: &[&str] = &["Erf", "Tanh"];
@@ -36,8 +36,8 @@ fn for_ort(gate: Node) -> Answer {
     whole.replace_by("com.microsoft.FastGelu")
 }
 
-fn find(gate: Node) -> Match<Spelling> {
-    let (inner, operand) = Spelling::around(gate)?;
+fn find(gate: Node) -> Match<Decomposition> {
+    let (inner, operand) = Decomposition::around(gate)?;
     let [linear, cubic] = operand.coefficients([&[1], &[3]]).or_miss()?;
     matching!((cubic == 0.0) == gate.is("Erf"));
     let (whole, ()) = inner.then([&[1], &[1, 1]], |[alone, gated]| {

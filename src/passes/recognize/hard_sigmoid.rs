@@ -8,7 +8,7 @@
 //!
 //! The bounds must be constant, and HardSwish has no attributes, so it needs these very two values.
 
-use super::spelling::Spelling;
+use super::decomposition::Decomposition;
 use crate::ir::Operator;
 use crate::ops::Clip;
 use crate::passes::guards::check_float_kernel;
@@ -16,14 +16,14 @@ use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching};
 
 pub const PASS: Pass = Pass::rounding(
     "hard-sigmoid",
-    "Names a spelled-out HardSigmoid or HardSwish",
+    "Fuses a decomposed HardSigmoid or HardSwish",
     &[Rule::on(&["Clip"], hard_sigmoid), Rule::on(&["HardSigmoid"], hard_swish)],
 );
 
 fn hard_sigmoid(clip: Node) -> Answer {
     let Ok(Clip { min: Some(low), max: Some(high) }) = Clip::of(&clip.call()?) else { return Err(Miss::NoMatch) };
     matching!(low < high && clip.output()?.fact().dtype.is_some_and(|dtype| dtype.is_float()));
-    let (inner, [a, b]) = Spelling::around_affine(clip)?;
+    let (inner, [a, b]) = Decomposition::around_affine(clip)?;
     let spans_unit = |[c, d]: [f64; 2]| {
         let holds = inner.is_close(c * (high - low), 1.0) && inner.is_close(d, -c * low);
         holds.then_some([c * a, c * b + d]).or_miss()
@@ -43,7 +43,7 @@ fn hard_sigmoid(clip: Node) -> Answer {
 }
 
 fn hard_swish(gate: Node) -> Answer {
-    let (whole, call) = (Spelling::new(gate.input(0)?, gate.output()?, [gate]).times_x()?, gate.call()?);
+    let (whole, call) = (Decomposition::new(gate.input(0)?, gate.output()?, [gate]).times_x()?, gate.call()?);
     whole.expect("alpha", call.float("alpha")?.into(), 1.0 / 6.0)?;
     whole.expect("beta", call.float("beta")?.into(), 0.5)?;
     whole.replace_by("HardSwish")

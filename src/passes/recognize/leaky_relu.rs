@@ -6,21 +6,21 @@
 //!
 //! The slope must be one number. `Max` picks the scaled side for negative `x` only if the slope is at most 1.
 
+use super::decomposition::Decomposition;
 use super::polynomial::Polynomial;
-use super::spelling::Spelling;
 use crate::ir::Operator;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
     "leaky-relu",
-    "Names a spelled-out LeakyRelu",
+    "Fuses a decomposed LeakyRelu",
     &[Rule::on(&["Max"], from_max), Rule::on(&["Where"], from_where), Rule::on(&["PRelu"], from_prelu)],
 );
 
 fn from_max(max: Node) -> Answer {
     let ([a, b], result) = (max.operands()?, max.output()?);
-    let start = |x| Spelling::new(x, result, [max]);
+    let start = |x| Decomposition::new(x, result, [max]);
     let (whole, alpha) = with_slope(start(a), b).or_else(|_| with_slope(start(b), a))?;
     require!(alpha > 0.0 && alpha <= 1.0, "the slope {alpha} is not between 0 and 1");
     replace(&whole, alpha)
@@ -36,7 +36,7 @@ fn from_where(choice: Node) -> Answer {
     let (kept, scaled) = if is_greater == (x == left) { (then, otherwise) } else { (otherwise, then) };
     matching!(kept == x);
     let number = Polynomial::over(threshold, &[]).or_miss()?;
-    let (whole, alpha) = with_slope(Spelling::new(x, choice.output()?, [choice, test]).with(&number), scaled)?;
+    let (whole, alpha) = with_slope(Decomposition::new(x, choice.output()?, [choice, test]).with(&number), scaled)?;
     whole.expect("the threshold", threshold.scalar().or_miss()?, 0.0)?;
     replace(&whole, alpha)
 }
@@ -44,18 +44,18 @@ fn from_where(choice: Node) -> Answer {
 fn from_prelu(prelu: Node) -> Answer {
     let [x, slope] = prelu.operands()?;
     let (alpha, number) = slope.scalar().zip(Polynomial::over(slope, &[])).or_miss()?;
-    replace(&Spelling::new(x, prelu.output()?, [prelu]).with(&number), alpha)
+    replace(&Decomposition::new(x, prelu.output()?, [prelu]).with(&number), alpha)
 }
 
 /// Takes in `scaled`, which must be a multiple of `x`.
-fn with_slope<'a>(start: Spelling<'a>, scaled: Value<'a>) -> Match<(Spelling<'a>, f64)> {
+fn with_slope<'a>(start: Decomposition<'a>, scaled: Value<'a>) -> Match<(Decomposition<'a>, f64)> {
     matching!(start.x.fact().dtype.is_some_and(|dtype| dtype.is_float()));
     let multiple = Polynomial::over(scaled, &[start.x]).or_miss()?;
     let [alpha] = multiple.coefficients([&[1]]).or_miss()?;
     Ok((start.with(&multiple), alpha))
 }
 
-fn replace(whole: &Spelling, alpha: f64) -> Answer {
+fn replace(whole: &Decomposition, alpha: f64) -> Answer {
     check_float_kernel("LeakyRelu", whole.x)?;
     whole.replace_by(Operator::new("LeakyRelu").with("alpha", alpha as f32))
 }

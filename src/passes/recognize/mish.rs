@@ -6,15 +6,15 @@
 //!
 //! `Log(1 + Exp(x))` is not taken for a Softplus, here or anywhere: ONNX Runtime runs those three nodes faster.
 
-use super::spelling::Spelling;
+use super::decomposition::Decomposition;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Node, Pass, Rule};
 
-pub const PASS: Pass = Pass::rounding("mish", "Names a spelled-out Mish", &[Rule::on(&["Tanh"], name)]);
+pub const PASS: Pass = Pass::rounding("mish", "Fuses a decomposed Mish", &[Rule::on(&["Tanh"], name)]);
 
 fn name(tanh: Node) -> Answer {
     let softplus = tanh.input(0)?.made_by("Softplus")?;
-    let whole = Spelling::new(softplus.input(0)?, tanh.output()?, [softplus, tanh]).times_x()?;
+    let whole = Decomposition::new(softplus.input(0)?, tanh.output()?, [softplus, tanh]).times_x()?;
     check_float_kernel("Mish", whole.x)?;
     whole.replace_by("Mish")
 }

@@ -1,9 +1,10 @@
-//! Passes that put a name on spelled-out activations and normalizations.
+//! Passes that fuse decomposed activations and normalizations.
 //!
 //! They match on meaning: [`polynomial`] reads a stretch of arithmetic as a sum of products, whatever the order of
 //! its operands, and a rule then compares coefficients. Each rule is rooted at the one operator that gives its
 //! function away, such as `Erf`, and looks both ways from there.
 
+mod decomposition;
 pub mod gelu;
 pub mod hard_sigmoid;
 pub mod leaky_relu;
@@ -11,6 +12,5 @@ pub mod mish;
 pub mod normalization;
 pub(super) mod polynomial;
 pub mod softmax;
-mod spelling;
 mod statistics;
 pub mod swish;

@@ -19,17 +19,17 @@ use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, decl
 use crate::tensor::{DType, Tensor};
 
 pub const LAYER: Pass =
-    Pass::rounding("layer-norm", "Names a spelled-out LayerNormalization", &[Rule::on(ROOTS, layer)]);
+    Pass::rounding("layer-norm", "Fuses a decomposed LayerNormalization", &[Rule::on(ROOTS, layer)]);
 
 pub const RMS: Pass = Pass::rounding(
     "rms-norm",
-    "Names a spelled-out RMSNormalization",
+    "Fuses a decomposed RMSNormalization",
     &[Rule::on(ROOTS, |root| root_mean_square(root, "RMSNormalization"))],
 );
 
 pub const FOR_ORT: Pass = Pass::rounding(
     "ort-norm",
-    "Names spelled-out layer and RMS normalizations in opsets that lack them",
+    "Fuses decomposed layer and RMS normalizations in opsets that lack them",
     &[Rule::on(ROOTS, layer), Rule::on(ROOTS, |root| root_mean_square(root, "SimplifiedLayerNormalization"))],
 )
 .for_onnx_runtime();
@@ -59,23 +59,23 @@ fn root_mean_square(root: Node, operator: &str) -> Answer {
 impl<'a> Statistics<'a> {
     /// Replaces the normalization, if possible with the Casts around it.
     fn replace(mut self, operator: &str) -> Answer {
-        let wide = self.spelling.x;
+        let wide = self.decomposition.x;
         if let Some(narrow) = widened_from(wide) {
-            self.spelling.x = narrow;
+            self.decomposition.x = narrow;
             if let Ok(patch) = self.finish(operator) {
                 return Ok(patch);
             }
-            self.spelling.x = wide;
+            self.decomposition.x = wide;
         }
         self.finish(operator)
     }
 
     /// Reads on to the scaled and shifted result, and replaces it.
     fn finish(&self, operator: &str) -> Answer {
-        let (x, reduce) = (self.spelling.x, Reduce::of(&self.variance.call()?)?);
+        let (x, reduce) = (self.decomposition.x, Reduce::of(&self.variance.call()?)?);
         let (shape, dtype) = (x.shape()?, x.dtype()?);
         let sizes = &shape[shape.len().checked_sub(reduce.axes.len()).or_miss()?..];
-        self.spelling.onward(|result| {
+        self.decomposition.onward(|result| {
             let mut parameters = Vec::new();
             let polynomial = Polynomial::read(result, &mut |value| self.classify(value, sizes, &mut parameters));
             let polynomial = polynomial.filter(|_| result.fact().dtype == Some(dtype)).or_miss()?;
@@ -83,7 +83,7 @@ impl<'a> Statistics<'a> {
 
             self.check(operator, &reduce)?;
 
-            let mut patch = self.spelling.up_to(result, &polynomial).patch()?;
+            let mut patch = self.decomposition.up_to(result, &polynomial).patch()?;
             let scale = match scale {
                 Some(scale) => trimmed(&mut patch, scale, sizes.len())?,
                 None => ones(&mut patch, sizes, dtype)?,
@@ -97,7 +97,7 @@ impl<'a> Statistics<'a> {
 
     /// Declines unless the operator reduces as the graph does, and in a type that it can run in.
     fn check(&self, operator: &str, reduce: &Reduce) -> Match<()> {
-        let (x, dtype) = (self.spelling.x, self.spelling.x.dtype()?);
+        let (x, dtype) = (self.decomposition.x, self.decomposition.x.dtype()?);
         require!(reduce.keep_dims, "{} drops the axes that it reduces", self.variance);
         let is_trailing = reduce.axes.first() == Some(&(x.rank()? - reduce.axes.len()));
         require!(is_trailing, "{} is not over the last axes", self.variance);
@@ -113,8 +113,8 @@ impl<'a> Statistics<'a> {
 
     /// Tells the polynomial what a value stands for, and collects the candidates for the scale and the shift.
     fn classify(&self, value: Value<'a>, sizes: &[Dim], parameters: &mut Vec<Value<'a>>) -> Reading<'a> {
-        let x = self.spelling.x;
-        let own = [(Some(x), X), (self.mean, MEAN), (Some(self.spelling.result), ROOT)];
+        let x = self.decomposition.x;
+        let own = [(Some(x), X), (self.mean, MEAN), (Some(self.decomposition.result), ROOT)];
         if let Some(&(_, variable)) = own.iter().find(|(known, _)| *known == Some(value)) {
             return Reading::Variable(variable);
         }

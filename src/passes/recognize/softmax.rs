@@ -11,8 +11,8 @@
 //! The reductions must keep their axes, and run over the last one, or before opset 13 over the last few. For an
 //! inner axis, ONNX Runtime's Softmax transposes the tensor there and back.
 
+use super::decomposition::Decomposition;
 use super::polynomial::Polynomial;
-use super::spelling::Spelling;
 use crate::ir::Operator;
 use crate::ops::{Reduce, Softmax};
 use crate::passes::bounds::bounds;
@@ -21,14 +21,14 @@ use crate::tensor::DType;
 
 pub const PASS: Pass = Pass::rounding(
     "softmax",
-    "Names a spelled-out Softmax or LogSoftmax",
+    "Fuses a decomposed Softmax or LogSoftmax",
     &[Rule::on(&["ReduceSum"], from_quotient), Rule::on(&["Sub"], from_difference), Rule::on(&["Log"], from_log)],
 );
 
 fn from_quotient(sum: Node) -> Answer {
     let powers = sum.input(0)?;
     let exp = powers.made_by("Exp")?;
-    let inner = Spelling::new(exp.input(0)?, sum.output()?, [exp, sum]);
+    let inner = Decomposition::new(exp.input(0)?, sum.output()?, [exp, sum]);
     inner.onward(|result| {
         let quotient = Polynomial::over(result, &[powers, inner.result]).or_miss()?;
         matching!(quotient.coefficients([&[1, -1]]) == Some([1.0]));
@@ -47,7 +47,7 @@ fn from_difference(sub: Node) -> Answer {
         }
     };
     matching!(nodes[nodes.len() - 1].input(0)? == x);
-    replace(Spelling::new(x, sub.output()?, nodes.iter().copied().chain([sub])), nodes[0], "LogSoftmax")
+    replace(Decomposition::new(x, sub.output()?, nodes.iter().copied().chain([sub])), nodes[0], "LogSoftmax")
 }
 
 fn from_log(log: Node) -> Answer {
@@ -55,11 +55,11 @@ fn from_log(log: Node) -> Answer {
     let axis = Softmax::of(&softmax.call()?)?.axes.start as i64;
     require_kernel("LogSoftmax", softmax.input(0)?.dtype()?)?;
     require!(is_moderate(softmax.input(0)?), "{softmax} may underflow, where LogSoftmax does not");
-    let whole = Spelling::new(softmax.input(0)?, log.output()?, [softmax, log]);
+    let whole = Decomposition::new(softmax.input(0)?, log.output()?, [softmax, log]);
     whole.replace_by(Operator::new("LogSoftmax").with("axis", axis))
 }
 
-fn replace(mut whole: Spelling, reduction: Node, name: &str) -> Answer {
+fn replace(mut whole: Decomposition, reduction: Node, name: &str) -> Answer {
     let (reduce, rank, dtype) = (Reduce::of(&reduction.call()?)?, whole.x.rank()?, whole.x.dtype()?);
     require!(reduce.keep_dims, "{reduction} drops the axes that it reduces");
     let first = *reduce.axes.first().or_miss()?;

@@ -1,14 +1,14 @@
 //! Reading the first half of a normalization: the mean, the variance and its root.
 
+use super::decomposition::{Decomposition, affine_source};
 use super::polynomial::Polynomial;
-use super::spelling::{Spelling, affine_source};
 use crate::ops::Reduce;
 use crate::rewrite::{Match, Miss, Node, OrMiss, Value, matching};
 use crate::tensor::DType;
 
 /// A normalization, read as far as the root of its variance.
 pub(super) struct Statistics<'a> {
-    pub spelling: Spelling<'a>,
+    pub decomposition: Decomposition<'a>,
     pub mean: Option<Value<'a>>,
     /// The power of the root that divides by the deviation: -1, or 1 if the root is an inverse one.
     pub power: i32,
@@ -41,14 +41,14 @@ impl<'a> Statistics<'a> {
             (x, mean) = (uncentered, Some(subtracted));
             nodes.extend(steps);
         }
-        let mut spelling = Spelling::new(x, root.output()?, nodes).with(&padded).with(&square);
+        let mut decomposition = Decomposition::new(x, root.output()?, nodes).with(&padded).with(&square);
         if let Some(exponent) = root.optional(1) {
-            spelling = spelling.with(&Polynomial::over(exponent, &[]).or_miss()?);
+            decomposition = decomposition.with(&Polynomial::over(exponent, &[]).or_miss()?);
         }
         // A sum is a mean only once it is divided by the count.
         let count = if variance.is("ReduceSum") { reduced_count(variance).or_miss()? } else { 1.0 };
-        matching!(spelling.is_close(factor * count, 1.0));
-        Ok(Statistics { spelling, mean, power, epsilon, variance })
+        matching!(decomposition.is_close(factor * count, 1.0));
+        Ok(Statistics { decomposition, mean, power, epsilon, variance })
     }
 }
 

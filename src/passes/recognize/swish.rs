@@ -9,8 +9,8 @@
 //! The gate must be computed from the very value that it multiplies. Runtimes compute Sigmoid to within 1e-7 or so,
 //! where the quotient keeps all its digits however small it gets. So that rule needs `x` to be provably not far below 0.
 
+use super::decomposition::Decomposition;
 use super::polynomial::Polynomial;
-use super::spelling::Spelling;
 use crate::ir::Operator;
 use crate::ops;
 use crate::passes::bounds::bounds;
@@ -19,13 +19,13 @@ use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
     "swish",
-    "Names a spelled-out Swish, SiLU or Sigmoid",
+    "Fuses a decomposed Swish, SiLU or Sigmoid",
     &[Rule::on(&["Sigmoid"], |gate| swish(gate, "Swish")), Rule::on(&["Exp"], sigmoid)],
 );
 
 pub const FOR_ORT: Pass = Pass::rounding(
     "quick-gelu",
-    "Turns a spelled-out Swish or SiLU into QuickGelu",
+    "Turns a decomposed Swish or SiLU into QuickGelu",
     &[Rule::on(&["Sigmoid"], |gate| swish(gate, "com.microsoft.QuickGelu"))],
 )
 .for_onnx_runtime();
@@ -34,7 +34,7 @@ pub const FOR_ORT: Pass = Pass::rounding(
 const LEAST_ARGUMENT: f64 = -4.0;
 
 fn swish(gate: Node, name: &str) -> Answer {
-    let (inner, [alpha, offset]) = Spelling::around_affine(gate)?;
+    let (inner, [alpha, offset]) = Decomposition::around_affine(gate)?;
     let whole = inner.times_x()?;
     whole.expect("the offset inside Sigmoid", offset, 0.0)?;
     let operator = Operator::new(name).with("alpha", alpha as f32);
@@ -46,7 +46,7 @@ fn swish(gate: Node, name: &str) -> Answer {
 }
 
 fn sigmoid(exp: Node) -> Answer {
-    let (inner, operand) = Spelling::around_affine(exp)?;
+    let (inner, operand) = Decomposition::around_affine(exp)?;
     matching!(operand == [-1.0, 0.0]);
     let (below, ()) = inner.then([&[], &[0, 1]], |terms| (terms == [1.0; 2]).then_some(()).or_miss())?;
     check_float_kernel("Sigmoid", below.x)?;

@@ -17,7 +17,7 @@ pub struct Bounds<T> {
     pub max: T,
 }
 
-/// The shapes to prepare for. Unless it is empty, it must cover every open axis of every input.
+/// The shapes to prepare for. Unless it is empty, it must cover every dynamic axis of every input.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ShapeProfile {

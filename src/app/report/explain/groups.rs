@@ -1,4 +1,4 @@
-//! Grouping the rewrites that have one pattern, and the near misses that have one reason.
+//! Grouping the rewrites that have one pattern, and the declined matches that have one reason.
 
 use std::cmp::Reverse;
 
@@ -34,13 +34,13 @@ pub(super) struct RewriteText {
 
 /// The places where one pass declined for one reason, names and numbers aside.
 #[derive(Serialize)]
-pub(super) struct NearMisses {
+pub(super) struct DeclinedMatches {
     pub pass: String,
-    pub places: Vec<NearMiss>,
+    pub places: Vec<DeclinedMatch>,
 }
 
 #[derive(Serialize)]
-pub(super) struct NearMiss {
+pub(super) struct DeclinedMatch {
     pub pass: String,
     pub node: String,
     pub reason: String,
@@ -70,8 +70,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub(super) fn near_miss(self, Decline { pass, node, reason }: &Decline) -> NearMiss {
-        NearMiss { pass: pass.clone(), node: self.optimized.describe(*node), reason: reason.clone() }
+    pub(super) fn declined_match(self, Decline { pass, node, reason }: &Decline) -> DeclinedMatch {
+        DeclinedMatch { pass: pass.clone(), node: self.optimized.describe(*node), reason: reason.clone() }
     }
 }
 
@@ -93,14 +93,15 @@ pub(super) fn fired(run: Run, is_asked: &dyn Fn(&str) -> bool) -> Vec<Fired> {
 }
 
 /// The most frequent first, but every pass's main reason ahead of any pass's second.
-pub(super) fn near_misses(run: Run, is_asked: &dyn Fn(&str) -> bool) -> Vec<NearMisses> {
+pub(super) fn declined_matches(run: Run, is_asked: &dyn Fn(&str) -> bool) -> Vec<DeclinedMatches> {
     let mut seen = IndexSet::new();
     let mut groups = IndexMap::new();
     for decline @ Decline { pass, node, reason } in &run.record.declines {
         if is_asked(pass) && seen.insert((pass, node, reason)) {
-            let group =
-                groups.entry((pass, gist(reason))).or_insert(NearMisses { pass: pass.clone(), places: Vec::new() });
-            group.places.push(run.near_miss(decline));
+            let group = groups
+                .entry((pass, gist(reason)))
+                .or_insert(DeclinedMatches { pass: pass.clone(), places: Vec::new() });
+            group.places.push(run.declined_match(decline));
         }
     }
     groups.sort_by_cached_key(|_, group| Reverse(group.places.len()));

@@ -1,15 +1,15 @@
 //! The text of `explain`: the driver's record, grouped so that repeated layers take one line.
 
 mod groups;
-mod story;
+mod history;
 
 use std::fmt;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use self::groups::{Fired, NearMisses};
-use self::story::Story;
+use self::groups::{DeclinedMatches, Fired};
+use self::history::History;
 use super::counted;
 use super::table::{Table, write_list};
 use super::words::{clipped, tail};
@@ -21,7 +21,7 @@ use crate::rewrite::{Pass, Record};
 
 /// What fits on a screen.
 const SHOWN_GROUPS: usize = 8;
-const SHOWN_STORIES: usize = 3;
+const SHOWN_HISTORIES: usize = 3;
 const WIDTH: usize = 120;
 
 /// One optimization of one model.
@@ -46,13 +46,13 @@ pub(crate) struct Explanation {
     nodes_before: usize,
     nodes_after: usize,
     rewrites: usize,
-    /// Whether `--stop-after` cut the run short, which leaves no near misses.
+    /// Whether `--stop-after` cut the run short, which leaves no declined matches.
     stopped: bool,
     fired: Vec<Fired>,
-    declined: Vec<NearMisses>,
+    declined: Vec<DeclinedMatches>,
     /// How often each pass of a higher level would fire at level `all`.
-    higher: Vec<Prospect>,
-    nodes: Vec<Story>,
+    higher: Vec<HigherLevel>,
+    nodes: Vec<History>,
     hints: Vec<String>,
     #[serde(skip)]
     question: Question,
@@ -61,7 +61,7 @@ pub(crate) struct Explanation {
 }
 
 #[derive(Serialize)]
-struct Prospect {
+struct HigherLevel {
     pass: String,
     level: Level,
     rewrites: usize,
@@ -73,10 +73,10 @@ impl Explanation {
         let is_asked = |name: &str| question.pass.as_ref().is_none_or(|pass| pass.name() == name);
         let (mut fired, mut declined, mut higher, mut nodes) = Default::default();
         match &question.node {
-            Some(name) => nodes = story::tell(run, name, &is_asked)?,
+            Some(name) => nodes = history::tell(run, name, &is_asked)?,
             None => {
-                (fired, declined) = (groups::fired(run, &is_asked), groups::near_misses(run, &is_asked));
-                higher = at_level_all.map_or(Vec::new(), |record| prospects(record, run.options, &is_asked));
+                (fired, declined) = (groups::fired(run, &is_asked), groups::declined_matches(run, &is_asked));
+                higher = at_level_all.map_or(Vec::new(), |record| higher_levels(record, run.options, &is_asked));
             }
         }
         Ok(Explanation {
@@ -127,9 +127,9 @@ impl Explanation {
         self.write_rest(f, self.fired.len(), SHOWN_GROUPS, "patterns")
     }
 
-    fn write_near_misses(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn write_declined_matches(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "\nDeclined")?;
-        for NearMisses { pass, places } in self.declined.iter().take(self.limit(SHOWN_GROUPS)) {
+        for DeclinedMatches { pass, places } in self.declined.iter().take(self.limit(SHOWN_GROUPS)) {
             for (position, place) in places.iter().take(self.limit(1)).enumerate() {
                 let times =
                     if position == 0 && places.len() > 1 { format!(" x{}, first", places.len()) } else { "".into() };
@@ -147,10 +147,10 @@ impl Explanation {
         }
     }
 
-    fn write_prospects(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn write_higher_levels(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for level in Level::ALL {
-            let at_level = self.higher.iter().filter(|prospect| prospect.level == level);
-            let items: Vec<_> = at_level.map(|prospect| format!("{} x{}", prospect.pass, prospect.rewrites)).collect();
+            let at_level = self.higher.iter().filter(|higher| higher.level == level);
+            let items: Vec<_> = at_level.map(|higher| format!("{} x{}", higher.pass, higher.rewrites)).collect();
             if !items.is_empty() {
                 write_list(f, &format!("--level {level} would add:"), &items)?;
             }
@@ -159,14 +159,14 @@ impl Explanation {
     }
 }
 
-fn prospects(record: &Record, options: &Options, is_asked: &dyn Fn(&str) -> bool) -> Vec<Prospect> {
+fn higher_levels(record: &Record, options: &Options, is_asked: &dyn Fn(&str) -> bool) -> Vec<HigherLevel> {
     let higher = options.passes().filter(|pass| passes::level_of(pass) > options.level && is_asked(pass.name()));
-    let prospect = |pass: &Pass| Prospect {
+    let higher_level = |pass: &Pass| HigherLevel {
         pass: pass.name().into(),
         level: passes::level_of(pass),
         rewrites: record.rewrites.iter().filter(|rewrite| rewrite.pass == pass.name()).count(),
     };
-    higher.map(prospect).filter(|prospect| prospect.rewrites > 0).collect()
+    higher.map(higher_level).filter(|higher_level| higher_level.rewrites > 0).collect()
 }
 
 impl fmt::Display for Explanation {
@@ -189,22 +189,22 @@ impl fmt::Display for Explanation {
                 None => {}
             }
         }
-        for story in self.nodes.iter().take(self.limit(SHOWN_STORIES)) {
-            story.write(f, self.limit(SHOWN_GROUPS / self.nodes.len().min(SHOWN_STORIES)))?;
+        for history in self.nodes.iter().take(self.limit(SHOWN_HISTORIES)) {
+            history.write(f, self.limit(SHOWN_GROUPS / self.nodes.len().min(SHOWN_HISTORIES)))?;
         }
-        self.write_rest(f, self.nodes.len(), SHOWN_STORIES, "nodes")?;
+        self.write_rest(f, self.nodes.len(), SHOWN_HISTORIES, "nodes")?;
 
         let is_overview = self.question.pass.is_none() && self.question.node.is_none() && !self.question.shows_all;
         if !self.fired.is_empty() {
             if is_overview { self.write_passes(f) } else { self.write_patterns(f) }?;
         }
         if !self.declined.is_empty() {
-            self.write_near_misses(f)?;
+            self.write_declined_matches(f)?;
         }
         if is_overview || !self.higher.is_empty() {
             writeln!(f)?;
         }
-        self.write_prospects(f)?;
+        self.write_higher_levels(f)?;
         if is_overview {
             writeln!(f, "--pass NAME and --node NAME tell more.")?;
         }

@@ -19,7 +19,7 @@ const BRIEF_CHARACTERS: usize = 24;
 
 /// A model at one moment.
 #[derive(Clone, Copy)]
-pub(super) struct Moment<'a> {
+pub(super) struct ModelState<'a> {
     pub model: &'a Model,
     pub facts: &'a Facts,
 }
@@ -63,11 +63,11 @@ pub(super) struct Cards {
 }
 
 impl Cards {
-    /// Describes an item as it is at a moment, and returns the position of its card.
-    pub(super) fn add(&mut self, moment: Moment, item: Item) -> usize {
-        let model = moment.model;
+    /// Describes an item as it is in one state of the model, and returns the position of its card.
+    pub(super) fn add(&mut self, state: ModelState, item: Item) -> usize {
+        let model = state.model;
         let mut slots = |slots: &[Option<ValueId>]| -> Vec<Option<usize>> {
-            let mut position = |value| self.values.insert_full(describe_value(moment, value)).0;
+            let mut position = |value| self.values.insert_full(describe_value(state, value)).0;
             slots.iter().map(|slot| slot.map(&mut position)).collect()
         };
         let scope = scope(model, item.graph(model));
@@ -122,7 +122,7 @@ fn scope(model: &Model, graph: GraphId) -> Option<String> {
     Some(format!("{name} of {}", model.describe(parent)))
 }
 
-fn describe_value(Moment { model, facts }: Moment, value: ValueId) -> ValueCard {
+fn describe_value(ModelState { model, facts }: ModelState, value: ValueId) -> ValueCard {
     let fact = facts.get(value);
     let is_known = fact.dtype.is_some() || fact.shape.is_some();
     let is_weight = Item::giving(model, value).is_none();

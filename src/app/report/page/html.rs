@@ -59,8 +59,8 @@ pub(super) fn render(page: &Page, start: Level) -> Result<String> {
         start,
         box_size: [BOX_WIDTH, BOX_HEIGHT],
         levels: levels.map(|(summary, view)| LevelData { summary, wording: summary.wording(), view }).collect(),
-        cards: &page.studio.cards,
-        figures: figure::draw(&page.studio.plans.iter().collect::<Vec<_>>()),
+        cards: &page.scene_context.cards,
+        figures: figure::draw(&page.scene_context.plans.iter().collect::<Vec<_>>()),
     };
     let json = serde_json::to_string(&data).map_err(|error| invalid!("the page's data cannot be written: {error}"))?;
     // Without a `<`, no name can end the element that holds the data. The data goes in last, so that no name is

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::cards::Moment;
+use super::cards::ModelState;
 use super::groups::{Group, group};
+use super::histories::{History, histories};
 use super::item::{Item, neighbours};
 use super::lineage::{Link, heirs};
 use super::regions::{self, Region};
-use super::scene::{Role, Scene, Side, Studio};
-use super::steps::{Camera, MAX_SHOWN_WHOLE, Step};
-use super::stories::{Story, stories};
+use super::scene::{Role, Scene, SceneContext, Side};
+use super::steps::{MAX_SHOWN_WHOLE, Step, StepRecorder};
 use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::Model;
@@ -33,7 +33,7 @@ pub(super) struct LevelView {
     steps: Vec<Step>,
     /// The pass of each rewrite.
     pub rewrites: Vec<String>,
-    stories: BTreeMap<usize, Story>,
+    histories: BTreeMap<usize, History>,
     hints: Vec<String>,
     #[serde(skip)]
     pub optimized: Model,
@@ -43,31 +43,31 @@ pub(super) struct LevelView {
 
 /// The original and the result of one level.
 struct Pair<'a> {
-    before: Moment<'a>,
-    after: Moment<'a>,
+    before: ModelState<'a>,
+    after: ModelState<'a>,
     links: &'a [Link],
 }
 
 impl Pair<'_> {
-    fn whole(&self, studio: &mut Studio) -> Option<Scene> {
-        let moments = [self.before, self.after];
-        if moments.iter().any(|moment| Item::all(moment.model).nth(MAX_WHOLE_GRAPH).is_some()) {
+    fn whole(&self, scene_context: &mut SceneContext) -> Option<Scene> {
+        let states = [self.before, self.after];
+        if states.iter().any(|state| Item::all(state.model).nth(MAX_WHOLE_GRAPH).is_some()) {
             return None;
         }
-        let [before, after] = moments.map(|moment| {
+        let [before, after] = states.map(|state| {
             Side::of(
-                &mut studio.cards,
-                moment,
-                Item::all(moment.model).map(|item| (item, role(self.before.model, self.after.model, item))),
+                &mut scene_context.cards,
+                state,
+                Item::all(state.model).map(|item| (item, role(self.before.model, self.after.model, item))),
             )
         });
-        Some(studio.scene(before, after, self.links))
+        Some(scene_context.scene(before, after, self.links))
     }
 
-    fn neighbourhood(&self, studio: &mut Studio, region: &Region) -> Scene {
+    fn neighbourhood(&self, scene_context: &mut SceneContext, region: &Region) -> Scene {
         let roles = if region.before == region.after { [Role::Kept; 2] } else { [Role::Removed, Role::Added] };
         let context = neighbours(self.before.model, &region.before);
-        let before = Side::around(&mut studio.cards, self.before, &region.before, roles[0], context);
+        let before = Side::around(&mut scene_context.cards, self.before, &region.before, roles[0], context);
         let mut context = neighbours(self.after.model, &region.after);
         if region.after.is_empty() {
             // Nothing took their place, so show what their neighbours have become.
@@ -77,8 +77,8 @@ impl Pair<'_> {
             };
             context.extend(before.items(Role::Context).map(successor));
         }
-        let after = Side::around(&mut studio.cards, self.after, &region.after, roles[1], context);
-        studio.scene(before, after, self.links)
+        let after = Side::around(&mut scene_context.cards, self.after, &region.after, roles[1], context);
+        scene_context.scene(before, after, self.links)
     }
 }
 
@@ -94,33 +94,34 @@ pub(super) fn role(original: &Model, optimized: &Model, item: Item) -> Role {
 impl LevelView {
     /// Optimizes `model`, which is a copy of the original.
     pub(super) fn record(
-        studio: &mut Studio,
-        original: Moment,
+        scene_context: &mut SceneContext,
+        original: ModelState,
         model: &mut Model,
         options: &passes::Options,
     ) -> Result<LevelView> {
-        let mut camera = Camera::new(Item::all(model).nth(MAX_SHOWN_WHOLE).is_none());
-        let mut watcher =
-            |model: &Model, facts: &Facts, event: Event| camera.watch(studio, Moment { model, facts }, event);
+        let mut recorder = StepRecorder::new(Item::all(model).nth(MAX_SHOWN_WHOLE).is_none());
+        let mut watcher = |model: &Model, facts: &Facts, event: Event| {
+            recorder.watch(scene_context, ModelState { model, facts }, event)
+        };
         let record = passes::optimize_watched(model, options, Some(&mut watcher))?;
 
         let model = &*model;
-        let (facts, links) = (Facts::of(model), camera.lineage.links());
-        let pair = Pair { before: original, after: Moment { model, facts: &facts }, links: &links };
+        let (facts, links) = (Facts::of(model), recorder.lineage.links());
+        let pair = Pair { before: original, after: ModelState { model, facts: &facts }, links: &links };
         let mut grouped = |regions: Vec<Region>| {
-            let scenes: Vec<Scene> = regions.iter().map(|region| pair.neighbourhood(studio, region)).collect();
-            group(&studio.cards, scenes)
+            let scenes: Vec<Scene> = regions.iter().map(|region| pair.neighbourhood(scene_context, region)).collect();
+            group(&scene_context.cards, scenes)
         };
-        let mut changes = grouped(regions::changed(original.model, model, &links, &camera.lineage.ties));
+        let mut changes = grouped(regions::changed(original.model, model, &links, &recorder.lineage.ties));
         changes.sort_by_cached_key(|group| Reverse(group.weight()));
         let unchanged = grouped(regions::unchanged(original.model, model));
         Ok(LevelView {
-            whole: pair.whole(studio),
+            whole: pair.whole(scene_context),
             changes,
             unchanged,
-            steps: camera.steps(&studio.cards, options, &record),
+            steps: recorder.steps(&scene_context.cards, options, &record),
             rewrites: record.rewrites.iter().map(|rewrite| rewrite.pass.clone()).collect(),
-            stories: stories(original.model, model, &record, &links),
+            histories: histories(original.model, model, &record, &links),
             hints: record.hints.clone(),
             optimized: model.clone(),
             links,

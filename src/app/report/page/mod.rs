@@ -7,6 +7,7 @@ mod cards;
 mod dot;
 mod figure;
 mod groups;
+mod histories;
 mod html;
 mod item;
 mod layout;
@@ -15,7 +16,6 @@ mod lineage;
 mod regions;
 mod scene;
 mod steps;
-mod stories;
 mod summary;
 mod svg;
 
@@ -23,9 +23,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use self::cards::Moment;
+use self::cards::ModelState;
 use self::level::LevelView;
-use self::scene::Studio;
+use self::scene::SceneContext;
 use self::summary::LevelSummary;
 pub(crate) use self::summary::{PageReport, WrittenFile};
 use crate::check::{self, LevelsOptions};
@@ -58,7 +58,7 @@ impl Format {
 pub(crate) struct Page {
     name: String,
     original: Model,
-    studio: Studio,
+    scene_context: SceneContext,
     views: Vec<LevelView>,
     summaries: Vec<LevelSummary>,
 }
@@ -66,14 +66,19 @@ pub(crate) struct Page {
 impl Page {
     /// Optimizes and checks a model at each level.
     pub(crate) fn of(name: String, original: Model, options: &LevelsOptions) -> Result<Page> {
-        let (mut studio, mut views, facts) = (Studio::default(), Vec::new(), Facts::of(&original));
+        let (mut scene_context, mut views, facts) = (SceneContext::default(), Vec::new(), Facts::of(&original));
         let outcomes = check::levels_with(&original, options, |model, passes| {
-            views.push(LevelView::record(&mut studio, Moment { model: &original, facts: &facts }, model, passes)?);
+            views.push(LevelView::record(
+                &mut scene_context,
+                ModelState { model: &original, facts: &facts },
+                model,
+                passes,
+            )?);
             Ok(())
         })?;
         let summaries =
             outcomes.into_iter().zip(&views).map(|(outcome, view)| LevelSummary::of(outcome, view)).collect();
-        Ok(Page { name, original, studio, views, summaries })
+        Ok(Page { name, original, scene_context, views, summaries })
     }
 
     pub(crate) fn summaries(&self) -> &[LevelSummary] {

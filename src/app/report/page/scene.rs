@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::Serialize;
 
-use super::cards::{Cards, Moment};
+use super::cards::{Cards, ModelState};
 use super::figure::Plan;
 use super::item::Item;
 use super::layout::Outline;
@@ -54,18 +54,18 @@ pub(super) struct Scene {
 
 /// What the scenes of all levels share.
 #[derive(Default)]
-pub(super) struct Studio {
+pub(super) struct SceneContext {
     pub cards: Cards,
     pub plans: IndexSet<Plan, FxBuildHasher>,
 }
 
 impl Side {
-    pub(super) fn of(cards: &mut Cards, moment: Moment, items: impl IntoIterator<Item = (Item, Role)>) -> Side {
+    pub(super) fn of(cards: &mut Cards, state: ModelState, items: impl IntoIterator<Item = (Item, Role)>) -> Side {
         let boxes: IndexMap<_, _, _> =
-            items.into_iter().map(|(item, role)| (item, (cards.add(moment, item), role))).collect();
+            items.into_iter().map(|(item, role)| (item, (cards.add(state, item), role))).collect();
         let mut edges = Vec::new();
         for (reader, item) in boxes.keys().enumerate() {
-            let feeders = item.feeders(moment.model);
+            let feeders = item.feeders(state.model);
             edges.extend(feeders.iter().filter_map(|feeder| Some((boxes.get_index_of(feeder)?, reader))));
         }
         Side { outline: Outline { boxes: boxes.len(), edges }, boxes, omitted: 0 }
@@ -74,16 +74,16 @@ impl Side {
     /// Some nodes in one role, amid their neighbours.
     pub(super) fn around(
         cards: &mut Cards,
-        moment: Moment,
+        state: ModelState,
         core: &[NodeId],
         role: Role,
         context: IndexSet<Item>,
     ) -> Side {
         let members: FxHashSet<Item> = core.iter().map(|&node| Item::Node(node)).collect();
-        let context = context.into_iter().filter(|item| !members.contains(item) && item.is_in(moment.model));
+        let context = context.into_iter().filter(|item| !members.contains(item) && item.is_in(state.model));
         let shown = core.iter().take(MAX_CORE).map(|&node| (Item::Node(node), role));
         let items = shown.chain(context.take(MAX_CONTEXT).map(|item| (item, Role::Context)));
-        Side { omitted: core.len().saturating_sub(MAX_CORE), ..Side::of(cards, moment, items) }
+        Side { omitted: core.len().saturating_sub(MAX_CORE), ..Side::of(cards, state, items) }
     }
 
     /// The items that are drawn in a role.
@@ -92,7 +92,7 @@ impl Side {
     }
 }
 
-impl Studio {
+impl SceneContext {
     /// `links` must be sorted.
     pub(super) fn scene(&mut self, before: Side, after: Side, links: &[Link]) -> Scene {
         let mut lines = Vec::new();

@@ -4,11 +4,11 @@ use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::cards::{Cards, Moment};
+use super::cards::{Cards, ModelState};
 use super::groups::{Group, group};
 use super::item::{Item, neighbours, with_inner_nodes};
 use super::lineage::{Lineage, successors};
-use super::scene::{Role, Scene, Side, Studio};
+use super::scene::{Role, Scene, SceneContext, Side};
 use crate::ir::NodeId;
 use crate::passes;
 use crate::rewrite::{Event, Record};
@@ -29,7 +29,7 @@ pub(super) struct Step {
 
 /// Watches one run of the driver.
 #[derive(Default)]
-pub(super) struct Camera {
+pub(super) struct StepRecorder {
     shows_all: bool,
     /// The graph before the rewrite under way, and the nodes that will go.
     pending: Option<(Side, Vec<NodeId>)>,
@@ -38,13 +38,13 @@ pub(super) struct Camera {
     pub lineage: Lineage,
 }
 
-impl Camera {
-    pub(super) fn new(shows_all: bool) -> Camera {
-        Camera { shows_all, ..Camera::default() }
+impl StepRecorder {
+    pub(super) fn new(shows_all: bool) -> StepRecorder {
+        StepRecorder { shows_all, ..StepRecorder::default() }
     }
 
-    pub(super) fn watch(&mut self, studio: &mut Studio, moment: Moment, event: Event) {
-        let model = moment.model;
+    pub(super) fn watch(&mut self, scene_context: &mut SceneContext, state: ModelState, event: Event) {
+        let model = state.model;
         let shows_all = self.shows_all;
         let everything = || shows_all.then(|| Item::all(model)).into_iter().flatten();
         match event {
@@ -54,7 +54,8 @@ impl Camera {
                 let core = with_inner_nodes(model, &removed);
                 let mut context = neighbours(model, &core);
                 context.extend(reused.iter().filter_map(|&value| Item::giving(model, value)).chain(everything()));
-                self.pending = Some((Side::around(&mut studio.cards, moment, &core, Role::Removed, context), core));
+                self.pending =
+                    Some((Side::around(&mut scene_context.cards, state, &core, Role::Removed, context), core));
             }
             Event::After(rewrite) => {
                 let Some((before, removed)) = self.pending.take() else { return };
@@ -69,8 +70,8 @@ impl Camera {
                 links.sort_unstable();
 
                 let context: IndexSet<Item> = before.items(Role::Context).chain(neighbours(model, &core)).collect();
-                let after = Side::around(&mut studio.cards, moment, &core, Role::Added, context);
-                let scene = Scene { rewrite: Some(self.shots.len() + 1), ..studio.scene(before, after, &links) };
+                let after = Side::around(&mut scene_context.cards, state, &core, Role::Added, context);
+                let scene = Scene { rewrite: Some(self.shots.len() + 1), ..scene_context.scene(before, after, &links) };
                 self.shots.push((balance, Some(scene)));
             }
         }

@@ -40,7 +40,7 @@ impl Svg<'_> {
 impl Display for Svg<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scenes = self.captioned_scenes();
-        let plans: Vec<_> = scenes.iter().map(|(_, scene)| &self.page.studio.plans[scene.figure]).collect();
+        let plans: Vec<_> = scenes.iter().map(|(_, scene)| &self.page.scene_context.plans[scene.figure]).collect();
         let figures = figure::draw(&plans);
         let band = |figure: &Figure| CAPTION_HEIGHT + figure.height + MARGIN;
         let width = figures.iter().map(|figure| figure.width).fold(MIN_WIDTH, i32::max) + 2 * MARGIN;
@@ -62,7 +62,7 @@ impl Display for Svg<'_> {
         for ((caption, scene), figure) in scenes.iter().zip(&figures) {
             writeln!(f, r#"<g transform="translate({MARGIN} {top})">"#)?;
             writeln!(f, r#"<text class="caption" y="-38">{}</text>"#, Escaped(caption))?;
-            write_scene(f, &self.page.studio.cards, scene, figure)?;
+            write_scene(f, &self.page.scene_context.cards, scene, figure)?;
             writeln!(f, "</g>")?;
             top += band(figure);
         }

@@ -1,7 +1,7 @@
 //! Attention in all the ways that a graph can ask for it. They share one step.
 
+mod decomposed;
 mod microsoft;
-mod spelled_out;
 mod standard;
 
 use super::movement::concatenate;
@@ -10,8 +10,8 @@ use super::*;
 use graphwright_kernels::{Attention, Head};
 
 pub(super) const RULES: Rules = &[
-    ("MatMul", spelled_out::chain),
-    ("com.microsoft.FusedMatMul", spelled_out::chain),
+    ("MatMul", decomposed::chain),
+    ("com.microsoft.FusedMatMul", decomposed::chain),
     ("Attention", standard::attention),
     ("com.microsoft.Attention", microsoft::projecting),
     ("com.microsoft.MultiHeadAttention", microsoft::multi_head),

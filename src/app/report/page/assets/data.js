@@ -61,10 +61,10 @@ function locate(stops) {
   return { homes, rewrites };
 }
 
-/** Near misses, gathered by pass and by their reason without its names. */
+/** Declined matches, gathered by pass and by their reason without its names. */
 function declinedStops(level, homes, results) {
   const stops = new Map();
-  for (const [id, { declines = [] }] of Object.entries(level.stories)) {
+  for (const [id, { declines = [] }] of Object.entries(level.histories)) {
     const home = homes.get(Number(id));
     if (home?.place.tab !== "result") continue;
     for (const [pass, reason] of declines) {
@@ -91,5 +91,5 @@ function indexOf(level) {
   return level.index;
 }
 
-const storyOf = (level, card) => level.stories[card.id] ?? {};
+const historyOf = (level, card) => level.histories[card.id] ?? {};
 const valuesOf = (slots) => slots.filter((slot) => slot !== null).map((slot) => report.values[slot]);

@@ -34,7 +34,7 @@ class Drawing {
       svg("text", { class: "op", x: middle, y: 17 }, keepStart(card.op, 23)),
       svg("text", { class: "name", x: middle, y: 32 }, keepEnd(card.name, 27)),
       svg("text", { class: "shape", x: middle + 6, y: BOX_HEIGHT + 11 }, valuesOf(card.outputs)[0]?.brief),
-      storyOf(level, card).declines && svg("circle", { class: "flag", cx: BOX_WIDTH - 3, cy: 3, r: 6 }));
+      historyOf(level, card).declines && svg("circle", { class: "flag", cx: BOX_WIDTH - 3, cy: 3, r: 6 }));
   }
 
   select(box) {

@@ -108,7 +108,7 @@ function operand(slot) {
 }
 
 function remarks(level, card, go) {
-  const { made, removed, kin, declines = [] } = storyOf(level, card);
+  const { made, removed, kin, declines = [] } = historyOf(level, card);
   const byRewrite = (verb, rewrite) => {
     const place = indexOf(level).rewrites.get(rewrite), words = `${level.rewrites[rewrite - 1]}, rewrite #${rewrite}`;
     return html("p", {}, `${verb} by `, place ? html("button", { class: "jump", click: () => go(place) }, words) : words);
@@ -124,7 +124,7 @@ function remarks(level, card, go) {
 
 /** The sources of a new node, or the heirs of a removed one. */
 function relatives(level, card, go) {
-  const { made, kin } = storyOf(level, card), { homes } = indexOf(level);
+  const { made, kin } = historyOf(level, card), { homes } = indexOf(level);
   if (!kin) return null;
   const found = kin.map((id) => homes.get(id)).filter(Boolean);
   const rows = found.map(({ card, place }) => row({ first: card.op, second: card.name, click: () => go(place) }));

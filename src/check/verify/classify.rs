@@ -59,7 +59,7 @@ impl Standard {
     }
 
     /// Judges a deviation, given the most that the reference has moved under rounding alone.
-    pub(super) fn weigh(
+    pub(super) fn classify(
         &self,
         found: &Deviation,
         noise: &Deviation,

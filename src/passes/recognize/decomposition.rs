@@ -10,7 +10,7 @@ const MAX_RESULTS: usize = 10;
 
 /// A function of `x`, as far as it has been read.
 #[derive(Clone)]
-pub struct Spelling<'a> {
+pub struct Decomposition<'a> {
     /// The function's argument.
     pub x: Value<'a>,
     /// The last value that has been read.
@@ -19,36 +19,39 @@ pub struct Spelling<'a> {
     constants: Vec<Value<'a>>,
 }
 
-impl<'a> Spelling<'a> {
+impl<'a> Decomposition<'a> {
     /// Starts with nodes that lead from `x` to `result`.
-    pub fn new(x: Value<'a>, result: Value<'a>, nodes: impl IntoIterator<Item = Node<'a>>) -> Spelling<'a> {
-        Spelling { x, result, nodes: nodes.into_iter().collect(), constants: Vec::new() }
+    pub fn new(x: Value<'a>, result: Value<'a>, nodes: impl IntoIterator<Item = Node<'a>>) -> Decomposition<'a> {
+        Decomposition { x, result, nodes: nodes.into_iter().collect(), constants: Vec::new() }
     }
 
     /// Starts at a unary operator, whose operand is read as a polynomial in the nearest value that has other
     /// readers too, or that is not arithmetic.
-    pub fn around(root: Node<'a>) -> Match<(Spelling<'a>, Polynomial<'a>)> {
-        Spelling::descending(root, |node| node.inputs().find(|operand| operand.scalar().is_none()))
+    pub fn around(root: Node<'a>) -> Match<(Decomposition<'a>, Polynomial<'a>)> {
+        Decomposition::descending(root, |node| node.inputs().find(|operand| operand.scalar().is_none()))
     }
 
-    /// As [`Spelling::around`], where the operand can only be `a·x + b`. Nothing else need read `x` then.
-    pub fn around_affine(root: Node<'a>) -> Match<(Spelling<'a>, [f64; 2])> {
-        let (spelling, operand) = Spelling::descending(root, affine_source)?;
-        Ok((spelling, operand.coefficients([&[1], &[]]).or_miss()?))
+    /// As [`Decomposition::around`], where the operand can only be `a·x + b`. Nothing else need read `x` then.
+    pub fn around_affine(root: Node<'a>) -> Match<(Decomposition<'a>, [f64; 2])> {
+        let (decomposition, operand) = Decomposition::descending(root, affine_source)?;
+        Ok((decomposition, operand.coefficients([&[1], &[]]).or_miss()?))
     }
 
-    fn descending(root: Node<'a>, source: fn(Node<'a>) -> Option<Value<'a>>) -> Match<(Spelling<'a>, Polynomial<'a>)> {
+    fn descending(
+        root: Node<'a>,
+        source: fn(Node<'a>) -> Option<Value<'a>>,
+    ) -> Match<(Decomposition<'a>, Polynomial<'a>)> {
         let step = |value: &Value<'a>| {
             source(value.producer().filter(|&node| is_arithmetic(node) && value.sole_reader().is_some())?)
         };
         let x = std::iter::successors(root.optional(0), step).take(MAX_RESULTS).last().or_miss()?;
         let operand = Polynomial::over(root.input(0)?, &[x]).or_miss()?;
-        Ok((Spelling::new(x, root.output()?, [root]).with(&operand), operand))
+        Ok((Decomposition::new(x, root.output()?, [root]).with(&operand), operand))
     }
 
     /// Takes in the nodes and constants of a polynomial.
     #[must_use]
-    pub fn with(mut self, polynomial: &Polynomial<'a>) -> Spelling<'a> {
+    pub fn with(mut self, polynomial: &Polynomial<'a>) -> Decomposition<'a> {
         self.nodes.extend(&polynomial.nodes);
         self.constants.extend(polynomial.widest_constant);
         self
@@ -56,8 +59,8 @@ impl<'a> Spelling<'a> {
 
     /// Takes in the polynomial that computes a later result.
     #[must_use]
-    pub fn up_to(&self, result: Value<'a>, polynomial: &Polynomial<'a>) -> Spelling<'a> {
-        Spelling { result, ..self.clone().with(polynomial) }
+    pub fn up_to(&self, result: Value<'a>, polynomial: &Polynomial<'a>) -> Decomposition<'a> {
+        Decomposition { result, ..self.clone().with(polynomial) }
     }
 
     /// Tries the result so far and the values that arithmetic derives from it, the farthest first.
@@ -87,7 +90,7 @@ impl<'a> Spelling<'a> {
         &self,
         terms: [&[i32]; N],
         check: impl Fn([f64; N]) -> Match<T>,
-    ) -> Match<(Spelling<'a>, T)> {
+    ) -> Match<(Decomposition<'a>, T)> {
         self.onward(|result| {
             let polynomial = Polynomial::over(result, &[self.x, self.result]).or_miss()?;
             let checked = check(polynomial.coefficients(terms).or_miss()?)?;
@@ -97,7 +100,7 @@ impl<'a> Spelling<'a> {
     }
 
     /// Finds the product of `x` and the result so far.
-    pub fn times_x(&self) -> Match<Spelling<'a>> {
+    pub fn times_x(&self) -> Match<Decomposition<'a>> {
         Ok(self.then([&[1, 1]], |[factor]| self.expect("the product's factor", factor, 1.0))?.0)
     }
 
@@ -112,7 +115,7 @@ impl<'a> Spelling<'a> {
         (found - wanted).abs() <= precision * wanted.abs()
     }
 
-    /// Declines unless a coefficient [is close](Spelling::is_close) to the one that defines the function.
+    /// Declines unless a coefficient [is close](Decomposition::is_close) to the one that defines the function.
     pub fn expect(&self, what: &str, found: f64, wanted: f64) -> Match<()> {
         require!(self.is_close(found, wanted), "{what} is {}, not {}", found as f32, wanted as f32);
         Ok(())

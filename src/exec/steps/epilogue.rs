@@ -8,7 +8,7 @@ use graphwright_kernels::Activation;
 
 /// Follows an `f32` result through the tasks that alone read it. Ask for what the kernel can do, in the order in
 /// which it does it, and then define [`value`](Self::value) instead of the task's own output.
-pub(super) struct Tail<'a> {
+pub(super) struct EpilogueMatcher<'a> {
     /// The output of the last task that was taken over.
     pub value: Value<'a>,
     crosses_reshapes: bool,
@@ -16,14 +16,14 @@ pub(super) struct Tail<'a> {
     pending: Option<Activation>,
 }
 
-impl<'a> Tail<'a> {
+impl<'a> EpilogueMatcher<'a> {
     pub fn new(value: Value<'a>) -> Self {
-        Tail { value, crosses_reshapes: false, pending: None }
+        EpilogueMatcher { value, crosses_reshapes: false, pending: None }
     }
 
     /// For a kernel that writes in row-major order. The final value and a residual may then have another shape.
     pub fn across_reshapes(self) -> Self {
-        Tail { crosses_reshapes: true, ..self }
+        EpilogueMatcher { crosses_reshapes: true, ..self }
     }
 
     /// Takes over the addition of a vector that runs along the last axis, if that has this length.

@@ -5,7 +5,7 @@ use std::fmt;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::groups::{NearMiss, RewriteText, gist};
+use super::groups::{DeclinedMatch, RewriteText, gist};
 use super::{Run, WIDTH};
 use crate::app::report::table::write_list;
 use crate::app::report::words::clipped;
@@ -13,11 +13,11 @@ use crate::error::Result;
 use crate::ir::{Model, NodeId};
 use crate::rewrite::{Decline, Provenance};
 
-/// A near miss is recorded at its pattern's last node, which for a spelled-out normalization is this many steps on.
+/// A declined match is recorded at its pattern's last node, which for a decomposed normalization is this many steps on.
 const PATTERN_DEPTH: usize = 8;
 
 #[derive(Serialize)]
-pub(super) struct Story {
+pub(super) struct History {
     node: String,
     in_original: bool,
     in_result: bool,
@@ -27,14 +27,14 @@ pub(super) struct Story {
     sources: Vec<String>,
     /// The nodes of the result that do its work.
     heirs: Vec<String>,
-    /// The near misses at its heirs, or that name one of them.
-    declined: Vec<NearMiss>,
+    /// The declined matches at its heirs, or that name one of them.
+    declined: Vec<DeclinedMatch>,
     /// If that says nothing about a node that stays: the first near misses downstream, whose patterns it may be part of.
-    declined_nearby: Vec<NearMiss>,
+    declined_nearby: Vec<DeclinedMatch>,
 }
 
 /// The stories of the nodes of the original and of the result that have a name.
-pub(super) fn tell(run: Run, name: &str, is_asked: &dyn Fn(&str) -> bool) -> Result<Vec<Story>> {
+pub(super) fn tell(run: Run, name: &str, is_asked: &dyn Fn(&str) -> bool) -> Result<Vec<History>> {
     let provenance = Provenance::of(run.optimized, run.record);
     let find = |model: &Model| model.find_nodes(&model.all_nodes(), name);
     let nodes: IndexSet<NodeId> = match (find(run.original), find(run.optimized)) {
@@ -42,14 +42,14 @@ pub(super) fn tell(run: Run, name: &str, is_asked: &dyn Fn(&str) -> bool) -> Res
         (old, new) => old.into_iter().chain(new).flatten().collect(),
     };
     let declines: Vec<&Decline> = run.record.declines.iter().filter(|decline| is_asked(&decline.pass)).collect();
-    let story = |node: NodeId| {
+    let history = |node: NodeId| {
         let (heirs, in_result) = (provenance.heirs(node), provenance.removed_by(node).is_none());
         let positions = if in_result { provenance.history(node) } else { provenance.fate(node) };
         let rewrites = positions.into_iter().map(|position| run.rewrite(position));
         let declined = concerning(run, &heirs, &declines);
         let is_unexplained = in_result && declined.is_empty() && provenance.made_by(node).is_none();
         let declined_nearby = if is_unexplained { downstream(run, node, &declines) } else { Vec::new() };
-        Story {
+        History {
             node: run.home_of(node).describe(node),
             in_original: provenance.made_by(node).is_none(),
             in_result,
@@ -60,18 +60,18 @@ pub(super) fn tell(run: Run, name: &str, is_asked: &dyn Fn(&str) -> bool) -> Res
             declined_nearby,
         }
     };
-    Ok(nodes.into_iter().map(story).collect())
+    Ok(nodes.into_iter().map(history).collect())
 }
 
-/// The near misses that are at some nodes or name one of them.
-fn concerning(run: Run, nodes: &[NodeId], declines: &[&Decline]) -> Vec<NearMiss> {
+/// The declined matches that are at some nodes or name one of them.
+fn concerning(run: Run, nodes: &[NodeId], declines: &[&Decline]) -> Vec<DeclinedMatch> {
     let names: Vec<String> = nodes.iter().map(|&node| run.optimized.describe(node)).collect();
     let is_named = |decline: &Decline| names.iter().any(|name| decline.reason.contains(name));
     distinct(run, declines.iter().copied().filter(|decline| nodes.contains(&decline.node) || is_named(decline)))
 }
 
-/// The near misses that are the fewest steps downstream of a node.
-fn downstream(run: Run, node: NodeId, declines: &[&Decline]) -> Vec<NearMiss> {
+/// The declined matches that are the fewest steps downstream of a node.
+fn downstream(run: Run, node: NodeId, declines: &[&Decline]) -> Vec<DeclinedMatch> {
     let model = run.optimized;
     let readers = |nodes: &IndexSet<NodeId>| {
         let outputs = nodes.iter().flat_map(|&node| model[node].outputs()).flatten();
@@ -83,12 +83,12 @@ fn downstream(run: Run, node: NodeId, declines: &[&Decline]) -> Vec<NearMiss> {
     found.find(|misses| !misses.is_empty()).unwrap_or_default()
 }
 
-fn distinct<'a>(run: Run, declines: impl Iterator<Item = &'a Decline>) -> Vec<NearMiss> {
+fn distinct<'a>(run: Run, declines: impl Iterator<Item = &'a Decline>) -> Vec<DeclinedMatch> {
     let mut seen = IndexSet::new();
-    declines.filter(|miss| seen.insert((&miss.pass, gist(&miss.reason)))).map(|miss| run.near_miss(miss)).collect()
+    declines.filter(|miss| seen.insert((&miss.pass, gist(&miss.reason)))).map(|miss| run.declined_match(miss)).collect()
 }
 
-impl Story {
+impl History {
     pub(super) fn write(&self, f: &mut fmt::Formatter<'_>, most: usize) -> fmt::Result {
         let status = match (self.in_original, self.in_result) {
             (true, true) => "stays as it is",
@@ -115,7 +115,7 @@ impl Story {
             (false, _) => list("  It comes from", &self.sources)?,
         }
         for (label, misses) in [("Declined", &self.declined), ("Declined further on", &self.declined_nearby)] {
-            for NearMiss { pass, node, reason } in misses {
+            for DeclinedMatch { pass, node, reason } in misses {
                 writeln!(f, "  {label}: {pass} at {}\n    {}", clipped(node, usize::MAX), clipped(reason, usize::MAX))?;
             }
         }

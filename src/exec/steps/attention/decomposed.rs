@@ -1,8 +1,8 @@
 //! Attention that the graph spells out as two products around a Softmax.
 
 use super::*;
+use crate::exec::steps::epilogue::is_addition;
 use crate::exec::steps::product::{Factors, factor};
-use crate::exec::steps::tail::is_addition;
 use crate::ops;
 
 /// MatMul, perhaps a scalar Mul or Div, up to two Adds, Softmax, MatMul.

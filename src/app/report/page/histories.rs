@@ -11,7 +11,7 @@ use crate::rewrite::{Provenance, Record};
 
 /// Rewrites are counted from 1, and nodes are given by their indices.
 #[derive(Default, Serialize)]
-pub(super) struct Story {
+pub(super) struct History {
     #[serde(skip_serializing_if = "Option::is_none")]
     made: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,29 +25,34 @@ pub(super) struct Story {
 }
 
 /// The stories by node index. A node to which nothing happened has none.
-pub(super) fn stories(original: &Model, optimized: &Model, record: &Record, links: &[Link]) -> BTreeMap<usize, Story> {
+pub(super) fn histories(
+    original: &Model,
+    optimized: &Model,
+    record: &Record,
+    links: &[Link],
+) -> BTreeMap<usize, History> {
     let provenance = Provenance::of(optimized, record);
     let mut nodes = drawn_nodes(original);
     nodes.extend(drawn_nodes(optimized));
     nodes.extend(record.rewrites.iter().flat_map(|rewrite| &rewrite.added));
 
-    let mut stories = BTreeMap::<usize, Story>::new();
+    let mut histories = BTreeMap::<usize, History>::new();
     for node in nodes {
         let [made, removed] = [provenance.made_by(node), provenance.removed_by(node)].map(|found| Some(found? + 1));
         if made.or(removed).is_some() {
-            stories.insert(node.index(), Story { made, removed, ..Story::default() });
+            histories.insert(node.index(), History { made, removed, ..History::default() });
         }
     }
     for (source, heir) in links {
-        stories.entry(source.index()).or_default().kin.push(heir.index());
-        stories.entry(heir.index()).or_default().kin.push(source.index());
+        histories.entry(source.index()).or_default().kin.push(heir.index());
+        histories.entry(heir.index()).or_default().kin.push(source.index());
     }
     for decline in &record.declines {
-        let declines = &mut stories.entry(decline.node.index()).or_default().declines;
+        let declines = &mut histories.entry(decline.node.index()).or_default().declines;
         let remark = (decline.pass.clone(), decline.reason.clone());
         if !declines.contains(&remark) {
             declines.push(remark);
         }
     }
-    stories
+    histories
 }

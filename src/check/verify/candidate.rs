@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use indexmap::IndexSet;
 
 use super::baseline::{Baseline, FULL_ACCURACY};
+use super::classify::{Deviation, Standard};
+use super::determinism::ask_full_accuracy;
 use super::interface::{Changes, misdeclared};
-use super::steady::ask_full_accuracy;
 use super::tolerance::{Precision, rounds_activations};
-use super::weighing::{Deviation, Standard};
 use crate::check::{Difference, OutputCheck, Tolerance, Trial, Verdict, Verification};
 use crate::error::{Error, Result};
 use crate::exec::check_feed;
@@ -103,16 +103,16 @@ impl Baseline<'_> {
             let mut feed = sample.inputs.clone();
             feed.retain(|name, _| taken.contains(name));
             match check_feed(candidate, &feed).and_then(|()| session.run(&feed)) {
-                Ok(answers) => {
+                Ok(results) => {
                     let excused = misdeclared(&self.model, &sample.outputs);
-                    let wrong = misdeclared(candidate, &answers).into_iter().find(|name| !excused.contains(name));
+                    let wrong = misdeclared(candidate, &results).into_iter().find(|name| !excused.contains(name));
                     false_output = false_output.or(wrong);
-                    deviations.push(self.measure(position, &answers, draws_alike));
+                    deviations.push(self.measure(position, &results, draws_alike));
                 }
                 Err(error) if matches!(error.root(), Error::Unsupported(_) | Error::Limit(_) | Error::Crashed(_)) => {
                     return Err(error);
                 }
-                // A provider that cannot run anything says nothing about the model's answers.
+                // A provider that cannot run anything says nothing about the model's outputs.
                 Err(error) if self.options.provider.is_some() && session.placement().is_none() => return Err(error),
                 Err(error) => {
                     crate::support::interrupt::check()?;
@@ -130,9 +130,9 @@ impl Baseline<'_> {
         Ok(deviations)
     }
 
-    fn measure(&self, position: usize, answers: &Tensors, draws_alike: bool) -> Deviations {
+    fn measure(&self, position: usize, results: &Tensors, draws_alike: bool) -> Deviations {
         let sample = &self.samples[position];
-        let measure = |(name, want): (&String, &Tensor)| match answers.get(name) {
+        let measure = |(name, want): (&String, &Tensor)| match results.get(name) {
             None => Some(Deviation::from(Difference::total("the model under test lacks it".into()))),
             Some(_) if sample.varying.contains(name) || !draws_alike && self.lineages.find(name).1.is_random => None,
             Some(got) => Some(self.standard(position, name, want.dtype()).measure(want, got)),
@@ -169,7 +169,7 @@ impl Baseline<'_> {
             let standard = self.standard(position, name, want.dtype());
             let noise = self.noise[position].outputs.get(name).unwrap_or(&silence);
             let (verdict, difference, tolerance) = match deviation {
-                Some(deviation) => standard.weigh(deviation, noise, want.shape()),
+                Some(deviation) => standard.classify(deviation, noise, want.shape()),
                 None => (Verdict::Varies, Difference::default(), standard.tolerance),
             };
             OutputCheck { name: name.clone(), dtype: want.dtype().to_string(), verdict, difference, tolerance }
