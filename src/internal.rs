@@ -20,7 +20,7 @@ pub mod interrupt {
 pub mod jobs {
     pub use crate::app::jobs::{
         Comparing, Explain, Host, Interface, Optimize, Origin, Outcome, Prepared, Quantize, Repair, Report, Study,
-        levels,
+        Tune, levels,
     };
 }
 

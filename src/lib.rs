@@ -44,6 +44,7 @@ mod support;
 pub mod target;
 pub mod tensor;
 pub mod text;
+pub mod tune;
 
 // Their types appear in signatures, so callers need these very versions.
 #[doc(no_inline)]

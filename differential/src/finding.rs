@@ -29,7 +29,7 @@ pub struct Finding {
 impl Finding {
     pub fn of(failure: &Failure) -> Finding {
         let Failure { sample: Sample { model, .. }, subject, fault } = failure;
-        let culprit = if let Subject::Pass(_) = subject {
+        let culprit = if let Subject::Pass(_) | Subject::Form(..) = subject {
             subject.to_string()
         } else {
             let operators: BTreeSet<&str> = model.all_nodes().into_iter().map(|n| &*model[n].op().op_type).collect();
@@ -47,6 +47,9 @@ fn golden_case(sample: &Sample, subject: &Subject, detail: &str) -> String {
         Subject::Opset(opset) => format!("opset: {opset}"),
         _ => format!("level: {}", subject.options().level),
     });
+    if let Subject::Form(pass, form) = subject {
+        lines.push(format!("choose: {pass}={form}"));
+    }
     lines.extend((*subject == Subject::Exact).then(|| "options: exact".into()));
     let model = &sample.model;
     for port in model[model.main()].inputs() {

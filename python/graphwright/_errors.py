@@ -73,7 +73,7 @@ _KEYWORDS = {
     flag: flag.replace("-", "_")
     for flag in """all answers-only binary-masks block-size dynamic-batch engine evaluate exact exclude fp16
         freeze-initializers growth-budget inputs keep keep-fp32 level node nonempty-inputs opset passes save-case skip
-        stop-after tolerance""".split()
+        stop-after timer tolerance tune tune-seconds""".split()
 }
 # A flag, and the word after it if that is plainly its value.
 _FLAG = re.compile(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, get_args
 from ._arrays import Feed, Packed, pack_feed
 from ._errors import UsageError
 from ._models import FilePath
+from ._timers import Timer
 
 if TYPE_CHECKING:
     from .rules import Rule
@@ -42,6 +43,7 @@ class PassOptions(TypedDict, total=False):
         stop_after: Stop after this many rewrites, as `explain` numbers them.
         binary_masks: Vouch that attention masks hold only 0 and 1.
         nonempty_inputs: Vouch that no batch or sequence is empty.
+        tuning: Repeat the choices that `save_tuning` has saved in this file.
     """
 
     target: Target
@@ -56,6 +58,7 @@ class PassOptions(TypedDict, total=False):
     stop_after: int | None
     binary_masks: bool
     nonempty_inputs: bool
+    tuning: FilePath | None
 
 
 class CheckOptions(TypedDict, total=False):
@@ -88,6 +91,10 @@ class OptimizeOptions(PassOptions, CheckOptions, total=False):
     level: Level
     opset: int | None
     verify: bool
+    tune: bool
+    tune_seconds: float | None
+    timer: Timer | Sequence[str] | None
+    save_tuning: FilePath | None
     dims: Mapping[str, int]
     shapes: Mapping[str, Sequence[int]]
     dynamic_batch: str | None
@@ -206,6 +213,7 @@ class Keywords:
         return {
             "level": str(level) if type(level) is int else _text("level", level),
             "target": self.target(),
+            "tuning": self.path("tuning"),
             "rules": list(rules) if _is_collection(rules) else [rules],
             "growth_budget": None if budget is None else byte_size("growth_budget", budget),
             **{name: self.names(name) for name in ("passes", "skip", "keep")},
@@ -215,6 +223,16 @@ class Keywords:
 
     def target(self) -> str:
         return self.choice("target", *get_args(Target))
+
+    def tuning(self) -> dict[str, object]:
+        """`tune`, and the keywords that go with it."""
+        tune, seconds, timer = self.flag("tune"), self.number("tune_seconds"), self._given.get("timer")
+        self.need(("tune_seconds", "timer", "save_tuning"), tune, "`tune=True`")
+        self.need(("tune",), not self.flag("fp16"), "a call of its own, after the one with `fp16=True`")
+        if seconds is not None and seconds <= 0:
+            raise UsageError(f"`tune_seconds=` must be above 0, not {seconds}")
+        timer = timer if callable(timer) else self.names("timer")
+        return {"tune": tune, "tune_seconds": seconds, "timer": timer, "save_tuning": self.path("save_tuning")}
 
     def engine(self) -> dict[str, object]:
         """`engine` and `threads`."""

@@ -47,6 +47,11 @@ def optimize(
         level: "disable", "basic" (the default), "extended" or "all". Beyond "basic" the result needs ONNX Runtime.
         opset: Convert to this opset first.
         verify: Compare the outputs with the original's.
+        tune: Time equivalent forms in the `target`, on the `inputs`, and keep the fastest.
+        tune_seconds: How long tuning may take; 120 by default.
+        timer: What times the forms in a runtime of your own: the words of a command, or a function that loads the
+            model at a path and returns a function from input arrays to output arrays.
+        save_tuning: Save the choices here, so that `tuning=` can repeat them without timing.
         dims: Sizes to fix, by the name or denotation of their axes, as in `{"batch": 1}`.
         shapes: Shapes to fix, by input.
         dynamic_batch: Free a fixed batch under this name, and check the result at other sizes.
@@ -78,7 +83,8 @@ def optimize_loaded(model: _native.Model, output: str | None, options: OptimizeO
     """Checks the keywords of `optimize`, and does its job."""
     given = Keywords("optimize", options, OptimizeOptions.__annotations__)
     verify, fp16, dynamic_batch = given.flag("verify"), given.flag("fp16"), given.text("dynamic_batch")
-    given.need(CheckOptions.__annotations__, verify or fp16 or dynamic_batch is not None, "`verify=True`")
+    compares = verify or fp16 or given.flag("tune") or dynamic_batch is not None
+    given.need(CheckOptions.__annotations__, compares, "`verify=True`")
     given.need(("fp16_interface", "keep_fp32"), fp16, "`fp16=True`")
     given.need(("save_case",), verify, "`verify=True`")
     job = {
@@ -88,6 +94,7 @@ def optimize_loaded(model: _native.Model, output: str | None, options: OptimizeO
         "metadata": given.texts("metadata"),
         "denote": [(place, text or "") for place, text in given.texts("denote")],
         **given.sizes(),
+        **given.tuning(),
         **{name: given.flag(name) for name in ("verify", "strip", "fp16", "fp16_interface")},
         **{name: given.names(name) for name in ("inputs_at", "outputs_at", "keep_fp32")},
         **{name: given.path(name) for name in ("dump", "save_case")},

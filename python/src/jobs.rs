@@ -99,10 +99,10 @@ pub fn optimize(model: &Model, job: &Options, passes: &Options, comparing: &Opti
     let half = get::<bool>(job, "fp16")?.then_some(half);
     let study = Study { dump: get(job, "dump")?, save_case: get(job, "save_case")? };
     let (opset, verify, output) = (get(job, "opset")?, get(job, "verify")?, get(job, "output")?);
-    let (passes, comparing) = (options::passes(passes)?, options::comparing(comparing)?);
+    let (passes, comparing, tune) = (options::passes(passes)?, options::comparing(comparing)?, options::tune(job)?);
     reply(job.py(), |host| {
         let comparing = &|model: &ir::Model| comparing.of(model);
-        let job = jobs::Optimize { interface, opset, passes, half, verify, comparing, study, output };
+        let job = jobs::Optimize { interface, opset, passes, half, tune, verify, comparing, study, output };
         of_outcome(job.run(model.0.clone(), ORIGIN, host)?)
     })
 }

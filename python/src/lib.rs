@@ -9,6 +9,7 @@ mod options;
 mod rules;
 mod session;
 mod tensors;
+mod timer;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

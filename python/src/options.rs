@@ -1,15 +1,18 @@
 //! The core's options, from the dictionaries that `graphwright._options` has checked.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use graphwright::check::{Engine, Samples, Tensors, VerifyOptions};
+use graphwright::internal::jobs::Tune;
 use graphwright::ir::Model;
 use graphwright::passes;
+use graphwright::tune::{Choices, Runtime, TimerCommand, TuneOptions};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::errors::OrRaise;
-use crate::tensors;
+use crate::{tensors, timer};
 
 /// An entry of a dictionary.
 pub fn get<'py, T: FromPyObjectOwned<'py>>(options: &Bound<'py, PyAny>, key: &str) -> PyResult<T> {
@@ -30,8 +33,30 @@ pub fn passes(given: &Bound<'_, PyAny>) -> PyResult<passes::Options> {
     options.stop_after = get(given, "stop_after")?;
     options.nonempty_inputs = get(given, "nonempty_inputs")?;
     options.binary_masks = get(given, "binary_masks")?;
+    let tuning = get::<Option<PathBuf>>(given, "tuning")?.map(Choices::read).transpose();
+    options.choices = tuning.or_raise(given.py())?.unwrap_or_default();
     options.custom = crate::rules::passes(&given.get_item("rules")?)?;
     Ok(options)
+}
+
+/// How to tune, if the job asks for it. The timer is a function, the words of a command, or no words.
+pub fn tune(job: &Bound<'_, PyAny>) -> PyResult<Option<Tune>> {
+    if !get::<bool>(job, "tune")? {
+        return Ok(None);
+    }
+    let timer = job.get_item("timer")?;
+    let runtime: Option<Box<dyn Runtime>> = if timer.is_callable() {
+        Some(Box::new(timer::Callable(timer.unbind())))
+    } else {
+        let words: Vec<String> = timer.extract()?;
+        words.split_first().map(|(program, arguments)| Box::new(TimerCommand::new(program, arguments)) as _)
+    };
+    let mut options = TuneOptions::default();
+    if let Some(seconds) = get(job, "tune_seconds")? {
+        options.budget = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    }
+    let python = job.py().import("sys")?.getattr("executable")?.extract()?;
+    Ok(Some(Tune { runtime, python, options, record: get(job, "save_tuning")? }))
 }
 
 /// The engine that an entry names, which must be usable.

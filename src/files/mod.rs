@@ -22,4 +22,4 @@ pub(crate) use pending::{Pending, write};
 pub(crate) use protect::{protect_models, protect_sources};
 pub use save::{Saved, save};
 pub(crate) use save::{Staged, stage};
-pub(crate) use stream::shared_with;
+pub(crate) use stream::{is_stream, shared_with};

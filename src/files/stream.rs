@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 const MOST_LINKS: usize = 40;
 
 /// Whether a path is a pipe or a device, or a name for an open descriptor such as `/dev/stdout`.
-pub(super) fn is_stream(path: &Path) -> bool {
+pub(crate) fn is_stream(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_dir() && (!found.is_file() || names_descriptor(path)))
 }
 

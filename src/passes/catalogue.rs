@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashSet;
 
 use super::Level::{self, All, Basic, Extended};
-use super::{algebra, attention, cleanup, control, fused, layout, linear, movement, recognize, shapes, transposes};
+use super::{
+    algebra, alternatives, attention, cleanup, control, fused, layout, linear, movement, recognize, shapes, transposes,
+};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
 
@@ -18,7 +20,19 @@ pub(crate) struct Stage {
 }
 
 /// The stages in order. Each waits for the one before, whose patterns it could otherwise break up.
-pub(crate) const STAGES: &[Stage] = &[SIMPLIFY, RECOGNIZE, ABSORB, FUSE, PACK, FUSE_PRODUCTS, LAYOUT, FUSE_RESIDUALS];
+pub(crate) const STAGES: &[Stage] = &[
+    SIMPLIFY,
+    WIDEN,
+    RECOGNIZE,
+    ABSORB,
+    RESPELL,
+    RESPELL_CONVOLUTIONS,
+    FUSE,
+    PACK,
+    FUSE_PRODUCTS,
+    LAYOUT,
+    FUSE_RESIDUALS,
+];
 
 /// Removes what exporters leave behind, so that later patterns need not look past it.
 const SIMPLIFY: Stage = Stage {
@@ -56,6 +70,9 @@ const SIMPLIFY: Stage = Stage {
         (Basic, &control::loop_invariants::PASS),
     ],
 };
+
+/// Changes the precision, before any pattern is turned down for its type.
+const WIDEN: Stage = Stage { name: "widen", stays_on: false, passes: &[(Basic, &alternatives::widen_float16::PASS)] };
 
 /// Puts a name on spelled-out activations and normalizations, while their arithmetic is intact.
 const RECOGNIZE: Stage = Stage {
@@ -104,6 +121,37 @@ const ABSORB: Stage = Stage {
         (Basic, &linear::gemm_transpose::PASS),
         (Basic, &linear::fold_pad::PASS),
         (Basic, &linear::summed_convs::PASS),
+    ],
+};
+
+/// Offers other spellings, once the weights have absorbed what they can. Several of them write a Conv.
+const RESPELL: Stage = Stage {
+    name: "respell",
+    stays_on: false,
+    passes: &[
+        (Basic, &alternatives::conv_transpose_as_conv::PASS),
+        (Basic, &alternatives::conv_integer_as_float::PASS),
+        (Basic, &alternatives::fourier_as_product::PASS),
+        (Basic, &alternatives::matmul_as_conv::PASS),
+        (Basic, &alternatives::affine_as_conv::PASS),
+        (Basic, &alternatives::mean_as_pool::PASS),
+        (Basic, &alternatives::bound_as_clip::PASS),
+        (Basic, &alternatives::square_as_product::PASS),
+        (Basic, &alternatives::short_sum::PASS),
+        (Extended, &alternatives::float_softmax::PASS),
+        (Basic, &alternatives::row_blocks::PASS),
+    ],
+};
+
+/// Offers other spellings of every Conv, those of the stage before included.
+const RESPELL_CONVOLUTIONS: Stage = Stage {
+    name: "respell convolutions",
+    stays_on: false,
+    passes: &[
+        (Basic, &alternatives::winograd::PASS),
+        (Basic, &alternatives::conv_as_row::PASS),
+        (Basic, &alternatives::conv_as_matmul::PASS),
+        (Basic, &alternatives::pad_channels::PASS),
     ],
 };
 
@@ -182,6 +230,15 @@ pub fn all() -> impl Iterator<Item = &'static Pass> {
 pub fn level_of(pass: &Pass) -> Level {
     let listed = entries().find(|(_, listed)| listed.name() == pass.name());
     listed.map_or(if pass.is_portable() { Basic } else { Extended }, |(level, _)| level)
+}
+
+/// Whether a pass waits until the graph is simple, and then joins or lays out what is left.
+pub(crate) fn is_late(pass: &Pass) -> bool {
+    STAGES
+        .iter()
+        .filter(|stage| !stage.stays_on)
+        .flat_map(|stage| stage.passes)
+        .any(|(_, late)| late.name() == pass.name())
 }
 
 /// The built-in pass of this name.

@@ -7,6 +7,7 @@
 //! `scaling.rs`.
 
 mod algebra;
+mod alternatives;
 mod attention;
 mod bounds;
 mod catalogue;
@@ -26,7 +27,7 @@ mod shapes;
 mod transposes;
 
 pub use crate::rewrite::level::Level;
-pub(crate) use catalogue::STAGES;
+pub(crate) use catalogue::{STAGES, is_late};
 pub use catalogue::{all, find, level_of};
 pub(crate) use notes::notes_on;
 pub use options::Options;

@@ -4,6 +4,7 @@ use super::Level;
 use super::catalogue::{find_among, level_of};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
+use crate::rewrite::choices::Choices;
 use crate::target::Target;
 
 /// What [`optimize`](super::optimize) should do. The default is level `basic`.
@@ -41,6 +42,10 @@ pub struct Options {
     /// Passes of the caller's own. They run in every stage, ahead of the built-in ones, and are chosen like those:
     /// a portable one from level `basic`, any other from `extended`.
     pub custom: Vec<Pass>,
+    /// The alternatives to apply and the passes to leave out, as [tuning](crate::tune) has found them.
+    pub choices: Choices,
+    /// Ask every pass of alternatives what it has to offer.
+    pub(crate) surveys: bool,
 }
 
 impl Options {
@@ -57,8 +62,9 @@ impl Options {
     /// Whether these options run a pass.
     pub fn selects(&self, pass: &Pass) -> bool {
         let among = |names: &[String]| names.iter().any(|name| name == pass.name());
-        let wanted = if self.only.is_empty() { level_of(pass) <= self.level } else { among(&self.only) };
-        wanted && !among(&self.skip) && (pass.is_exact() || !self.exact_only)
+        let is_due = !pass.is_alternative() || self.surveys || self.choices.name(pass);
+        let wanted = if self.only.is_empty() { level_of(pass) <= self.level && is_due } else { among(&self.only) };
+        wanted && !self.choices.leave_out(pass) && !among(&self.skip) && (pass.is_exact() || !self.exact_only)
     }
 
     /// The flag that turns a pass off, in words; `None` if it runs.
@@ -69,6 +75,10 @@ impl Options {
             Some("--skip leaves it out".into())
         } else if self.exact_only && !pass.is_exact() {
             Some("--exact leaves it out".into())
+        } else if self.choices.leave_out(pass) {
+            Some("tuning has left it out".into())
+        } else if self.only.is_empty() && level_of(pass) <= self.level {
+            Some("it is an alternative, which --tune times".into())
         } else if self.only.is_empty() {
             Some(format!("it needs --level {}", level_of(pass)))
         } else {
@@ -99,7 +109,8 @@ impl Options {
                 return Err(Error::Usage(format!("the name `{name}` is taken by {other}")));
             }
         }
-        self.only.iter().chain(&self.skip).try_for_each(|name| self.find_pass(name).map(drop))?;
+        let chosen = self.choices.0.iter().map(|choice| &choice.pass);
+        self.only.iter().chain(&self.skip).chain(chosen).try_for_each(|name| self.find_pass(name).map(drop))?;
         match self.block_size {
             None | Some(8 | 16) => Ok(()),
             Some(size) => Err(Error::Usage(format!("the block size must be 8 (AVX2) or 16 (AVX-512), not {size}"))),

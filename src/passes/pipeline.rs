@@ -8,6 +8,7 @@ use super::{Level, Options, cleanup, control};
 use crate::error::{Context, Result};
 use crate::infer;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, Use, ValueId, ValueInfo};
+use crate::rewrite::choices::{Choice, EVERY_LAYER};
 use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings, Watcher};
 
 /// The default growth budget of a model with few weights.
@@ -58,6 +59,8 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         level: options.level,
         target: options.target,
         uncommon_operators: options.uncommon_operators || !options.only.is_empty(),
+        choices: options.choices.clone(),
+        surveys: options.surveys,
     };
     let mut driver = Driver::new(model, settings);
     if let Some(watcher) = watcher {
@@ -74,7 +77,7 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         }
     }
     let passing = stages.iter().filter(|(stage, _)| !stage.stays_on).flat_map(|(_, passes)| passes);
-    for pass in passing.filter(|pass| pass.is_portable()) {
+    for pass in passing.filter(|pass| pass.is_portable() && !pass.is_alternative()) {
         if standing.iter().all(|known| known.name() != pass.name()) {
             standing.push(pass);
         }
@@ -153,6 +156,11 @@ fn hints(model: &Model, options: &Options, record: &Record) -> Vec<String> {
             "initializers that are also graph inputs blocked {blocked} of the rewrites; \
              if no caller feeds them, use --freeze-initializers"
         ));
+    }
+    let offered: FxHashSet<_> = record.offers.iter().map(|offer| &offer.choice).collect();
+    let is_idle = |choice: &&Choice| choice.layer != EVERY_LAYER && !offered.contains(choice);
+    for Choice { pass, layer, form } in options.choices.0.iter().filter(is_idle) {
+        hints.push(format!("the tuning chooses {pass} ({form}) for {layer}, which is not on offer here; tune again"));
     }
     let higher = Options { level: Level::Extended, ..options.clone() };
     for pass in options.custom.iter().filter(|pass| !options.selects(pass) && higher.selects(pass)) {

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::apply::{Applied, apply};
 use super::checks::{Approved, approve};
+use super::choices::{Choices, Offers};
 use super::effort::Effort;
 use super::exposure::Exposure;
 use super::level::Level;
@@ -44,6 +45,10 @@ pub(crate) struct Settings {
     pub target: Target,
     /// Whether the user has asked for standard operators that some runtimes lack.
     pub uncommon_operators: bool,
+    /// The alternatives to apply.
+    pub choices: Choices,
+    /// Whether to record the alternatives that are not chosen too.
+    pub surveys: bool,
 }
 
 impl Settings {
@@ -65,6 +70,7 @@ pub(super) struct Context<'a> {
     pub grown: i64,
     pub effort: &'a Effort,
     pub exposure: &'a Exposure,
+    pub offers: &'a Offers,
 }
 
 impl Context<'_> {
@@ -92,6 +98,7 @@ pub(crate) struct Driver<'m> {
     grown: i64,
     effort: Effort,
     exposure: Exposure,
+    offers: Offers,
     fuel: usize,
     /// The passes that have nothing to propose for the model as it is now.
     settled: FxHashSet<String>,
@@ -116,6 +123,7 @@ impl<'m> Driver<'m> {
             grown: 0,
             effort,
             exposure: Exposure::default(),
+            offers: Offers::default(),
             fuel,
             settled: FxHashSet::default(),
             watcher: None,
@@ -172,6 +180,7 @@ impl<'m> Driver<'m> {
         // A sweep that was cut short has not had its last word on any near miss.
         let is_complete = !self.has_stopped();
         self.record.declines.retain(|decline| is_complete && !self.model[decline.node].is_removed());
+        self.record.offers = self.offers.into_inner().into_values().collect();
         (self.record, self.facts)
     }
 
@@ -218,6 +227,7 @@ impl<'m> Driver<'m> {
             grown: self.grown,
             effort: &self.effort,
             exposure: &self.exposure,
+            offers: &self.offers,
         };
         let declines = &mut self.record.declines;
         let nearest_node = || match site {

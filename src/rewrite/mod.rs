@@ -10,6 +10,7 @@
 mod answer;
 mod apply;
 mod checks;
+pub(crate) mod choices;
 mod driver;
 mod effort;
 mod exactness;
@@ -36,6 +37,7 @@ pub use crate::ops::{Builder, Call, Class, Symbols};
 pub use answer::{Answer, Match, Miss, OrMiss};
 #[doc(inline)]
 pub use answer::{decline, matching, require};
+pub(crate) use choices::{EVERY_LAYER, Form};
 pub(crate) use driver::{Driver, Settings};
 pub(crate) use growth::WEIGHT_BYTES;
 pub use node::Node;

@@ -31,6 +31,7 @@ pub struct Pass {
     summary: Cow<'static, str>,
     exact: bool,
     portable: bool,
+    alternative: bool,
     /// The level that lists a built-in pass. A pass of the caller's own has none.
     pub(super) listed_at: Option<Level>,
     /// Tried in order, and ahead of the closures.
@@ -47,7 +48,16 @@ impl Pass {
     /// A pass whose results are equal in real arithmetic, but may round differently.
     pub const fn rounding(name: &'static str, summary: &'static str, rules: &'static [Rule]) -> Pass {
         let (name, summary) = (Cow::Borrowed(name), Cow::Borrowed(summary));
-        Pass { name, summary, exact: false, portable: true, listed_at: None, rules, closures: Vec::new() }
+        Pass {
+            name,
+            summary,
+            exact: false,
+            portable: true,
+            alternative: false,
+            listed_at: None,
+            rules,
+            closures: Vec::new(),
+        }
     }
 
     /// A [rounding](Pass::rounding) pass with no rules yet.
@@ -84,6 +94,17 @@ impl Pass {
     /// Marks the pass as a built-in one, which the driver holds to the promises of its level.
     pub(crate) fn built_in(self, level: Level) -> Pass {
         Pass { listed_at: Some(level), ..self }
+    }
+
+    /// Says that the rules offer other forms, which are applied only if they are chosen.
+    pub(crate) const fn offering_alternatives(mut self) -> Pass {
+        self.alternative = true;
+        self
+    }
+
+    /// Whether it runs only where [tuning](crate::tune) has chosen it, or where it is asked for by name.
+    pub fn is_alternative(&self) -> bool {
+        self.alternative
     }
 
     /// The name on the command line, and of its folder of golden cases.

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::choices::Offer;
 use crate::ir::{NodeId, ValueId};
 
 /// Everything that one optimization did and declined to do. Its ids refer to the optimized model,
@@ -15,6 +16,8 @@ pub struct Record {
     pub declines: Vec<Decline>,
     /// Advice on what would let the optimizer do more.
     pub hints: Vec<String>,
+    /// The alternatives that were chosen, and in a survey also those that could be.
+    pub(crate) offers: Vec<Offer>,
 }
 
 /// One applied patch.

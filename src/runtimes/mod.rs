@@ -1,8 +1,10 @@
 //! One interface to the engines that can execute a model.
 
+pub(crate) mod command;
 pub(crate) mod memory;
 pub(crate) mod ort;
 mod provider;
+pub(crate) mod runtime;
 #[cfg(feature = "tract")]
 mod tract;
 #[cfg(feature = "tract")]
@@ -53,11 +55,13 @@ pub struct SessionOptions {
     pub engine_level: Level,
     /// Where ONNX Runtime is to compute; no other engine takes one. Choosing one records the [`Placement`].
     pub provider: Option<ProviderOptions>,
+    /// Has ONNX Runtime's worker report the processor time of its thread, for a session that uses no other.
+    pub(crate) counts_processor_time: bool,
 }
 
 impl Default for SessionOptions {
     fn default() -> SessionOptions {
-        SessionOptions { threads: None, engine_level: Level::Disable, provider: None }
+        SessionOptions { threads: None, engine_level: Level::Disable, provider: None, counts_processor_time: false }
     }
 }
 

@@ -5,3 +5,4 @@ pub(crate) mod interrupt;
 pub(crate) mod min_cut;
 pub(crate) mod printable;
 pub(crate) mod raw_names;
+pub(crate) mod stopwatch;

@@ -40,9 +40,9 @@ impl Workspace {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn command(&self, arguments: &str) -> Command {
+    fn command<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_graphwright"));
-        command.args(arguments.split(' ')).current_dir(self.folder.path());
+        command.args(arguments).current_dir(self.folder.path());
         if !self.has_ort {
             command.env("ORT_DYLIB_PATH", self.path("absent.so"));
         }
@@ -51,9 +51,16 @@ impl Workspace {
 
     #[track_caller]
     pub fn run(&self, arguments: &str, status: i32) -> Ended {
-        let output = self.command(arguments).output().unwrap();
+        self.run_words(arguments.split(' '), status)
+    }
+
+    /// As [`Workspace::run`], for arguments that may hold spaces.
+    #[track_caller]
+    pub fn run_words<'a>(&self, arguments: impl IntoIterator<Item = &'a str>, status: i32) -> Ended {
+        let mut command = self.command(arguments);
+        let output = command.output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.code(), Some(status), "{arguments}\n{stdout}\n{stderr}");
+        assert_eq!(output.status.code(), Some(status), "{command:?}\n{stdout}\n{stderr}");
         Ended { stdout, stderr }
     }
 
@@ -189,7 +196,7 @@ fn golden_fails_until_a_case_is_blessed() {
 fn a_closed_pipe_is_no_failure() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let output = Workspace::new().command("passes").stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    let output = Workspace::new().command("passes".split(' ')).stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), output.stderr.as_slice()), (Some(0), &b""[..]));
 }
 

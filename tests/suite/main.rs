@@ -19,5 +19,6 @@ mod providers;
 mod quantize;
 mod study;
 mod support;
+mod tune;
 mod verify;
 mod workers;

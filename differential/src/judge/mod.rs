@@ -23,6 +23,7 @@ use std::{fmt, io};
 use graphwright::check::Engine;
 use graphwright::passes::{self, Level, Options};
 use graphwright::rewrite::Pass;
+use graphwright::tune::Choices;
 
 pub use self::loaders::Loaders;
 use self::reference::Reference;
@@ -41,6 +42,8 @@ pub enum Subject {
     Inference,
     /// Running one pass alone.
     Pass(String),
+    /// Optimizing with one form of a pass of alternatives chosen for every node.
+    Form(&'static str, &'static str),
     /// Optimizing at a level.
     Level(Level),
     /// Optimizing with all the exact passes.
@@ -166,8 +169,12 @@ impl Subject {
             Subject::Inference | Subject::Opset(_) => Level::Disable,
             Subject::Half | Subject::External => Level::Basic,
             Subject::Pass(ref name) => passes::find(name).map_or(Level::Basic, passes::level_of),
+            Subject::Form(name, _) => passes::find(name).map_or(Level::Basic, passes::level_of),
             Subject::Exact | Subject::Standard => Level::All,
         });
+        if let Subject::Form(pass, form) = self {
+            options.choices = Choices::everywhere(pass, form);
+        }
         options.exact_only = *self == Subject::Exact;
         if let Subject::Pass(name) = self {
             options.only = vec![name.clone()];
@@ -184,6 +191,7 @@ impl Subject {
         match self {
             Subject::Inference => "inference",
             Subject::Pass(_) => "single pass",
+            Subject::Form(..) => "alternative",
             Subject::Level(_) => "level",
             Subject::Exact => "exact passes",
             Subject::Standard => "back to standard",
@@ -200,6 +208,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Subject::Pass(name) => write!(f, "pass {name}"),
+            Subject::Form(pass, form) => write!(f, "alternative {pass} ({form})"),
             Subject::Level(level) => write!(f, "level {level}"),
             Subject::Opset(opset) => write!(f, "conversion to opset {opset}"),
             Subject::Native(level) => write!(f, "native engine at level {level}"),

@@ -16,6 +16,30 @@ const EXTERNAL_SHARE: f64 = 0.03;
 /// The share of seeds for which tract runs single passes and conversions too, and not just level `basic`.
 const TRACT_SHARE: f64 = 0.02;
 
+/// The alternatives, each in the forms that differ in their code. A seed checks each as often as a pass alone.
+const FORMS: &[(&str, &str)] = &[
+    ("affine-as-conv", "conv"),
+    ("bound-as-clip", "clip"),
+    ("conv-as-matmul", "matmul"),
+    ("conv-as-row", "row"),
+    ("conv-integer-as-float", "float"),
+    ("conv-transpose-as-conv", "conv"),
+    ("float-softmax", "float"),
+    ("fourier-as-product", "conv"),
+    ("fourier-as-product", "matmul"),
+    ("matmul-as-conv", "conv"),
+    ("mean-as-pool", "pool"),
+    ("pad-channels", "8"),
+    ("row-blocks", "256"),
+    ("short-sum", "slices"),
+    ("square-as-product", "product"),
+    ("widen-float16", "float32"),
+    ("winograd", "banded-2"),
+    ("winograd", "banded-5"),
+    ("winograd", "gathered-4"),
+    ("winograd", "split-3"),
+];
+
 pub(super) struct Scope {
     /// The passes that are not checked alone.
     pub skipped: Vec<String>,
@@ -32,7 +56,7 @@ impl Scope {
         let conversions = other_opsets(own).chain([Subject::Half, Subject::External]);
         Scope {
             skipped: Vec::new(),
-            subjects: always().chain(native).chain(conversions).collect(),
+            subjects: always().chain(native).chain(conversions).chain(forms()).collect(),
             tract_sizes: vec![Sizes::Declared, Sizes::Fixed],
             tract_runs_all: true,
         }
@@ -46,6 +70,7 @@ impl Scope {
         subjects.extend(other_opsets(own).choose(random));
         subjects.extend(random.random_bool(HALF_SHARE).then_some(Subject::Half));
         subjects.extend(random.random_bool(EXTERNAL_SHARE).then_some(Subject::External));
+        subjects.extend(forms().filter(|_| random.random_bool(ALONE_SHARE)));
         Scope {
             subjects,
             tract_sizes: vec![if random.random() { Sizes::Declared } else { Sizes::Fixed }],
@@ -65,4 +90,20 @@ fn always() -> impl Iterator<Item = Subject> {
 
 fn other_opsets(own: i64) -> impl Iterator<Item = Subject> {
     OPSETS.filter(move |&opset| OPSETS.contains(&own) && opset != own).map(Subject::Opset)
+}
+
+fn forms() -> impl Iterator<Item = Subject> {
+    FORMS.iter().map(|&(pass, form)| Subject::Form(pass, form))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pass_of_alternatives_has_a_form_here() {
+        let alternatives = passes::all().filter(|pass| pass.is_alternative()).map(|pass| pass.name());
+        let missing: Vec<&str> = alternatives.filter(|name| FORMS.iter().all(|(pass, _)| pass != name)).collect();
+        assert!(missing.is_empty(), "{missing:?}");
+    }
 }

@@ -129,7 +129,8 @@ impl<'a> Trial<'a> {
     /// The original after the passes of a subject.
     fn optimized(&mut self, subject: &Subject) -> Result<Optimized, Fault> {
         let options = subject.options();
-        let level = Some(options.level).filter(|_| !matches!(subject, Subject::Pass(_) | Subject::Exact));
+        let level =
+            Some(options.level).filter(|_| !matches!(subject, Subject::Pass(_) | Subject::Form(..) | Subject::Exact));
         if let Some((_, known)) = self.levels.iter().find(|(known, _)| Some(*known) == level) {
             return Ok(known.clone());
         }
@@ -161,6 +162,7 @@ impl<'a> Trial<'a> {
             Subject::Standard => to_standard(&mut model, &StandardOptions::default()).map(|_| true),
             Subject::Half => to_half(&mut model, &HalfOptions::default()).map(|_| was_portable),
             Subject::Native(level) if level != Level::Disable && work.fired.is_empty() => return Ok(()),
+            Subject::Form(pass, _) if work.fired.iter().all(|fired| fired != pass) => return Ok(()),
             Subject::Native(_) => Ok(false),
             _ => {
                 if !work.fired.is_empty()

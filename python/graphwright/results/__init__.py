@@ -3,7 +3,7 @@
 from ._base import Result
 from ._checks import NonStandard, OutputCheck, Portability, Repair, Trial, Verification
 from ._explanation import Explanation, NearMiss, Rewrite
-from ._optimization import Activity, Bisection, Census, LevelOutcome, Levels, Optimization
+from ._optimization import Activity, Bisection, Census, LevelOutcome, Levels, Optimization, Tuning, TuningTrial
 from ._quantization import OutputLoss, Quantization
 
 __all__ = [
@@ -24,5 +24,7 @@ __all__ = [
     "Result",
     "Rewrite",
     "Trial",
+    "Tuning",
+    "TuningTrial",
     "Verification",
 ]

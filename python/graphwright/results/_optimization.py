@@ -41,6 +41,27 @@ class Bisection:
     case: str | None
 
 
+@dataclass(frozen=True)
+class TuningTrial:
+    """One change, timed on the whole model. `ratio` is its time over that without it, unless it had a `fault`."""
+
+    change: str
+    ratio: float | None
+    kept: bool
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What tuning tried, and the seconds of one run before and after."""
+
+    runtime: str
+    original_seconds: float
+    untuned_seconds: float
+    tuned_seconds: float
+    trials: list[TuningTrial]
+
+
 class Optimization(Result):
     """What `optimize` did.
 
@@ -49,6 +70,7 @@ class Optimization(Result):
         after: What the result is made of.
         passes: What each pass did, by name.
         portability: Whether a standard runtime can open the result.
+        tuning: What was timed, after `tune=True`.
         verification: The comparison of outputs, after `verify=True` or `fp16=True`.
         bisection: The rewrite at fault, if the outputs differ.
         hints: What would let the passes do more.
@@ -59,6 +81,7 @@ class Optimization(Result):
         self.after = record(Census, data["after"])
         self.passes: dict[str, Activity] = {name: record(Activity, did) for name, did in data["passes"].items()}
         self.portability = Portability(data["portability"])
+        self.tuning = None if data["tuning"] is None else _tuning(data["tuning"])
         self.verification = verification_in(data)
         self.bisection = None if data["bisection"] is None else record(Bisection, data["bisection"])
         self.hints: list[str] = list(map(in_keywords, data["hints"]))
@@ -71,11 +94,18 @@ class Optimization(Result):
         html = _html.table(("operator", "before", "after"), [*operators, ("all", self.before.nodes, self.after.nodes)])
         html += _html.table(("pass", "rewrites", "declined"), passes)
         html += _html.lines([f"The result is {self.portability}", *self.hints])
+        if self.tuning is not None:
+            trials = ((trial.change, trial.fault or f"{trial.ratio:.2f}", trial.kept) for trial in self.tuning.trials)
+            html += _html.table(("tried", "time", "kept"), trials)
         if self.verification is not None:
             html += self.verification._repr_html_()
         if (found := self.bisection) is not None:
             html += _html.line(f"Rewrite {found.rewrite}, by {found.pass_name}, is at fault: {found.fault}")
         return html
+
+
+def _tuning(data: Json) -> Tuning:
+    return record(Tuning, data, trials=[record(TuningTrial, trial) for trial in data["trials"]])
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::check::VerifyOptions;
 use crate::error::Result;
@@ -13,6 +14,7 @@ use crate::ir::Model;
 use crate::passes::{self, Level};
 use crate::runtimes::Engine;
 use crate::target::Target;
+use crate::tune::Choices;
 
 /// Which passes run, and within what limits.
 #[derive(Args)]
@@ -51,6 +53,9 @@ pub(super) struct PassArgs {
     /// Assume that no batch or sequence is empty, which lets --opset 23 fuse attention on dynamic sizes
     #[arg(long)]
     nonempty_inputs: bool,
+    /// Repeat the choices that `optimize --tune --save-tuning` has saved
+    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(Choices::read))]
+    tuning: Option<Choices>,
 }
 
 impl PassArgs {
@@ -70,6 +75,8 @@ impl PassArgs {
             keep: self.keep,
             stop_after: self.stop_after,
             custom: Vec::new(),
+            choices: self.tuning.unwrap_or_default(),
+            surveys: false,
         }
     }
 }

@@ -16,6 +16,7 @@ mod provider;
 mod quantize;
 mod report;
 mod run;
+mod tune_args;
 mod verify;
 
 use std::collections::HashSet;
@@ -76,7 +77,9 @@ impl Command {
     /// The files that the command is asked to write.
     fn outputs(&self) -> Vec<&Path> {
         let paths: Vec<&PathBuf> = match self {
-            Command::Optimize(command) => [&command.output].into_iter().chain(&command.study.save_case).collect(),
+            Command::Optimize(command) => {
+                [&command.output].into_iter().chain(&command.study.save_case).chain(&command.tune.save_tuning).collect()
+            }
             Command::Portable(command) => command.output.iter().collect(),
             Command::Quantize(command) => {
                 [&command.output].into_iter().chain(&command.save_cache).chain(&command.tensorrt_table).collect()

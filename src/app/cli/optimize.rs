@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args};
 
 use super::args::{CheckArgs, PassArgs};
 use super::convert_args::{HalfArgs, InterfaceArgs};
+use super::tune_args::TuneArgs;
 use super::{Console, Status};
 use crate::app::jobs::{self, Origin, Study};
 use crate::error::Result;
@@ -13,7 +14,7 @@ use crate::passes::Level;
 
 #[derive(Args)]
 #[command(mut_group("CheckArgs", |group| group.requires("comparing")))]
-#[command(group = ArgGroup::new("comparing").args(["verify", "fp16", "dynamic_batch"]).multiple(true))]
+#[command(group = ArgGroup::new("comparing").args(["verify", "tune", "fp16", "dynamic_batch"]).multiple(true))]
 pub(super) struct Optimize {
     /// The model, as a binary or in ONNX's text syntax
     model: PathBuf,
@@ -31,6 +32,8 @@ pub(super) struct Optimize {
     verify: bool,
     #[command(flatten)]
     passes: PassArgs,
+    #[command(flatten)]
+    pub(super) tune: TuneArgs,
     #[command(flatten)]
     interface: InterfaceArgs,
     #[command(flatten)]
@@ -59,6 +62,7 @@ impl Optimize {
             opset: self.opset,
             passes: self.passes.options(self.level),
             half: self.half.options(),
+            tune: self.tune.job()?,
             verify: self.verify,
             comparing: &|model| self.check.clone().options(model),
             study: Study { dump: self.study.dump, save_case: self.study.save_case },

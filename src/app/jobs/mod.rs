@@ -7,6 +7,7 @@ mod prepare;
 mod quantize;
 mod repair;
 mod study;
+mod tune;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -21,6 +22,7 @@ pub(crate) use prepare::suit_engine;
 pub use quantize::Quantize;
 pub use repair::Repair;
 pub use study::Study;
+pub use tune::Tune;
 
 use crate::app::report::{self, LevelsReport};
 use crate::check::{self, LevelsOptions, Verdict, VerifyOptions};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Comparing, Host, Interface, Origin, Outcome, Study, as_written, commit, has_passed, to_opset};
+use super::{Comparing, Host, Interface, Origin, Outcome, Study, Tune, as_written, commit, has_passed, to_opset};
 use crate::app::report::OptimizationReport;
 use crate::check::{self, BatchCheck, Verdict, Verification, VerifyOptions};
 use crate::convert::{self, HalfOptions};
@@ -23,6 +23,8 @@ pub struct Optimize<'a> {
     pub passes: passes::Options,
     /// The conversion to float16, which must not change the answers even without `verify`.
     pub half: Option<HalfOptions>,
+    /// How to choose among alternatives by timing them.
+    pub tune: Option<Tune>,
     /// Whether the answers must be the original's.
     pub verify: bool,
     /// How answers are compared.
@@ -35,7 +37,7 @@ pub struct Optimize<'a> {
 
 impl Optimize<'_> {
     /// Does the job.
-    pub fn run(self, mut model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
+    pub fn run(mut self, mut model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
         let (before, options) = (Census::of(&model), &self.passes.for_opset(self.opset));
         let batches = match origin.blame(self.interface.apply(&mut model, self.comparing))? {
             BatchCheck::Holds(sizes) => sizes,
@@ -54,6 +56,10 @@ impl Optimize<'_> {
         let converted = origin.blame(self.opset.map(|opset| to_opset(&mut model, opset, options, host)).transpose())?;
         // Bisection replays the passes alone.
         let start = (self.verify && converted.is_some()).then(|| model.clone());
+        let tune = |tune: Tune| tune.run(&model, options, (self.comparing)(&model)?, host);
+        let tuning = origin.blame(self.tune.take().map(tune).transpose())?;
+        let choices = tuning.as_ref().map_or(&options.choices, |tuning| &tuning.choices).clone();
+        let options = &passes::Options { choices, ..options.clone() };
         self.study.dump(host, &model, options)?;
         let (record, halving) = match &self.half {
             Some(half) => {
@@ -66,6 +72,7 @@ impl Optimize<'_> {
 
         let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
         (report.batches_checked, report.opset, report.fp16) = (batches, converted, halving);
+        report.tuning = tuning;
         let staged = self.output.as_ref().map(|output| files::stage(&model, output)).transpose()?;
         if let Some((original, comparing)) = reference {
             let comparable = convert::with_interface_of(&original, &as_written(&model, staged.as_ref())?)?;

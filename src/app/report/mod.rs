@@ -14,6 +14,7 @@ mod portability;
 mod quantization;
 mod run;
 mod table;
+mod tuning;
 mod verification;
 mod words;
 

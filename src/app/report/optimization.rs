@@ -15,6 +15,7 @@ use crate::convert::{HalfSummary, Kept, OpsetChange};
 use crate::ir::census::Census;
 use crate::rewrite::Record;
 use crate::target::Portability;
+use crate::tune::Tuning;
 
 #[derive(Serialize)]
 pub(crate) struct OptimizationReport {
@@ -28,6 +29,7 @@ pub(crate) struct OptimizationReport {
     /// The sizes at which a dynamic batch gave the original's outputs.
     pub(crate) batches_checked: Vec<usize>,
     pub(crate) fp16: Option<HalfSummary>,
+    pub(crate) tuning: Option<Tuning>,
     pub(crate) verification: Option<Verification>,
     /// The rewrite at fault, if the verification failed.
     pub(crate) bisection: Option<Bisection>,
@@ -64,6 +66,7 @@ impl OptimizationReport {
             hints: record.hints.clone(),
             batches_checked: Vec::new(),
             fp16: None,
+            tuning: None,
             verification: None,
             bisection: None,
             is_rejected: false,
@@ -119,6 +122,9 @@ impl fmt::Display for OptimizationReport {
             writeln!(f, "The dynamic batch gives the original's outputs at sizes {}.", sizes.join(" and "))?;
         }
         self.fp16.iter().try_for_each(|summary| write_half_summary(f, summary))?;
+        if let Some(tuning) = &self.tuning {
+            write!(f, "\n{tuning}")?;
+        }
         if let Some(verification) = &self.verification {
             writeln!(f, "\n{verification}")?;
         }

@@ -5,11 +5,12 @@ use std::str::FromStr;
 use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::inputs::InputOptions;
 use crate::passes::{self, Level};
+use crate::rewrite::choices::Choices;
 use crate::runtimes::Engine;
 
 pub(super) const VERSION: &str = "1";
 
-const KEYS: &str = "golden, passes, level, target, opset, skip, options, declines, unchanged, fires, dims, shape, \
+const KEYS: &str = "golden, passes, choose, level, target, opset, skip, options, declines, unchanged, fires, dims, shape, \
     input, range, seed, tolerance, ort-count, no-ort, no-tract";
 
 /// What a case asks for.
@@ -53,6 +54,10 @@ impl Directives {
             "golden" => return Err(unsupported!("the case is in format {value}; this version reads format {VERSION}")),
             "passes" => self.options.only.extend(words(value).map(str::to_owned)),
             "skip" => self.options.skip.extend(words(value).map(str::to_owned)),
+            "choose" => {
+                let (pass, form) = assignment(value)?;
+                self.options.choices = Choices::everywhere(&pass, form.trim());
+            }
             "level" => self.level = Some(value.parse()?),
             "target" => self.options.target = value.parse()?,
             "opset" => (self.opset, self.options.uncommon_operators) = (Some(number(value)?), true),

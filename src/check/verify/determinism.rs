@@ -18,10 +18,10 @@ pub(super) fn is_draw(model: &Model, facts: &Facts, node: NodeId) -> bool {
 
 /// The labels of a reference's random nodes. A node's position here is its seed.
 #[derive(Default)]
-pub(super) struct Seeds(Vec<String>);
+pub(crate) struct Seeds(Vec<String>);
 
 impl Seeds {
-    pub(super) fn of(model: &Model) -> Seeds {
+    pub(crate) fn of(model: &Model) -> Seeds {
         Seeds(draws(model).into_iter().map(|node| model.label(node).to_owned()).collect())
     }
 
@@ -31,7 +31,7 @@ impl Seeds {
 
     /// Gives a model's random nodes the seeds of the reference's: by name if the names tell, else in their order.
     /// Returns false if they cannot be paired.
-    pub(super) fn apply(&self, model: &mut Cow<'_, Model>) -> bool {
+    pub(crate) fn apply(&self, model: &mut Cow<'_, Model>) -> bool {
         let nodes = if self.is_empty() { Vec::new() } else { draws(model) };
         if nodes.len() != self.0.len() {
             return false;

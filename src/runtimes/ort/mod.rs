@@ -61,7 +61,8 @@ fn scratch_folder() -> Result<TempDir> {
 
 impl OrtSession {
     pub(super) fn new(model: &Model, options: &SessionOptions) -> Result<OrtSession> {
-        let load = Load { threads: options.threads, level: options.engine_level, ..Load::default() };
+        let &SessionOptions { threads, engine_level: level, counts_processor_time, .. } = options;
+        let load = Load { threads, level, counts_processor_time, ..Load::default() };
         OrtSession::open(model, load, options.provider.as_ref())
     }
 

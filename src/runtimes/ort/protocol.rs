@@ -54,6 +54,7 @@ pub(super) struct Load {
     pub file: Option<OsString>,
     pub threads: Option<usize>,
     pub level: Level,
+    pub counts_processor_time: bool,
     pub providers: Providers,
     /// The start of the path of the first run's profile.
     pub profile: Option<OsString>,

@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use bytes::Bytes;
 use ort::environment::Environment;
@@ -17,6 +16,7 @@ use crate::error::{Context, Error, Result};
 use crate::passes::Level;
 use crate::runtimes::Tensors;
 use crate::runtimes::provider::Host;
+use crate::support::stopwatch::Stopwatch;
 
 /// Official builds report usage as they initialize, before their API can forbid it, unless this variable is 1.
 pub(super) const TELEMETRY_SWITCH: &str = "ORT_DISABLE_TELEMETRY";
@@ -29,6 +29,7 @@ static ENVIRONMENT: OnceLock<Result<Environment, String>> = OnceLock::new();
 pub(super) struct Server {
     session: Option<Session>,
     is_profiling: bool,
+    counts_processor_time: bool,
 }
 
 impl Server {
@@ -48,6 +49,7 @@ impl Server {
             }
             Request::Load(load) => {
                 self.is_profiling = load.profile.is_some();
+                self.counts_processor_time = load.counts_processor_time;
                 self.session = Some(open(load, blobs.first())?);
             }
             Request::Run { inputs, times } => return self.run(&protocol::unpack(inputs, blobs)?, times),
@@ -62,7 +64,7 @@ impl Server {
         let inputs: Vec<(&String, _)> = inputs.iter().map(convert).collect::<Result<_>>()?;
         let feed = || inputs.iter().map(|(name, value)| (name.as_str(), value)).collect::<Vec<_>>();
 
-        let start = Instant::now();
+        let start = Stopwatch::start(self.counts_processor_time);
         (1..times.get()).try_for_each(|_| session.run(feed()).map(drop)).map_err(refused)?;
         let results = session.run(feed()).map_err(refused)?;
         let time = start.elapsed();

@@ -3,6 +3,7 @@
 //! A motif writes what a rule looks for, and now and then breaks one of the rule's conditions.
 
 mod algebra;
+mod alternatives;
 mod attention;
 mod control;
 mod convolution;
@@ -37,6 +38,7 @@ type Motif = fn(&Graph) -> Option<Value>;
 /// Each family, with its share of the choices.
 const FAMILIES: &[(&[Motif], usize)] = &[
     (algebra::MOTIFS, 4),
+    (alternatives::MOTIFS, 2),
     (attention::MOTIFS, 2),
     (control::MOTIFS, 2),
     (convolution::MOTIFS, 3),
