@@ -7,7 +7,7 @@ use super::Facts;
 use crate::dim::Dim;
 use crate::error::{Error, Result};
 use crate::ir::{Model, NodeId};
-use crate::ops::{Call, Fact, Resize, Window};
+use crate::ops::{Call, Fact, Resize, Trait, Window};
 
 /// Why a runtime may refuse a model once it knows the shapes around a node.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +37,7 @@ impl Hazard {
 
     /// ONNX's inference takes the default of a Resize's scales for their value, and may round the sizes otherwise.
     pub(super) fn of_defaults(model: &Model, node: NodeId) -> Option<Hazard> {
-        let resizes = ["Resize", "Upsample"].iter().any(|name| model[node].op().is(name));
+        let resizes = super::entry(model, node).is_some_and(|op| op.has(Trait::Resamples));
         let mut operands = model[node].inputs().iter().skip(1).flatten().map(|&value| &model[value]);
         (resizes && operands.any(|value| value.initializer().is_some() && value.constant().is_none()))
             .then_some(Hazard::DisputedSize)
@@ -61,7 +61,7 @@ fn is_disputed(call: &Call, output: &Fact) -> bool {
         "ConvTranspose" => loses_a_number(2),
         "Slice" => has_constant_operands() && loses_a_number(0),
         "Squeeze" => has_constant_operands() && output.shape.is_none() && input.static_shape().is_some(),
-        "Resize" | "Upsample" => Resize::depends_on_precision(call),
+        _ if call.op.has(Trait::Resamples) => Resize::depends_on_precision(call),
         _ => false,
     }
 }
@@ -72,7 +72,7 @@ fn divides_by_zero(call: &Call) -> bool {
 }
 
 /// Whether two facts cannot be merged into one shape.
-pub(super) fn shapes_clash(a: &Fact, b: &Fact) -> bool {
+pub(crate) fn shapes_clash(a: &Fact, b: &Fact) -> bool {
     a.shape.as_ref().zip(b.shape.as_ref()).is_some_and(|(a, b)| {
         a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b))
     })

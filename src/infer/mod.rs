@@ -20,7 +20,7 @@ pub use annotate::annotate;
 pub(crate) use declarations::{
     after_disputed_sizes, declare_fixed_outputs, mend_declarations, withdraw_disputed_sizes,
 };
-pub(crate) use hazards::{Hazard, check_branches_still_load};
+pub(crate) use hazards::{Hazard, check_branches_still_load, shapes_clash};
 pub(crate) use sensitivity::Sensitivity;
 pub(crate) use walk::declared;
 
@@ -29,7 +29,7 @@ use indexmap::IndexMap;
 use crate::dim::{Atom, Dim, Symbol};
 use crate::error::{Context, Result};
 use crate::ir::{GraphId, Model, NodeId, Operator, Opsets, ValueId};
-use crate::ops::{Call, Content, Symbols};
+use crate::ops::{Call, Content, Op, Symbols, lookup};
 use walk::Walk;
 
 static UNKNOWN: Fact = Fact { dtype: None, shape: None, content: Content::Unknown };
@@ -166,6 +166,12 @@ fn opsets_of(model: &Model, graph: GraphId) -> &Opsets {
     let root = model.scopes(graph).last().filter(|&root| root != model.main());
     let function = root.and_then(|root| model.functions.with_body(root));
     function.map_or(&model.header.opsets, |function| &function.opsets)
+}
+
+/// The table's entry for a node, in whichever graph or function it is.
+pub(crate) fn entry(model: &Model, node: NodeId) -> Option<&'static Op> {
+    let node = &model[node];
+    lookup(node.op(), table_opset(model, opsets_of(model, node.graph()), node.op())?)
 }
 
 /// The version at which to look an operator up, unless a local function overrides the table.

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::Facts;
 use crate::ir::{Def, GraphId, Model, NodeId, Port, ValueId};
-use crate::ops::{Call, Jump, Rounding};
+use crate::ops::{Call, Jump, Role, Trait};
 
 /// How many nodes may stand between adding a large number and taking it away again.
 const MAX_TRICK_STEPS: usize = 8;
@@ -77,11 +77,11 @@ impl Sensitivity {
     fn spread_noise(&mut self, model: &Model, facts: &Facts, node: NodeId) {
         let reads_noise = model.dependencies(node).any(|value| self.is_noisy(value));
         let is_noisy = match facts.call(model, node) {
-            Some(call) if call.op.rounding() == Rounding::Noisy => true,
+            Some(call) if call.op.has(Trait::Noisy) => true,
             // Sizes, indices and truth values are exact again. Quantized numbers stand for the noisy ones.
-            Some(call) if matches!(call.op.name, "Shape" | "Size") => false,
+            Some(call) if matches!(call.op.role(0), Role::Measured) => false,
             Some(call) if matches!(call.jump(0), Some(Jump::Step | Jump::Tie)) => {
-                reads_noise && call.op.name.ends_with("QuantizeLinear")
+                reads_noise && call.op.has(Trait::Quantizes)
             }
             _ => reads_noise && model[node].op().attributes.graphs().next().is_none(),
         };
@@ -138,10 +138,10 @@ impl Sensitivity {
         let inputs = model[node].inputs().iter().flatten().copied();
         match facts.call(model, node) {
             // A scale that is taken from noisy numbers is no more exact than a sum of them.
-            Some(call) if call.op.rounding() == Rounding::Noisy || call.op.name == "DynamicQuantizeLinear" => {
+            Some(call) if call.op.has(Trait::Noisy) || call.op.name == "DynamicQuantizeLinear" => {
                 inputs.filter(|&input| jump == Jump::Step && !self.is_noisy(input)).collect()
             }
-            Some(call) if call.op.name == "CastLike" => inputs.take(1).collect(),
+            Some(call) if matches!(call.op.role(1), Role::Typed) => inputs.take(1).collect(),
             _ => inputs.collect(),
         }
     }
@@ -186,7 +186,7 @@ fn never_gives_minus_zero(model: &Model, facts: &Facts, value: ValueId) -> bool 
     };
     let either = |test: fn(f64) -> bool| (0..2).any(|slot| all_elements(&call, slot, test));
     match call.op.name {
-        "Abs" | "Exp" | "ReduceL1" | "ReduceL2" | "ReduceSumSquare" | "Sigmoid" | "Softmax" | "Softplus" => true,
+        _ if call.op.has(Trait::Unsigned) => true,
         "Add" | "Sub" => either(|number| number != 0.0),
         "Max" => either(|number| number > 0.0),
         "Clip" => crate::ops::Clip::of(&call).is_ok_and(|clip| clip.min.is_some_and(|min| min > 0.0)),
@@ -223,7 +223,7 @@ fn rounded_by_cancelling(model: &Model, facts: &Facts, node: NodeId) -> Option<V
     let is_computed = |value: &ValueId| facts.get(*value).constant().is_none();
     let earlier = |value: &ValueId| {
         let step = model[*value].producer()?;
-        let is_noisy = facts.call(model, step)?.op.rounding() == Rounding::Noisy;
+        let is_noisy = facts.call(model, step)?.op.has(Trait::Noisy);
         model[step].inputs().iter().flatten().copied().find(is_computed).filter(|_| !is_noisy)
     };
     let start = operands.into_iter().find(is_computed).filter(|_| adds_large_number(model, facts, node))?;
@@ -236,7 +236,7 @@ fn adds_large_number(model: &Model, facts: &Facts, node: NodeId) -> bool {
     let Some(call) = facts.call(model, node) else { return false };
     let mut addends = match call.op.name {
         "Add" | "Sub" | "Sum" => 0..call.inputs.len(),
-        _ if call.op.rounding() == Rounding::Noisy => 2..3,
+        _ if call.op.has(Trait::Noisy) => 2..3,
         _ => return false,
     };
     addends.any(|slot| {

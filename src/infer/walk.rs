@@ -13,7 +13,7 @@ use crate::ir::{
     AttrValue, Attributes, DimSize, GraphId, MAX_NESTING, MAX_RANK, Model, NodeId, Operator, Opsets, ValueId, ValueInfo,
 };
 use crate::ir::{TiedAxes, Type, TypeKind};
-use crate::ops::{Call, Class, Content, Fact, MAX_SYMBOLIC_ELEMENTS, work};
+use crate::ops::{Call, Class, Content, Fact, MAX_SYMBOLIC_ELEMENTS, Trait, work};
 
 /// Nested loops and calls revisit their bodies. This many visits per node, plus a base, keep the total linear.
 const VISITS_PER_NODE: usize = 16;
@@ -299,7 +299,7 @@ fn is_worth_evaluating(call: &Call, outputs: &[Fact]) -> bool {
         && outputs.iter().all(is_small)
         && !call.is_random()
         // A quantized weight must not come to look like a float constant.
-        && !["DequantizeLinear", "QuantizeLinear"].iter().any(|name| call.op.name.ends_with(name))
+        && !call.op.has_any(&[Trait::Quantizes, Trait::Dequantizes])
 }
 
 /// What a declaration promises. Sizes without a name are opaque, and get their symbols when the fact is stored.

@@ -3,14 +3,18 @@
 //! [`roles`] reads from the graph what each input is used for, [`sizes`] picks the open dimensions, and [`values`]
 //! draws the elements. No analysis finds every constraint, so there are several attempts, to be tried in turn.
 //! Those give two small trials; [`recipes`] has the further ones, at [`typical`] sizes.
-//! [`files`] reads the inputs that a user gives instead.
+//! [`files`] reads the inputs that a user gives instead, and [`pinning`] fixes sizes that are known from elsewhere.
 
+mod declared;
 mod files;
+mod pinning;
 mod recipes;
 mod roles;
 mod samples;
 mod sizes;
 mod steering;
+#[cfg(test)]
+mod tests;
 mod typical;
 mod values;
 
@@ -20,7 +24,9 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use self::declared::{axes, tensor_type};
 pub(crate) use self::files::{has_a_file_for_each_input, input_sets, read_inputs};
+pub(crate) use self::pinning::{batch_of, fixed_axes, pin_dims, prefer_shapes, prefer_usual_shapes, set_batch};
 pub(crate) use self::recipes::{Magnitude, Recipe};
 use self::roles::{Role, landmarks, role_of};
 pub use self::samples::Samples;
@@ -29,8 +35,7 @@ use self::values::{Draw, Setting};
 use crate::dim::{Dim, Symbol};
 use crate::error::{Context, Error, Result, unsupported};
 use crate::infer::Facts;
-use crate::ir::{DimSize, Model, Port, TensorType, TypeKind, ValueId, check_rank};
-use crate::runtimes::ProviderOptions;
+use crate::ir::{Model, ValueId, check_rank};
 use crate::runtimes::Tensors;
 use crate::tensor::{DType, Tensor};
 
@@ -231,31 +236,6 @@ pub(crate) fn seed_weights(
     Ok(())
 }
 
-/// An optional input is fed a value.
-fn tensor_type(port: &Port) -> Option<&TensorType> {
-    match &port.info.ty.as_ref()?.kind {
-        TypeKind::Optional(Some(inner)) => match &inner.kind {
-            TypeKind::Tensor(tensor) => Some(tensor),
-            _ => None,
-        },
-        _ => port.info.tensor(),
-    }
-}
-
-fn axes(declared: &TensorType, given: Option<&Vec<usize>>) -> Vec<Axis> {
-    let unnamed = |position: usize| Axis::Open(format!("axis{position}"));
-    let axis = |position, size: &DimSize| match size {
-        DimSize::Value(size) => usize::try_from(*size).map_or_else(|_| unnamed(position), Axis::Fixed),
-        DimSize::Param(name) if !matches!(name.as_str(), "" | "?") => Axis::Open(name.clone()),
-        _ => unnamed(position),
-    };
-    match (given, &declared.shape) {
-        (Some(shape), _) => shape.iter().copied().map(Axis::Fixed).collect(),
-        (None, Some(dims)) => dims.iter().enumerate().map(|(position, dim)| axis(position, &dim.size)).collect(),
-        (None, None) => vec![unnamed(0), unnamed(1)],
-    }
-}
-
 fn require_known<'a>(kind: &str, mut named: impl Iterator<Item = &'a String>, known: Vec<&String>) -> Result<()> {
     let Some(stray) = named.find(|name| !known.contains(name)) else { return Ok(()) };
     let known = if known.is_empty() {
@@ -264,139 +244,4 @@ fn require_known<'a>(kind: &str, mut named: impl Iterator<Item = &'a String>, kn
         known.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ")
     };
     Err(Error::Usage(format!("the model has no {kind} `{stray}` to generate; it has: {known}")))
-}
-
-/// Asks for this size on the first axis of the first input, and so on every axis of the same name.
-pub(crate) fn set_batch(options: &mut InputOptions, model: &Model, batch: usize) -> Result<()> {
-    let first = model.required_inputs().next().and_then(tensor_type).map(|declared| axes(declared, None));
-    match first.as_deref() {
-        Some([Axis::Open(name), ..]) => drop(options.dims.insert(name.clone(), batch)),
-        Some([Axis::Fixed(size), ..]) if *size == batch => {}
-        Some([Axis::Fixed(size), ..]) => {
-            return Err(Error::Usage(format!("its batch is fixed at {size}, not {batch}")));
-        }
-        _ => return Err(Error::Usage("its first input has no batch axis".into())),
-    }
-    Ok(())
-}
-
-/// Takes the sizes that are not chosen yet from these shapes of inputs.
-pub(crate) fn prefer_shapes(options: &mut InputOptions, model: &Model, shapes: &IndexMap<String, Vec<usize>>) {
-    let (mut chosen, mut wanted) = (options.dims.clone(), Vec::new());
-    for port in model.required_inputs() {
-        let (name, Some(declared)) = (&model[port.value()].name, tensor_type(port)) else { continue };
-        let sizes = |shape: &Vec<usize>| axes(declared, None).into_iter().zip(shape.clone()).collect::<Vec<_>>();
-        match (options.shapes.get(name), shapes.get(name)) {
-            (Some(given), _) => chosen.extend(sizes(given).into_iter().filter_map(|(axis, size)| match axis {
-                Axis::Open(label) => Some((label, size)),
-                Axis::Fixed(_) => None,
-            })),
-            (None, preferred) => wanted.extend(preferred.map(|shape| (name, sizes(shape)))),
-        }
-    }
-    for (name, sizes) in wanted {
-        let (mut dims, mut clashes) = (IndexMap::new(), false);
-        let size_of = |(axis, size)| match axis {
-            Axis::Open(label) => chosen.get(&label).copied().unwrap_or_else(|| {
-                let earlier = options.dims.get(&label).copied();
-                clashes |= *dims.entry(label).or_insert(earlier.unwrap_or(size)) != size;
-                size
-            }),
-            Axis::Fixed(size) => size,
-        };
-        let shape = sizes.into_iter().map(size_of).collect();
-        // Axes that share a placeholder, or have no name, may differ. Only a whole shape can say so.
-        if clashes {
-            options.shapes.insert(name.clone(), shape);
-        } else {
-            options.dims.extend(dims);
-        }
-    }
-}
-
-/// Takes the sizes that are not chosen yet from the usual shapes of a provider's profile.
-pub(crate) fn prefer_usual_shapes(options: &mut InputOptions, model: &Model, provider: &ProviderOptions) -> Result<()> {
-    let [_, usual, _] = provider.profile.resolve(model)?.corners();
-    prefer_shapes(options, model, &usual);
-    Ok(())
-}
-
-/// The size of the first axis of the first input.
-pub(crate) fn batch_of(inputs: &Tensors) -> usize {
-    inputs.first().and_then(|(_, tensor)| tensor.shape().first().copied()).unwrap_or(1)
-}
-
-/// Pins the dimensions that `model` leaves open but `other` fixes, so that both accept the same inputs.
-pub(crate) fn pin_dims(options: &mut InputOptions, model: &Model, other: &Model) {
-    for (input, axis, size) in fixed_axes(model, other) {
-        if !options.shapes.contains_key(input) {
-            options.dims.entry(axis).or_insert(size);
-        }
-    }
-}
-
-/// The axes that `model` leaves open but `other` fixes: their input, their name, and their size there.
-pub(crate) fn fixed_axes<'a>(model: &'a Model, other: &Model) -> Vec<(&'a String, String, usize)> {
-    let twins: FxHashMap<_, _> = other.required_inputs().map(|port| (&other[port.value()].name, port)).collect();
-    let mut fixed = Vec::new();
-    for port in model.required_inputs() {
-        let input = &model[port.value()].name;
-        let Some((ours, theirs)) = tensor_type(port).zip(twins.get(input).and_then(|twin| tensor_type(twin))) else {
-            continue;
-        };
-        for pair in axes(ours, None).into_iter().zip(axes(theirs, None)) {
-            if let (Axis::Open(name), Axis::Fixed(size)) = pair {
-                fixed.push((input, name, size));
-            }
-        }
-    }
-    fixed
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn generate(graph: &str, trial: usize) -> (Sizes, Tensors) {
-        let model = crate::text::parse(&format!("<ir_version: 8, opset_import: [\"\" : 17]> {graph}")).unwrap();
-        let options = InputOptions::default();
-        let generator = Generator::new(&model, &Facts::of(&model), &options).unwrap();
-        generator.generate(generator.attempts().next().unwrap(), trial).unwrap()
-    }
-
-    #[test]
-    fn indices_cover_their_table_and_stay_inside_it() {
-        let graph = "g (int32[200] i) => (float[200] y) <float[5] table = {1,2,3,4,5}, int64 two = {2}> {
-            wide = Cast <to = 7> (i)  shifted = Add(wide, two)  y = Gather(table, shifted) }";
-        let indices = generate(graph, 0).1["i"].to_i64s().unwrap();
-        assert_eq!((indices.iter().min(), indices.iter().max()), (Some(&0), Some(&2)));
-    }
-
-    #[test]
-    fn a_mask_is_known_by_its_use_and_pads_later_rows() {
-        let graph = "g (int64[N,5] m) => (float[N,5] y) <float one = {1}> { f = Cast <to = 1> (m)  y = Sub(one, f) }";
-        assert_eq!(generate(graph, 1).1["m"].to_i64s().unwrap(), [1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 1, 0, 0, 0, 0]);
-    }
-
-    #[test]
-    fn a_decoders_mask_spans_the_cache_and_the_tokens() {
-        let graph = "g (int64[B,new] ids, int64[B,total] mask, float[B,2,past,4] key) => (int64[B,new] y) {
-            y = Identity(ids) }";
-        let (small, large) = (generate(graph, 0).0, generate(graph, 1).0);
-        assert_eq!(large["total"], large["past"] + large["new"]);
-        assert!(small.iter().all(|(name, size)| large[name] != *size));
-    }
-
-    #[test]
-    fn lengths_fit_their_rows() {
-        let graph = "g (float[B,T] x, int64[B] n) => (float[B,T] y) {
-            y = ReverseSequence <batch_axis = 0, time_axis = 1> (x, n) }";
-        assert_eq!(generate(graph, 1).1["n"].to_i64s().unwrap(), [12, 10, 8]);
-    }
-
-    #[test]
-    fn a_condition_takes_both_values() {
-        let graph = "g (bool c) => (bool y) { y = Not(c) }";
-        assert_ne!(generate(graph, 0).1["c"], generate(graph, 1).1["c"]);
-    }
 }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use crate::dim::Dim;
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, Use, ValueId};
+use crate::ops::{self, Call, Class, Trait};
 use crate::tensor::DType;
 
 /// What a graph does with a tensor, as far as that restricts its values.
@@ -39,10 +40,10 @@ pub(super) fn role_of(model: &Model, facts: &Facts, source: ValueId) -> Role {
     while let Some((value, offset)) = pending.pop() {
         for &reader in model[value].uses() {
             let Use::Node(node, slot) = reader else { continue };
-            let reader = Reader { model, facts, node, slot: slot as usize };
-            if let Some(sizes) = reader.indexed_sizes() {
+            if let Some(sizes) = indexed_sizes(model, facts, node, slot as usize) {
                 limits.get_or_insert_default().extend(sizes.into_iter().map(|size| size - Dim::from(offset)));
             }
+            let Some(reader) = Reader::new(model, facts, node, slot) else { continue };
             role = role.or_else(|| reader.role(is_integer));
             if let Some(shift) = reader.carried(is_integer) {
                 let outputs = model[node].outputs().iter().flatten().filter(|&&output| seen.insert(output));
@@ -68,9 +69,9 @@ pub(super) fn landmarks(model: &Model, facts: &Facts, source: ValueId) -> Vec<f6
     while let Some(value) = pending.pop() {
         for &reader in model[value].uses() {
             let Use::Node(node, slot) = reader else { continue };
-            let reader = Reader { model, facts, node, slot: slot as usize };
-            if let ("Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual", slot @ (0 | 1)) = reader.site() {
-                found.extend(reader.number(1 - slot).filter(|number| number.abs() < 1e6 && !found.contains(number)));
+            let Some(reader) = Reader::new(model, facts, node, slot) else { continue };
+            if let Some(other) = reader.compared_with() {
+                found.extend(reader.number(other).filter(|number| number.abs() < 1e6 && !found.contains(number)));
             } else if reader.carried(true) == Some(0) {
                 pending.extend(model[node].outputs().iter().flatten().filter(|&&output| seen.insert(output)));
             }
@@ -82,42 +83,51 @@ pub(super) fn landmarks(model: &Model, facts: &Facts, source: ValueId) -> Vec<f6
     found
 }
 
-/// One input slot of a node.
+/// If a node's operand holds indices, the known sizes of the axes that they run along.
+fn indexed_sizes(model: &Model, facts: &Facts, node: NodeId, slot: usize) -> Option<Vec<Dim>> {
+    // The table does not know this operator, but quantized language models look their tokens up with it.
+    if model[node].op().is("com.microsoft.GatherBlockQuantized") && slot == 1 {
+        let axis = model[node].op().attributes.int("gather_axis").ok().flatten().unwrap_or(0);
+        let shape = facts.get(model[node].input(0)?).shape.as_deref().unwrap_or_default();
+        return Some(ops::normalize_axis(axis, shape.len()).iter().map(|&axis| shape[axis].clone()).collect());
+    }
+    let call = facts.call(model, node)?;
+    match call.op.role(slot) {
+        ops::Role::Index(sizes) => Some(sizes(&call)),
+        _ => None,
+    }
+}
+
+/// One input slot of a node whose operator the table knows.
 struct Reader<'a> {
     model: &'a Model,
-    facts: &'a Facts,
     node: NodeId,
+    call: Call<'a>,
     slot: usize,
 }
 
-impl Reader<'_> {
-    fn site(&self) -> (&str, usize) {
-        (&self.model[self.node].op().op_type, self.slot)
-    }
-
-    fn attribute(&self, name: &str) -> Option<i64> {
-        self.model[self.node].op().attributes.int(name).ok().flatten()
-    }
-
-    /// The size of an axis of one of the node's inputs.
-    fn size(&self, slot: usize, axis: i64) -> Option<Dim> {
-        let shape = self.facts.get(self.model[self.node].input(slot)?).shape.as_ref()?;
-        shape.get(usize::try_from(if axis < 0 { axis + shape.len() as i64 } else { axis }).ok()?).cloned()
+impl<'a> Reader<'a> {
+    fn new(model: &'a Model, facts: &'a Facts, node: NodeId, slot: u32) -> Option<Reader<'a>> {
+        Some(Reader { model, node, call: facts.call(model, node)?, slot: slot as usize })
     }
 
     /// The content of one of the node's inputs, if that is a single known number.
     fn number(&self, slot: usize) -> Option<f64> {
-        let constant = self.facts.get(self.model[self.node].input(slot)?).constant()?;
+        let constant = self.call.optional(slot)?.constant()?;
         (constant.len() == 1).then(|| constant.to_f64s().ok()?.pop())?
+    }
+
+    /// The slot of the operand that the node compares this one with.
+    fn compared_with(&self) -> Option<usize> {
+        let op = self.call.op;
+        1usize.checked_sub(self.slot).filter(|_| op.has(Trait::Compares) && op.class == Class::Broadcasting)
     }
 
     /// If the node's outputs hold this operand's elements, the amount that it adds to them.
     fn carried(&self, is_integer: bool) -> Option<i64> {
-        match self.site() {
-            ("Identity" | "Cast" | "CastLike" | "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze" | "Transpose", 0)
-            | ("Expand" | "Tile" | "Slice" | "Split" | "Gather" | "GatherElements" | "GatherND" | "Pad", 0)
-            | ("Concat", _)
-            | ("Where", 1 | 2) => Some(0),
+        match (self.call.op.name, self.slot) {
+            (_, slot) if self.call.op.moves(slot) => Some(0),
+            (_, 0) if self.call.op.has(Trait::Converts) => Some(0),
             ("Add", slot @ (0 | 1)) if is_integer => {
                 Some(self.number(1 - slot).map_or(0, |n| n.clamp(0.0, 1e9) as i64))
             }
@@ -126,49 +136,29 @@ impl Reader<'_> {
         }
     }
 
-    /// If this operand holds indices, the known sizes of the axes that they run along.
-    fn indexed_sizes(&self) -> Option<Vec<Dim>> {
-        let size = match self.site() {
-            ("Gather" | "GatherElements" | "Scatter" | "ScatterElements", 1) => {
-                self.size(0, self.attribute("axis").unwrap_or(0))
-            }
-            ("GatherBlockQuantized", 1) => self.size(0, self.attribute("gather_axis").unwrap_or(0)),
-            ("GatherND" | "ScatterND", 1) => {
-                let first = self.attribute("batch_dims").unwrap_or(0);
-                let depth = self.size(1, -1).and_then(|depth| depth.as_int()).unwrap_or(1).min(8);
-                return Some((0..depth).filter_map(|axis| self.size(0, first.saturating_add(axis))).collect());
-            }
-            ("OneHot", 0) => self.number(1).map(|depth| Dim::from(depth as i64)),
-            ("EmbedLayerNormalization", 0) => self.size(2, 0),
-            ("EmbedLayerNormalization", 1) => self.size(4, 0),
-            ("EmbedLayerNormalization", 8) => self.size(3, 0),
-            ("NegativeLogLikelihoodLoss" | "SoftmaxCrossEntropyLoss", 1) => self.size(0, 1),
-            _ => return None,
-        };
-        Some(size.into_iter().collect())
+    fn role(&self, is_integer: bool) -> Option<Role> {
+        Some(match self.call.op.role(self.slot) {
+            ops::Role::Mask if is_integer => Role::Mask,
+            ops::Role::Length(longest) => Role::Length(longest(&self.call)),
+            ops::Role::Target => Role::Target,
+            ops::Role::Axes => Role::Axes,
+            ops::Role::Size | ops::Role::Count => Role::Count,
+            ops::Role::Divisor | ops::Role::Positive | ops::Role::Scales => Role::Positive,
+            ops::Role::Fraction => Role::Fraction,
+            _ => return self.role_in_idiom(is_integer),
+        })
     }
 
-    fn role(&self, is_integer: bool) -> Option<Role> {
-        Some(match self.site() {
-            ("Cast", 0) if is_integer && self.attribute("to") == Some(DType::Bool.code().into()) => Role::Mask,
+    /// The role that follows from the node's attributes or other operands, where the operator itself gives none.
+    fn role_in_idiom(&self, is_integer: bool) -> Option<Role> {
+        Some(match (self.call.op.name, self.slot) {
+            ("Cast", 0) if is_integer && self.call.int("to").ok() == Some(DType::Bool.code().into()) => Role::Mask,
             ("Sub", 1) if is_integer && self.number(0) == Some(1.0) => Role::Mask,
-            ("Attention", 3) | ("MultiHeadAttention", 4) | ("EmbedLayerNormalization", 7) if is_integer => Role::Mask,
-            ("RNN" | "GRU" | "LSTM", 4) => Role::Length(self.size(0, self.attribute("layout").unwrap_or(0))),
-            ("ReverseSequence", 1) => Role::Length(self.size(0, self.attribute("time_axis").unwrap_or(0))),
-            ("Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual", slot @ (0 | 1)) if self.is_range(1 - slot) => {
-                Role::Length(None)
-            }
-            ("Reshape", 1) => Role::Target,
-            ("Squeeze" | "Unsqueeze" | "CumSum", 1) | ("Slice" | "Pad", 3) => Role::Axes,
-            (op_type, 1) if op_type.starts_with("Reduce") => Role::Axes,
-            ("Expand" | "Tile" | "TopK" | "Pad", 1) | ("ConstantOfShape" | "Loop", 0) | ("Resize", 3) => Role::Count,
-            ("Range", 1 | 2) | ("Slice", 2 | 4) | ("BitShift", 1) => Role::Count,
-            ("Div" | "Mod", 1) | ("Sqrt" | "Log" | "Reciprocal", 0) | ("BatchNormalization", 4) => Role::Positive,
             ("Pow", 0) if self.number(1).is_none_or(|exponent| exponent < 0.0 || exponent.fract() != 0.0) => {
                 Role::Positive
             }
-            ("QuantizeLinear" | "DequantizeLinear", 1) | ("Resize", 2) => Role::Positive,
-            ("Asin" | "Acos" | "Atanh" | "Bernoulli", 0) | ("Dropout", 1) => Role::Fraction,
+            ("Equal", _) => return None,
+            _ if self.is_range(self.compared_with()?) => Role::Length(None),
             _ => return None,
         })
     }

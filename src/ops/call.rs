@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use smallvec::SmallVec;
 
-use super::{Builder, Fact, Fallback, Op, lookup, work};
+use super::{Builder, Class, Fact, Fallback, Op, lookup, work};
 use crate::dim::{Dim, Limits};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{Attributes, Operator, ValueId, ValueList, check_rank};
@@ -116,6 +116,12 @@ impl<'a> Call<'a> {
         self.check_arity()?;
         let expand = self.op.expand.ok_or_else(|| unsupported!("{} has no standard expansion", self.op.name))?;
         expand(self, operands, builder)
+    }
+
+    /// Whether each element of the one result is a function of the same element of the inputs, after broadcasting.
+    pub(crate) fn is_elementwise(&self) -> bool {
+        let is_plain_activation = self.op.activation.is_some() && self.optional(1).is_none();
+        matches!(self.op.class, Class::Unary | Class::Broadcasting) || is_plain_activation
     }
 
     /// Whether two runs on the same inputs may differ.

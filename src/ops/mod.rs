@@ -1,11 +1,13 @@
 //! What each operator means, written once.
 //!
 //! One table, keyed by domain, name and opset, gives an operator's arity, attribute defaults, inference,
-//! evaluation and purity. Each family's file also has typed views, which hide the differences between
-//! opsets from passes and from the engine. [`Builder`] does the same for writing nodes.
+//! evaluation and purity, and its [`claims`]: types, traits, roles, cost and axis maps. Each family's file also has
+//! typed views, which hide the differences between opsets from passes and from the engine.
+//! [`Builder`] does the same for writing nodes.
 
 mod builder;
 mod call;
+mod claims;
 mod compute;
 mod control;
 mod expansions;
@@ -15,20 +17,25 @@ mod join;
 mod microsoft;
 mod movement;
 pub(crate) mod nchwc;
-mod numerics;
 mod onnx_runtime;
-mod signature;
 mod table;
 pub(crate) mod work;
 
 pub use builder::Builder;
 pub use call::{Call, Symbols, normalize_axis};
+pub(crate) use claims::cost::Cost;
+pub(crate) use claims::numerics::Jump;
+pub(crate) use claims::renumber::Renumbered;
+pub(crate) use claims::roles::Role;
+pub(crate) use claims::signature::{Container, Slots, TypeSet, ValueType};
+pub(crate) use claims::traits::Trait;
 pub(crate) use compute::spatial::resize::Resize;
 pub use compute::*;
 pub(crate) use fact::broadcasts_to;
 pub use fact::{Content, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, broadcast_shapes};
 pub use microsoft::attention::MultiHeadAttention;
 pub use microsoft::fused_conv::FusedConv;
+pub(crate) use microsoft::fused_gemm::GEMM_ACTIVATIONS;
 pub use microsoft::fused_matmul::{FusedMatMul, MatMulLayout};
 pub use microsoft::normalization::SkipLayerNormalization;
 pub use microsoft::rotary::RotaryEmbedding;
@@ -40,9 +47,8 @@ pub use movement::pad::{Pad, PadMode};
 pub use movement::reshape::Reshape;
 pub use movement::slice::{Slice, SliceRange};
 pub use movement::transpose::{Transpose, transpose};
-pub(crate) use numerics::{Jump, Rounding};
 pub(crate) use onnx_runtime::{NEWEST_OPSET_IN_ONNX_RUNTIME, last_opset_in_onnx_runtime};
-pub(crate) use signature::ValueType;
+pub(crate) use table::entries;
 pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 
 /// Every family of operators.
@@ -97,6 +103,7 @@ const FAMILIES: &[&[Op]] = &[
     microsoft::quantized::OPS,
     microsoft::rotary::OPS,
     microsoft::fused_conv::OPS,
+    microsoft::fused_gemm::OPS,
     microsoft::fused_matmul::OPS,
     microsoft::experimental::OPS,
     microsoft::packed_matmul::OPS,

@@ -4,10 +4,15 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::{Builder, Call, FAMILIES, Fact};
+use super::claims::axes::AxisMap;
+use super::claims::cost::Flops;
+use super::claims::renumber::Renumber;
+use super::claims::traits::Traits;
+use super::{Builder, Call, FAMILIES, Fact, Jump, Role};
 use crate::error::Result;
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::tensor::Tensor;
+use graphwright_kernels::Activation;
 
 /// The newest opset of the default domain whose meaning the table knows.
 pub const NEWEST_OPSET: i64 = 29;
@@ -64,6 +69,15 @@ pub struct Op {
     pub commutative: bool,
     /// Whether ONNX defines it. ONNX Runtime puts operators of its own in the default domain too.
     pub standard: bool,
+    /// The least and the greatest result, whatever the operands.
+    pub(crate) range: Option<(f64, f64)>,
+    pub(super) traits: Traits,
+    pub(super) roles: &'static [Role],
+    pub(super) flops: Option<Flops>,
+    pub(super) axes: Option<AxisMap>,
+    pub(super) renumber: Option<Renumber>,
+    pub(super) jump: Option<fn(&Call, usize) -> Option<Jump>>,
+    pub(super) activation: Option<fn(&Call) -> Option<Activation>>,
     pub(super) infer: Option<Infer>,
     pub(super) evaluate: Option<Evaluate>,
     pub(super) expand: Option<Expand>,
@@ -82,6 +96,14 @@ impl Op {
             class: Class::General,
             commutative: false,
             standard: true,
+            range: None,
+            traits: Traits::NONE,
+            roles: &[],
+            flops: None,
+            axes: None,
+            renumber: None,
+            jump: None,
+            activation: None,
             infer: None,
             evaluate: None,
             expand: None,
@@ -126,6 +148,15 @@ impl Op {
         Op { expand: Some(expand), ..self }
     }
 
+    pub(super) const fn range(self, least: f64, greatest: f64) -> Op {
+        Op { range: Some((least, greatest)), ..self }
+    }
+
+    /// Says that the operator adds its second input, if it has one, to its first, and applies this activation.
+    pub(super) const fn activation(self, activation: fn(&Call) -> Option<Activation>) -> Op {
+        Op { activation: Some(activation), ..self }
+    }
+
     /// Marks the calls that may draw random numbers.
     pub(crate) const fn random(self, when: fn(&Call) -> bool) -> Op {
         Op { random: Some(when), ..self }
@@ -147,10 +178,15 @@ impl Op {
     }
 }
 
+/// Every entry, of every opset and domain.
+pub(crate) fn entries() -> impl Iterator<Item = &'static Op> {
+    FAMILIES.iter().copied().flatten()
+}
+
 /// Entries by `op_type`, in every domain.
 static TABLE: LazyLock<FxHashMap<&str, Vec<&Op>>> = LazyLock::new(|| {
     let mut table = FxHashMap::<_, Vec<_>>::default();
-    for op in FAMILIES.iter().copied().flatten() {
+    for op in entries() {
         table.entry(op.name.rsplit_once('.').map_or(op.name, |(_, op_type)| op_type)).or_default().push(op);
     }
     table

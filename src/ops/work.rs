@@ -8,14 +8,11 @@
 
 use std::cell::Cell;
 
-use super::{Call, Fact};
+use super::{Call, Fact, Trait};
 use crate::error::{Error, Result};
 
 /// What a call costs before it touches an element.
 const STEPS_PER_CALL: usize = 256;
-
-/// These read no more of their first input than they return, however large a table it is.
-const PICKING: [&str; 4] = ["Gather", "GatherElements", "GatherND", "Slice"];
 
 thread_local! {
     /// The steps that this thread may still take. It spares every helper of every operator a parameter.
@@ -52,7 +49,7 @@ pub(super) fn spend_on<T>(count: usize) -> Result<()> {
 /// Counts a call, and the elements that it reads.
 pub(super) fn spend_on_inputs(call: &Call) -> Result<()> {
     spend(&[STEPS_PER_CALL + call.inputs.len()])?;
-    let read = call.inputs.iter().skip(usize::from(PICKING.contains(&call.op.name)));
+    let read = call.inputs.iter().skip(usize::from(call.op.has(Trait::Picks)));
     read.flatten().copied().filter_map(Fact::constant).try_for_each(|tensor| spend(&[tensor.len()]))
 }
 

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::scaling::scaling;
-use crate::ops::{Class, Clip, ConstantOfShape};
+use crate::ops::{Clip, ConstantOfShape, Trait};
 use crate::rewrite::Value;
 
 /// How many nodes a proof looks through.
@@ -32,9 +32,10 @@ fn within(value: Value, steps: usize) -> Option<RangeInclusive<f64>> {
         return Some(if factor > 0.0 { least * factor..=most * factor } else { most * factor..=least * factor });
     }
     let (source, call) = (node.optional(0)?, node.call().ok()?);
+    if let Some((least, most)) = call.op.range {
+        return Some(least..=most);
+    }
     Some(match call.op.name {
-        "Cos" | "Erf" | "Sin" | "Softsign" | "Tanh" => -1.0..=1.0,
-        "HardSigmoid" | "Sigmoid" | "Softmax" => 0.0..=1.0,
         "Cast" if source.fact().dtype == Some(crate::tensor::DType::Bool) => 0.0..=1.0,
         "Abs" if is_float => 0.0..=f64::INFINITY,
         "Relu" => 0.0..=ends(source).1.max(0.0),
@@ -52,8 +53,7 @@ fn within(value: Value, steps: usize) -> Option<RangeInclusive<f64>> {
             fill..=fill
         }
         "Range" if node.optional(2)?.scalar()? > 0.0 => ends(source).0..=f64::INFINITY,
-        "Expand" | "Gather" | "Slice" | "Tile" | "Transpose" => within(source, steps)?,
-        _ if node.class() == Class::Reshaping => within(source, steps)?,
+        _ if call.op.moves(0) && !call.op.moves(1) && !call.op.has(Trait::Fills) => within(source, steps)?,
         _ => return None,
     })
 }

@@ -1,5 +1,7 @@
 //! Which nodes can compute in int8, and at what scales.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
 
 use super::scales::{Scales, scale_for};
@@ -7,10 +9,19 @@ use super::{Calibration, QuantizeOptions, QuantizedForm};
 use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, Use, ValueId};
-use crate::ops::{Call, Class};
-use crate::tensor::{DType, Tensor};
+use crate::ops::{self, Call, Op, Trait};
+use crate::tensor::DType;
 
-pub(super) const OPERATORS: [&str; 4] = ["Conv", "ConvTranspose", "Gemm", "MatMul"];
+/// Whether an operator is a layer that can be quantized: a product of two factors, with perhaps a bias.
+pub(super) fn is_layer(op: &Op) -> bool {
+    op.standard && op.has(Trait::Bilinear) && op.max_inputs <= 3
+}
+
+/// The names of those operators.
+pub(super) fn operators() -> Vec<&'static str> {
+    let names: BTreeSet<&str> = ops::entries().filter(|op| is_layer(op)).map(|op| op.name).collect();
+    names.into_iter().collect()
+}
 
 /// How one node is to be quantized.
 #[derive(Clone, Debug)]
@@ -36,7 +47,7 @@ pub(super) struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// The plan for a node of one of [`OPERATORS`], or the reason why it stays as it is.
+    /// The plan for a [layer](is_layer), or the reason why it stays as it is.
     pub(super) fn layer(&self, node: NodeId) -> Result<Layer, String> {
         let model = self.model;
         if model[node].graph() != model.main() {
@@ -72,7 +83,7 @@ impl Planner<'_> {
             return Err("it is not known to compute in float32".into());
         }
         match model[value].constant() {
-            Some(weight) if weight.is_empty() || !is_finite(weight) => Err(format!("`{name}` is empty or not finite")),
+            Some(weight) if weight.is_empty() || !weight.is_finite() => Err(format!("`{name}` is empty or not finite")),
             Some(weight) => {
                 let call = self.facts.call(model, node).filter(|_| slot == 1);
                 let axis = call.and_then(|call| channel_axis(&call, weight.rank()));
@@ -95,7 +106,7 @@ impl Planner<'_> {
     fn integer_bias(&self, node: NodeId, factors: &mut [(ValueId, Scales)]) -> Option<(ValueId, Scales)> {
         let [(_, input), (_, weight)] = factors else { return None };
         let value = self.model[node].input(2)?;
-        let bias = self.model[value].constant().filter(|bias| is_finite(bias))?;
+        let bias = self.model[value].constant().filter(|bias| bias.dtype() == DType::F32 && bias.is_finite())?;
         let is_one = |name| matches!(self.model[node].op().attributes.float(name), Ok(None | Some(1.0)));
         if weight.axis.is_none() || bias.shape() != weight.shape() || !is_one("alpha") || !is_one("beta") {
             return None;
@@ -112,11 +123,6 @@ impl Planner<'_> {
 
 /// The results of each Softmax, also after they are masked, scaled, guarded against NaN or rearranged.
 pub(super) fn probabilities(model: &Model, facts: &Facts) -> FxHashSet<ValueId> {
-    #[rustfmt::skip]
-    const CARRIERS: &[&str] = &[
-        "Where", "Cast", "CastLike", "Dropout", "Clip", "Min", "Max", "Transpose", "Slice", "Split", "Concat", "Pad",
-        "Gather", "Expand", "Tile", "Trilu",
-    ];
     let mut found = FxHashSet::default();
     for node in model.nodes(model.main()) {
         let Some(call) = facts.call(model, node) else { continue };
@@ -135,8 +141,10 @@ pub(super) fn probabilities(model: &Model, facts: &Facts) -> FxHashSet<ValueId> 
             }
             "Mul" | "Add" => (is_found(0) && (is_found(1) || adjusts(1))) || (is_found(1) && adjusts(0)),
             "Div" => is_found(0),
-            name => {
-                (call.op.class == Class::Reshaping || CARRIERS.contains(&name)) && (0..call.inputs.len()).any(is_found)
+            _ => {
+                let carries =
+                    call.op.has_any(&[Trait::Converts, Trait::Selects]) || call.op.moves(0) || call.op.moves(1);
+                carries && (0..call.inputs.len()).any(is_found)
             }
         };
         if gives_them {
@@ -157,8 +165,4 @@ fn channel_axis(call: &Call, rank: usize) -> Option<usize> {
         _ => return None,
     };
     (axis < rank).then_some(axis)
-}
-
-fn is_finite(tensor: &Tensor) -> bool {
-    tensor.values::<f32>().is_ok_and(|values| values.iter().all(|value| value.is_finite()))
 }

@@ -19,12 +19,12 @@ use serde::Serialize;
 pub use self::calibration::Calibration;
 pub use self::histogram::RangeMethod;
 use self::identity::Identity;
-use self::layers::{Layer, OPERATORS, Planner};
+use self::layers::{Layer, Planner};
 pub use self::measure::{LayerLoss, OutputLoss, QuantizationLoss, calibrate, quantization_loss};
 use self::pairs::Pairs;
 use crate::convert::{OpsetChange, constants, to_opset};
 use crate::error::{Context, Error, Result, unsupported};
-use crate::infer::Facts;
+use crate::infer::{self, Facts};
 use crate::ir::{Model, NodeId, Use, ValueId, ValueInfo};
 use crate::passes::{self, Level};
 use crate::tensor::DType;
@@ -110,7 +110,10 @@ impl Quantizer {
         let identity = Identity::of(&given, &converted, &model, &record);
         let quantizer = Quantizer { facts: Facts::of(&model), identity, raised, model };
         if quantizer.candidates().is_empty() {
-            return Err(unsupported!("nothing can be quantized: the model has none of {}", OPERATORS.join(", ")));
+            return Err(unsupported!(
+                "nothing can be quantized: the model has none of {}",
+                layers::operators().join(", ")
+            ));
         }
         Ok(quantizer)
     }
@@ -202,14 +205,14 @@ impl Quantizer {
     }
 
     fn candidates(&self) -> Vec<NodeId> {
-        let is_layer = |&node: &NodeId| OPERATORS.iter().any(|name| self.model[node].op().is(name));
+        let is_layer = |&node: &NodeId| infer::entry(&self.model, node).is_some_and(layers::is_layer);
         self.model.all_nodes().into_iter().filter(is_layer).collect()
     }
 
     fn excluded(&self, options: &QuantizeOptions) -> Result<FxHashSet<NodeId>> {
         let (candidates, mut excluded) = (self.candidates(), FxHashSet::default());
         for pattern in &options.exclude {
-            if OPERATORS.contains(&pattern.as_str()) {
+            if layers::operators().contains(&pattern.as_str()) {
                 excluded.extend(candidates.iter().filter(|&&node| self.model[node].op().is(pattern)));
             } else {
                 excluded.extend(self.model.find_nodes(&candidates, pattern).context(|| "the layers to exclude")?);

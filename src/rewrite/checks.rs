@@ -184,11 +184,7 @@ fn fact_of<'a>(context: &Context<'a>, new: &'a FxHashMap<ValueId, Fact>, unknown
 }
 
 fn contradict(a: &Fact, b: &Fact) -> bool {
-    let types_differ = a.dtype.zip(b.dtype).is_some_and(|(a, b)| a != b);
-    let shapes_differ = a.shape.as_ref().zip(b.shape.as_ref()).is_some_and(|(a, b)| {
-        a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b))
-    });
-    types_differ || shapes_differ
+    a.dtype.zip(b.dtype).is_some_and(|(a, b)| a != b) || infer::shapes_clash(a, b)
 }
 
 /// Finds a place after everything that the new nodes read and before everything that reads them.

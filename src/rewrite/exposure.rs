@@ -7,8 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::driver::Context;
 use super::removal::Removal;
 use super::{Match, Patch, decline};
-use crate::infer::{Facts, Hazard};
+use crate::infer::{self, Facts, Hazard};
 use crate::ir::{Def, Model, NodeId, Use, ValueId};
+use crate::ops::Trait;
 use crate::tensor::DType;
 
 /// The values whose shapes bear on a hazard, each with the node of that hazard.
@@ -91,7 +92,7 @@ fn may_hide(context: &Context, node: NodeId) -> bool {
     // The scales of a Resize and the limits of a Range are short lists of floats.
     let may_hold_scales = |value: ValueId| context.facts.get(value).rank().is_none_or(|rank| rank <= 1);
     !op.is("Constant")
-        && (["Resize", "Upsample"].iter().any(|name| op.is(name))
+        && (infer::entry(model, node).is_some_and(|entry| entry.has(Trait::Resamples))
             || op.attributes.graphs().next().is_some()
             || model.dependencies(node).chain(outputs(model, node)).any(may_hold_sizes)
             || outputs(model, node).any(may_hold_scales))

@@ -11,6 +11,7 @@ mod answer;
 mod apply;
 mod checks;
 pub(crate) mod choices;
+mod cost;
 mod driver;
 mod effort;
 mod exactness;

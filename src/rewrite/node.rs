@@ -7,7 +7,7 @@ use super::removal::Removal;
 use super::{Answer, Match, Miss, OrMiss, Patch, Settings, Value, growth, matching};
 use crate::dim::Dim;
 use crate::ir::{Model, NodeId, Operator, ValueId};
-use crate::ops::{self, Call, Class, Op};
+use crate::ops::{self, Call, Class, Op, Trait};
 use crate::target::Target;
 
 /// Before this opset, broadcasting was asked for by attributes that no rule reads.
@@ -72,6 +72,11 @@ impl<'a> Node<'a> {
     /// What rules may assume about the operator without knowing its name.
     pub fn class(self) -> Class {
         self.entry().map_or(Class::General, |entry| entry.class)
+    }
+
+    /// Whether the operator table gives the operator this trait.
+    pub(crate) fn has(self, wanted: Trait) -> bool {
+        self.entry().is_some_and(|entry| entry.has(wanted))
     }
 
     /// The node as the operator table sees it, for attributes with their defaults and for typed views.
@@ -181,12 +186,17 @@ impl<'a> Node<'a> {
         self.patch().finish(value.id)
     }
 
-    /// How many nodes fewer the graph would have after a patch rooted here, those left unread included.
-    pub(crate) fn savings(self, patch: &Patch) -> isize {
+    /// The nodes that would go with a patch rooted here, those left unread included.
+    pub(super) fn removed_by(self, patch: &Patch) -> Vec<NodeId> {
         let matched: Vec<NodeId> = patch.absorbed.iter().copied().chain([self.id]).collect();
         let replaced: Vec<ValueId> = patch.replacements.iter().map(|&(old, _)| old).collect();
         let kept: Vec<ValueId> = patch.operands(self.model()).into_iter().chain(patch.forwarded()).collect();
-        let removed = Removal::of(self.model(), &matched, &replaced, &kept).nodes;
+        Removal::of(self.model(), &matched, &replaced, &kept).nodes.into_iter().collect()
+    }
+
+    /// How many nodes fewer the graph would have after a patch rooted here.
+    pub(crate) fn savings(self, patch: &Patch) -> isize {
+        let removed = self.removed_by(patch);
         removed.iter().filter(|&&node| !self.node(node).is("Constant")).count() as isize - patch.node_count() as isize
     }
 

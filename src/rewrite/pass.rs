@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::level::Level;
 use super::{Answer, Node, Value};
-use crate::ops::Class;
+use crate::ops::{Class, Trait};
 
 /// A named group of rules that users can run alone or skip.
 ///
@@ -168,6 +168,7 @@ pub struct Rule(pub(super) Kind);
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
     Plain(Roots, fn(Node) -> Answer),
+    WithTrait(Trait, fn(Node) -> Answer),
     Remembering(Roots, fn() -> NodeRule<'static>),
     OnConstants(fn() -> ConstantRule),
 }
@@ -181,6 +182,11 @@ impl Rule {
     /// A rule with any kind of roots.
     pub const fn new(roots: Roots, rule: fn(Node) -> Answer) -> Rule {
         Rule(Kind::Plain(roots, rule))
+    }
+
+    /// A rule rooted at every operator that has a trait.
+    pub(crate) const fn on_trait(wanted: Trait, rule: fn(Node) -> Answer) -> Rule {
+        Rule(Kind::WithTrait(wanted, rule))
     }
 
     /// A rule that remembers earlier nodes. `start` is called before each sweep over the graph; what the

@@ -4,10 +4,7 @@ use super::driver::Context;
 use super::level::Level;
 use super::{Match, Pass, Patch, require};
 use crate::ir::{NodeId, Operator, Step};
-
-/// Standard operators that one of TensorRT, Core ML, WebGPU, WebNN, OpenCV, OpenVINO and tract lacks, although it runs
-/// what they would replace.
-const UNCOMMON: &[&str] = &["Attention", "Mish", "RMSNormalization", "RotaryEmbedding", "SpaceToDepth", "Sum", "Swish"];
+use crate::ops::{self, Trait};
 
 pub(super) fn check(context: &Context, pass: &Pass, patch: &Patch, matched: &[NodeId]) -> Match<()> {
     let (model, settings) = (context.model, context.settings);
@@ -24,7 +21,10 @@ pub(super) fn check(context: &Context, pass: &Pass, patch: &Patch, matched: &[No
     for op in replaced.chain(patch.absorbed.iter().copied()).map(|node| model[node].op()).chain(added()) {
         require!(!is_quantizer(op), "level basic leaves {op} where the quantizer put it, as TensorRT reads its place");
     }
-    for op in added().filter(|op| !settings.uncommon_operators && UNCOMMON.iter().any(|name| op.is(name))) {
+    let is_uncommon = |op: &&Operator| {
+        ops::lookup(op, context.version_or_first(op.domain())).is_some_and(|entry| entry.has(Trait::Uncommon))
+    };
+    for op in added().filter(|_| !settings.uncommon_operators).filter(is_uncommon) {
         require!(
             matched.iter().any(|&node| model[node].op().op_type == op.op_type),
             "some runtimes lack {op}; ask for it with --opset {} or --level extended",

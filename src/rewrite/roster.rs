@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::pass::{ConstantRule, Kind, NodeRule};
 use super::{Answer, Node, Pass, Roots, Value};
+use crate::ops::{self, Trait};
 
 /// A rule, as its pass and its place among the pass's rules.
 #[derive(Clone, Copy)]
@@ -24,6 +25,7 @@ pub(super) struct Roster<'p> {
 #[derive(Clone, Copy)]
 enum Filter<'p> {
     Roots(Roots),
+    Trait(Trait),
     Names(&'p [String]),
 }
 
@@ -33,6 +35,7 @@ impl Filter<'_> {
         match self {
             Filter::Roots(Roots::Named(names)) => names.iter().any(|name| ends_in_type(name)),
             Filter::Names(names @ [_, ..]) => names.iter().any(|name| ends_in_type(name)),
+            Filter::Trait(wanted) => ops::entries().any(|op| op.has(wanted) && ends_in_type(op.name)),
             _ => true,
         }
     }
@@ -41,6 +44,7 @@ impl Filter<'_> {
         match self {
             Filter::Roots(Roots::Named(names)) => names.iter().any(|name| node.is(name)),
             Filter::Roots(Roots::Class(class)) => node.entry().is_some_and(|entry| entry.class == class),
+            Filter::Trait(wanted) => node.has(wanted),
             Filter::Roots(Roots::Any) | Filter::Names([]) => true,
             Filter::Names(names) => names.iter().any(|name| node.is(name)),
         }
@@ -55,6 +59,9 @@ impl<'p> Roster<'p> {
                 let author = Author { pass, rule };
                 match listed.0 {
                     Kind::Plain(roots, rule) => roster.on_nodes.push((author, Filter::Roots(roots), Box::new(rule))),
+                    Kind::WithTrait(wanted, rule) => {
+                        roster.on_nodes.push((author, Filter::Trait(wanted), Box::new(rule)))
+                    }
                     Kind::Remembering(roots, start) => roster.on_nodes.push((author, Filter::Roots(roots), start())),
                     Kind::OnConstants(start) => roster.on_constants.push((author, start())),
                 }

@@ -191,6 +191,12 @@ impl Tensor {
             _ => Err(unsupported!("cannot compute in {}", self.dtype())))
     }
 
+    /// Whether the elements are numbers, and none is infinite or NaN.
+    pub(crate) fn is_finite(&self) -> bool {
+        with_element!(self.dtype(), T => T::view(self.bytes()).iter().all(|&v| Element::to_f64(v).is_finite()),
+            _ => false)
+    }
+
     /// The elements of an integer or boolean tensor, exactly.
     pub fn to_i64s(&self) -> Result<Vec<i64>> {
         match self.dtype() {

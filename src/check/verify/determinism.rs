@@ -7,13 +7,13 @@ use crate::ir::{Model, NodeId};
 
 /// Whether a node draws random numbers that something reads.
 pub(super) fn is_draw(model: &Model, facts: &Facts, node: NodeId) -> bool {
-    let (node, op) = (&model[node], model[node].op());
+    let (call, node, op) = (facts.call(model, node), &model[node], model[node].op());
     let is_off = |flag| facts.get(flag).constant().is_some_and(|flag| flag.bytes().iter().all(|&byte| byte == 0));
     let is_random = match op.op_type.as_str() {
         "Dropout" => node.input(2).is_some_and(|training| !is_off(training)),
-        name => name.starts_with("Random") || matches!(name, "Bernoulli" | "Multinomial"),
+        _ => call.is_some_and(|call| call.is_random()),
     };
-    is_random && op.domain().is_empty() && node.outputs().iter().flatten().any(|&out| !model[out].uses().is_empty())
+    is_random && node.outputs().iter().flatten().any(|&out| !model[out].uses().is_empty())
 }
 
 /// The labels of a reference's random nodes. A node's position here is its seed.

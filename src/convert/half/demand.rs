@@ -6,27 +6,10 @@
 use half::f16;
 use rustc_hash::FxHashSet;
 
-use super::flow::{BOUNDED, Flow};
+use super::flow::Flow;
 use crate::ir::{NodeId, ValueId};
-
-/// Operators for which the last digit of any operand can change the result entirely.
-#[rustfmt::skip]
-const DECIDING: &[&str] = &[
-    "Sin", "Cos", "Tan", "Floor", "Ceil", "Round", "Mod", "Sign", "Equal", "Less", "LessOrEqual", "Greater",
-    "GreaterOrEqual", "ThresholdedRelu", "Shrink", "ArgMax", "ArgMin", "Hardmax", "TopK", "NonZero", "Unique",
-    "NonMaxSuppression", "Range", "BitCast",
-];
-
-/// Operators with operands that are positions, sizes or scales, and the slots of those.
-const POSITIONS: &[(&str, &[usize])] = &[
-    ("Resize", &[1, 2]),
-    ("Upsample", &[1]),
-    ("OneHot", &[0, 1]),
-    ("GridSample", &[1]),
-    ("RoiAlign", &[1]),
-    ("MaxRoiPool", &[1]),
-    ("DeformConv", &[2]),
-];
+use crate::ops::{Role, Trait};
+use crate::tensor::DType;
 
 /// Dividing by less than this takes everyday numbers past float16's range.
 const SMALL_DIVISOR: f32 = 1.0 / 1024.0;
@@ -59,7 +42,7 @@ impl Demand {
         let nodes = flow.model.all_nodes();
         let digits = nodes.iter().flat_map(|&node| deciding_operands(flow, node)).collect();
         let divisors = nodes.iter().filter_map(|&node| divisor(flow, node)).collect();
-        let keeps_digits = |node| !flow.is_layer(node) && !flow.model[node].op().op_type.ends_with("Normalization");
+        let keeps_digits = |node| !flow.is_layer(node) && !flow.has(node, &[Trait::Normalizes]);
         Demand {
             digits: flow.upstream(digits, keeps_digits),
             divisors: flow.upstream(divisors, |node| keeps_digits(node) && !hides_small_operands(flow, node)),
@@ -69,24 +52,31 @@ impl Demand {
     /// Whether a node reads such a value, or computes one.
     pub fn binds(&self, flow: &Flow, node: NodeId) -> bool {
         let is_wanted = |value: &ValueId| self.digits.contains(value) || self.divisors.contains(value);
-        flow.is_among(node, DECIDING)
+        decides(flow, node)
             || divisor(flow, node).is_some()
             || amplified(flow, node).is_some()
             || (!flow.is_layer(node) && flow.model[node].outputs().iter().flatten().any(is_wanted))
     }
 }
 
+/// Whether the last digit of any operand can change a node's result entirely.
+fn decides(flow: &Flow, node: NodeId) -> bool {
+    flow.has(node, &[Trait::Steps, Trait::Compares]) || flow.roles(node).any(|(role, _)| matches!(role, Role::Angle))
+}
+
 fn deciding_operands(flow: &Flow, node: NodeId) -> Vec<ValueId> {
-    let (op, inputs) = (flow.model[node].op(), flow.model[node].inputs());
     let gives_float = |result| flow.facts.get(result).dtype.is_some_and(|dtype| dtype.is_float());
-    let truncates = flow.is_among(node, &["Cast", "CastLike"]) && !flow.model[node].output(0).is_some_and(gives_float);
-    if truncates || flow.is_among(node, DECIDING) {
+    let truncates = flow.has(node, &[Trait::Converts]) && !flow.model[node].output(0).is_some_and(gives_float);
+    if truncates || decides(flow, node) {
         return flow.operands(node).collect();
     }
-    match POSITIONS.iter().find(|(name, _)| op.is(name)) {
-        Some((_, slots)) => slots.iter().filter_map(|&slot| *inputs.get(slot)?).collect(),
-        None => amplified(flow, node).into_iter().collect(),
-    }
+    let Some(call) = flow.facts.call(flow.model, node) else { return Vec::new() };
+    let is_position = |&slot: &usize| {
+        matches!(call.op.role(slot), Role::Index(_) | Role::Size | Role::Scales | Role::Coordinates)
+            && call.takes(slot, DType::F32)
+    };
+    let positions = (0..call.inputs.len()).filter(is_position).filter_map(|slot| flow.model[node].input(slot));
+    positions.chain(amplified(flow, node)).collect()
 }
 
 /// The operand that a node scales up by more than float16's range, which makes its smallest elements count.
@@ -106,11 +96,9 @@ fn divisor(flow: &Flow, node: NodeId) -> Option<ValueId> {
         let numbers = flow.facts.get(exponent).constant().and_then(|tensor| tensor.to_f64s().ok());
         numbers.is_some_and(|numbers| numbers.iter().all(|&number| number >= 1.0))
     };
-    let operand = if op.is("Div") {
-        input(1)?
-    } else if flow.is_among(node, &["Reciprocal", "Log", "Sqrt", "ReduceLogSum", "LpNormalization"])
-        || (op.is("Pow") && !is_at_least_one(input(1)?))
-    {
+    let operand = if let Some((_, divisor)) = flow.roles(node).find(|(role, _)| matches!(role, Role::Divisor)) {
+        divisor
+    } else if flow.has(node, &[Trait::SteepAtZero]) || (op.is("Pow") && !is_at_least_one(input(1)?)) {
         input(0)?
     } else if op.is("BatchNormalization") && op.attributes.float("epsilon").ok()?? < SMALL_EPSILON {
         input(4)?
@@ -123,12 +111,7 @@ fn divisor(flow: &Flow, node: NodeId) -> Option<ValueId> {
 /// Whether a node's result is a statistic of many elements, or else is small without its operand being so.
 fn hides_small_operands(flow: &Flow, node: NodeId) -> bool {
     let (op, input) = (flow.model[node].op(), |slot| flow.model[node].input(slot));
-    is_statistic(flow, node) || flow.is_among(node, BOUNDED) || op.is("Exp") || op.is("Pow") || {
+    flow.has(node, &[Trait::Reduces, Trait::StaysSmall]) || op.is("Exp") || op.is("Pow") || {
         op.is("Mul") && input(0) == input(1)
     }
-}
-
-pub(super) fn is_statistic(flow: &Flow, node: NodeId) -> bool {
-    let name = &flow.model[node].op().op_type;
-    name.starts_with("Reduce") || name.starts_with("Global")
 }

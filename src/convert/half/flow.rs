@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::infer::Facts;
+use crate::infer::{self, Facts};
 use crate::ir::{GraphId, Model, NodeId, Port, ValueId};
+use crate::ops::{Role, Trait};
 use crate::tensor::{DType, Tensor};
 
 /// A float32 constant of this size is a weight, which is worth a Cast to store at half the size.
@@ -13,19 +14,6 @@ const WEIGHT_BYTES: usize = 16 << 10;
 
 /// A product that sums no more terms than this is plain arithmetic, such as positions times frequencies.
 const FEW_TERMS: usize = 16;
-
-pub(super) const PRODUCTS: &[&str] = &["MatMul", "Gemm", "Einsum"];
-pub(super) const CONVOLUTIONS: &[&str] = &["Conv", "ConvTranspose"];
-
-/// Layers whose results stay small however large a mask or an input is.
-pub(super) const GATED_LAYERS: &[&str] = &["Attention", "RNN", "GRU", "LSTM"];
-
-/// Other operators whose results are small whatever their input.
-#[rustfmt::skip]
-pub(super) const BOUNDED: &[&str] = &[
-    "Softmax", "Sigmoid", "Tanh", "Erf", "Sin", "Cos", "Log", "LayerNormalization", "RMSNormalization",
-    "InstanceNormalization", "GroupNormalization",
-];
 
 type Links = FxHashMap<ValueId, Vec<ValueId>>;
 
@@ -75,8 +63,15 @@ impl<'a> Flow<'a> {
         }
     }
 
-    pub fn is_among(&self, node: NodeId, names: &[&str]) -> bool {
-        names.iter().any(|name| self.model[node].op().is(name))
+    /// Whether a node's operator has any of these traits.
+    pub fn has(&self, node: NodeId, traits: &[Trait]) -> bool {
+        infer::entry(self.model, node).is_some_and(|op| op.has_any(traits))
+    }
+
+    /// A node's inputs, with their roles.
+    pub fn roles(&self, node: NodeId) -> impl Iterator<Item = (Role, ValueId)> {
+        let (op, inputs) = (infer::entry(self.model, node), self.model[node].inputs().iter().enumerate());
+        inputs.filter_map(move |(slot, input)| Some((op.map_or(Role::Data, |op| op.role(slot)), (*input)?)))
     }
 
     /// The types in a function's body are not known, nor those of sequences.
@@ -86,8 +81,8 @@ impl<'a> Flow<'a> {
 
     /// The inputs whose numbers a node computes with.
     pub fn operands(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
-        let count = if self.is_among(node, &["CastLike", "Resize"]) { 1 } else { usize::MAX };
-        self.model[node].inputs().iter().take(count).flatten().copied().filter(|&input| self.may_be_float(input))
+        let numbers = self.roles(node).filter(|(role, _)| !matches!(role, Role::Typed | Role::Scales));
+        numbers.map(|(_, input)| input).filter(|&input| self.may_be_float(input))
     }
 
     /// The data of a constant, or the default of an input.
@@ -113,13 +108,13 @@ impl<'a> Flow<'a> {
             size > Some(FEW_TERMS)
         };
         let is_set = |name| usize::from(matches!(op.attributes.int(name), Ok(Some(1..))));
-        if self.is_among(node, &["MatMul", "Gemm"]) {
-            is_long(0, 1 + is_set("transA")) || is_long(1, 2 - is_set("transB"))
+        if !self.has(node, &[Trait::Bilinear]) {
+            self.has(node, &[Trait::Gated])
         } else if op.is("Einsum") {
             let is_matrix = |input: ValueId| self.facts.get(input).rank() > Some(1);
             self.operands(node).any(|input| self.is_weight(input) && is_matrix(input))
         } else {
-            self.is_among(node, CONVOLUTIONS) || self.is_among(node, GATED_LAYERS)
+            self.has(node, &[Trait::Convolves]) || is_long(0, 1 + is_set("transA")) || is_long(1, 2 - is_set("transB"))
         }
     }
 

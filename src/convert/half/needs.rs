@@ -3,23 +3,12 @@
 use serde::Serialize;
 
 use super::demand::Demand;
-use super::flow::{BOUNDED, CONVOLUTIONS, Flow, GATED_LAYERS, PRODUCTS};
+use super::flow::Flow;
 use super::risk::{Risk, Risks};
-use crate::infer::Facts;
+use crate::infer::{self, Facts};
 use crate::ir::{Model, NodeId};
-use crate::ops::Class;
-
-/// Beside the elementwise and reshaping ones, the operators that take float16 wherever they take float32.
-#[rustfmt::skip]
-const INDIFFERENT: &[&str] = &[
-    "Transpose", "Concat", "Split", "Slice", "Pad", "Tile", "Expand", "Gather", "GatherElements", "GatherND",
-    "Trilu", "SpaceToDepth", "DepthToSpace", "Resize", "MaxPool", "AveragePool", "GlobalMaxPool",
-    "GlobalAveragePool", "ReduceMean", "ReduceMax", "ReduceMin", "BatchNormalization", "LogSoftmax", "LRN",
-    "Cast", "ConstantOfShape", "RotaryEmbedding",
-];
-
-/// Elementwise operators that took float16 later than they took float32.
-const LATE: &[&str] = &["Celu", "IsInf", "CastLike", "BitCast", "Dropout"];
+use crate::ops::{Role, Trait};
+use crate::tensor::DType;
 
 /// Why a node stays in float32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -47,11 +36,11 @@ pub(super) enum Need {
 
 /// The input slots whose type follows the node's precision. Shape, Size and Cast read any type.
 pub(super) fn follows(model: &Model, node: NodeId, slot: usize) -> bool {
-    !reads_any_type(model, node) && (slot == 0 || !model[node].op().is("Resize"))
+    !reads_any_type(model, node) && infer::entry(model, node).is_none_or(|op| !matches!(op.role(slot), Role::Scales))
 }
 
 pub(super) fn reads_any_type(model: &Model, node: NodeId) -> bool {
-    ["Shape", "Size", "Cast"].iter().any(|name| model[node].op().is(name))
+    model[node].op().is("Cast") || infer::entry(model, node).is_some_and(|op| matches!(op.role(0), Role::Measured))
 }
 
 /// Finds the needs of nodes.
@@ -78,15 +67,12 @@ impl<'a> Survey<'a> {
             risk if risk.is_some() || self.demand.binds(flow, node) => return Need::Single(Kept::Sensitive),
             _ => {}
         }
-        let among = |names: &[&str]| names.contains(&call.op.name);
         let is_typed =
             model[node].inputs().iter().chain(model[node].outputs()).flatten().all(|&v| facts.get(v).dtype.is_some());
         // The statistics that a normalization may return are float32 whatever its input.
-        let has_statistics =
-            call.op.name.ends_with("Normalization") && model[node].outputs().iter().flatten().count() > 1;
-        let is_heavy = [PRODUCTS, CONVOLUTIONS, GATED_LAYERS].into_iter().any(among);
-        let is_known =
-            (call.op.class != Class::General && !among(LATE)) || is_heavy || among(BOUNDED) || among(INDIFFERENT);
+        let has_statistics = call.op.has(Trait::Normalizes) && model[node].outputs().iter().flatten().count() > 1;
+        let is_heavy = call.op.has_any(&[Trait::Bilinear, Trait::Gated]);
+        let is_known = call.op.has(Trait::BearsFloat16) && (!call.takes(0, DType::F32) || call.takes(0, DType::F16));
         if !is_known || !is_typed || has_statistics {
             Need::Single(Kept::Unsupported)
         } else if is_heavy || (!reads_any_type(model, node) && flow.operands(node).any(|input| flow.is_weight(input))) {

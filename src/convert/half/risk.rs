@@ -3,17 +3,11 @@
 use half::f16;
 use rustc_hash::FxHashMap;
 
-use super::demand::{Demand, amplified, is_small_divisor, is_statistic, overflows, vanishes};
-use super::flow::{BOUNDED, CONVOLUTIONS, Flow, GATED_LAYERS, PRODUCTS, any_magnitude};
+use super::demand::{Demand, amplified, is_small_divisor, overflows, vanishes};
+use super::flow::{Flow, any_magnitude};
 use crate::ir::{NodeId, ValueId};
+use crate::ops::Trait;
 use crate::tensor::{DType, Tensor};
-
-/// Operators whose results may leave float16's range, or are whole numbers.
-#[rustfmt::skip]
-const SENSITIVE: &[&str] = &[
-    "Pow", "Exp", "Log", "Reciprocal", "Tan", "Sinh", "Cosh", "Floor", "Ceil", "Round", "Mod", "CumSum", "ReduceSum",
-    "ReduceSumSquare", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp",
-];
 
 /// Up to here, float16 holds every whole number.
 const EXACT_UP_TO: f32 = 2048.0;
@@ -69,7 +63,9 @@ fn of_constant(tensor: &Tensor, is_divisor: bool) -> Option<Risk> {
 fn within(flow: &Flow, node: NodeId, risks: &FxHashMap<ValueId, Risk>) -> Option<Risk> {
     let inherited = flow.operands(node).filter_map(|operand| risks.get(&operand).copied()).max();
     let reads_statistic = || {
-        flow.operands(node).filter_map(|operand| flow.model[operand].producer()).any(|node| is_statistic(flow, node))
+        flow.operands(node)
+            .filter_map(|operand| flow.model[operand].producer())
+            .any(|node| flow.has(node, &[Trait::Reduces]))
     };
     // An epsilon that is added to a statistic is a part of it.
     let inherited = if inherited == Some(Risk::Tiny) && reads_statistic() { Some(Risk::Statistic) } else { inherited };
@@ -79,9 +75,9 @@ fn within(flow: &Flow, node: NodeId, risks: &FxHashMap<ValueId, Risk>) -> Option
 fn created(flow: &Flow, node: NodeId) -> Option<Risk> {
     let (op, input) = (flow.model[node].op(), |slot| flow.model[node].input(slot));
     let has_huge_weight = || flow.operands(node).any(|operand| flow.holds(operand, overflows));
-    if amplified(flow, node).is_some() || (is_linear(flow, node) && has_huge_weight()) {
+    if amplified(flow, node).is_some() || (flow.has(node, &[Trait::Bilinear]) && has_huge_weight()) {
         Some(Risk::Amplified)
-    } else if flow.is_among(node, &["Cast", "CastLike"]) {
+    } else if flow.has(node, &[Trait::Converts]) {
         match flow.facts.get(input(0)?).dtype? {
             DType::F32 | DType::F64 => Some(Risk::Statistic),
             from => (!from.is_float() && from.bits() > Some(8)).then_some(Risk::Count),
@@ -91,7 +87,8 @@ fn created(flow: &Flow, node: NodeId) -> Option<Risk> {
     } else if op.is("ConstantOfShape") {
         of_constant(op.attributes.tensor("value").ok()??, true)
     } else {
-        (flow.is_among(node, SENSITIVE) || (op.is("Mul") && input(0) == input(1))).then_some(Risk::Statistic)
+        (flow.has(node, &[Trait::Grows, Trait::Steps]) || (op.is("Mul") && input(0) == input(1)))
+            .then_some(Risk::Statistic)
     }
 }
 
@@ -102,16 +99,16 @@ fn passed_on(
     trained: &FxHashMap<ValueId, ()>,
 ) -> Option<Risk> {
     let (op, risk) = (flow.model[node].op(), within(flow, node, risks)?);
-    let ends_any = flow.is_among(node, BOUNDED) || flow.is_among(node, GATED_LAYERS) || op.is("BatchNormalization");
+    let ends_any = flow.has(node, &[Trait::StaysSmall, Trait::Gated]) || op.is("BatchNormalization");
     if ends_any || !op.domain().is_empty() {
         return None;
     }
-    if is_linear(flow, node) {
+    if flow.has(node, &[Trait::Bilinear]) {
         return (risk == Risk::Amplified || (risk == Risk::Count && !flow.is_layer(node))).then_some(risk);
     }
     let computed = || flow.operands(node).filter(|&operand| flow.stored(operand).is_none());
     let scales = |is_data: &dyn Fn(ValueId) -> bool| {
-        flow.is_among(node, &["Mul", "Div"])
+        (op.is("Mul") || op.is("Div"))
             && computed().any(|operand| risks.contains_key(&operand))
             && computed().any(|operand| !risks.contains_key(&operand) && is_data(operand))
     };
@@ -122,8 +119,4 @@ fn passed_on(
         Risk::Amplified if op.is("Exp") => Some(Risk::Filler),
         _ => Some(risk),
     }
-}
-
-fn is_linear(flow: &Flow, node: NodeId) -> bool {
-    flow.is_among(node, PRODUCTS) || flow.is_among(node, CONVOLUTIONS)
 }

@@ -1,7 +1,6 @@
 //! The oldest version of the file format that can hold a model.
 
-use super::history::Form;
-use super::types::Types;
+use super::types::{Form, Types};
 use crate::ir::UNLISTED_SINCE;
 use crate::ir::{Initializer, Model, Notes};
 use crate::tensor::DType;

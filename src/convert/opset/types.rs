@@ -4,12 +4,20 @@ use std::fmt;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::history::{self, Form, Slot, TypeChange};
+use super::history;
 use crate::error::{Result, unsupported};
 use crate::infer::Facts;
 use crate::ir::{GraphId, Model, NodeId, Type, TypeKind, ValueId};
-use crate::ops::{Content, Fact};
+use crate::ops::{self, Container, Content, Fact, Slots, TypeSet, ValueType};
 use crate::tensor::DType;
+
+/// An element type, or a container of any element type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Form {
+    Element(DType),
+    Sequence,
+    Optional,
+}
 
 /// The types of a model's values: inferred, or else declared.
 pub(super) struct Types<'a> {
@@ -48,40 +56,58 @@ impl<'a> Types<'a> {
 
     /// Checks a node that was valid in opset `source`.
     pub fn check(&self, node: NodeId, source: i64, target: i64) -> Result<()> {
-        for version in history::versions(&self.model[node].op().op_type) {
-            let is_missing = |change: &&TypeChange| match change.is_gain {
-                true => target < version.opset && version.opset <= source,
-                false => source < version.opset && version.opset <= target,
+        let node = &self.model[node];
+        let Some(entry) = ops::lookup(node.op(), target) else { return Ok(()) };
+        // ONNX Runtime had some operators before the standard did.
+        let first = history::versions(entry.name).first().map_or(0, |version| version.opset);
+        for pair in entry.signatures().windows(2).filter(|pair| pair[0].since >= first) {
+            let opset = pair[1].since;
+            let (kept, lost, when) = match (target < opset, source < opset) {
+                (true, false) => (&pair[0], &pair[1], "from"),
+                (false, true) => (&pair[1], &pair[0], "before"),
+                _ => continue,
             };
-            for change in version.types.iter().filter(is_missing) {
-                for value in change.slots.iter().flat_map(|&slot| self.values(node, slot)) {
-                    self.check_value(value, change, version.opset)?;
+            let sides = [(node.inputs(), &kept.inputs, &lost.inputs), (node.outputs(), &kept.outputs, &lost.outputs)];
+            for (values, kept, lost) in sides {
+                for (slot, value) in values.iter().enumerate().filter_map(|(slot, value)| Some((slot, (*value)?))) {
+                    self.check_value(value, &lost_forms(kept, lost, slot), when, opset)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn values(&self, node: NodeId, slot: Slot) -> impl Iterator<Item = ValueId> {
-        let all = if slot.is_output { self.model[node].outputs() } else { self.model[node].inputs() };
-        all.iter().skip(slot.index).take(if slot.is_variadic { usize::MAX } else { 1 }).flatten().copied()
-    }
-
-    fn check_value(&self, value: ValueId, change: &TypeChange, opset: i64) -> Result<()> {
-        let (forms, when) = (self.forms(value), if change.is_gain { "from" } else { "before" });
-        if let Some(form) = forms.iter().find(|form| change.types.contains(form)) {
+    /// Fails if a value may have one of the forms that the operator takes only from, or before, an opset.
+    fn check_value(&self, value: ValueId, missing: &[Form], when: &str, opset: i64) -> Result<()> {
+        let forms = self.forms(value);
+        if let Some(form) = forms.iter().find(|form| missing.contains(form)) {
             return Err(unsupported!("it takes {form} only {when} opset {opset}"));
         }
         // A value of unknown type is not suspected of a rare one that the model has nowhere.
         let is_likely =
             |form: &&Form| self.present.contains(form) || matches!(form, Form::Element(dtype) if is_everyday(*dtype));
-        match change.types.iter().find(is_likely) {
+        match missing.iter().find(is_likely) {
             Some(form) if forms.is_empty() => {
                 Err(unsupported!("an operand's type is unknown, and it takes {form} only {when} opset {opset}"))
             }
             _ => Ok(()),
         }
     }
+}
+
+/// What a slot takes in the version that is left, and not in the one that is entered.
+fn lost_forms(entered: &Slots, left: &Slots, slot: usize) -> Vec<Form> {
+    let Some((entered, left)) = entered.get(slot).zip(left.get(slot)) else { return Vec::new() };
+    let (kept, all) = (accepted_forms(entered.types), accepted_forms(left.types));
+    let lost: Vec<Form> = all.iter().copied().filter(|form| !kept.contains(form)).collect();
+    // A slot that keeps none of its types holds something else now, which is for an adapter to deal with.
+    if lost.len() == all.len() { Vec::new() } else { lost }
+}
+
+fn accepted_forms(types: TypeSet) -> Vec<Form> {
+    let containers = [(Container::Sequence, Form::Sequence), (Container::Optional, Form::Optional)];
+    let taken = containers.into_iter().filter(|&(container, _)| types.contains(ValueType { container, element: None }));
+    types.elements().map(Form::Element).chain(taken.map(|(_, form)| form)).collect()
 }
 
 fn is_everyday(dtype: DType) -> bool {

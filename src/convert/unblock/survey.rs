@@ -6,7 +6,7 @@ use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::infer::Facts;
 use crate::ir::{GraphId, Model, NCHWC, NodeId, Use, ValueId};
 use crate::ops::nchwc::{self, Block, BlockedConv, ConvKind, Reorder};
-use crate::ops::{Call, Class, Concat, Fact, Split};
+use crate::ops::{Call, Concat, Fact, Split};
 use crate::tensor::Tensor;
 
 /// What a node does with blocked data.
@@ -179,8 +179,7 @@ impl Survey {
             sizes.into_iter().for_each(|(value, all)| self.need(value, all));
             return Some(Role::WholeBlocks);
         }
-        let is_elementwise = matches!(call.op.class, Class::Unary | Class::Broadcasting)
-            || (call.op.name == "com.microsoft.FastGelu" && others.is_empty());
+        let is_elementwise = call.is_elementwise();
         let is_scalar = |&value: &ValueId| {
             facts.get(value).static_shape().is_some_and(|shape| shape.len() <= 4 && shape.iter().all(|&size| size == 1))
         };

@@ -28,7 +28,7 @@ pub(super) fn conv_transpose<'a>(task: Task<'a>, settings: Settings) -> Option<(
     let shape = sizes(task, &conv, &pads)?;
     require!(w.shape()[..2] == [shape.channels, shape.features / shape.groups]);
     // Each phase pads its input with zeros, which the operator itself never multiplies by a weight.
-    require!(w.constant()?.to_f64s().ok()?.iter().all(|weight| weight.is_finite()));
+    require!(w.constant()?.is_finite());
     let phases = shape.axes[0].stride.saturating_mul(shape.axes[1].stride);
     let reach = shape.axes.map(|axis| Axis { stride: 1, ..axis }.reach(axis.output));
     require!(phases <= MAX_PHASES && is_modest(&shape, reach));

@@ -2,9 +2,9 @@
 
 use bytemuck::Pod;
 
-use super::epilogue::{EpilogueMatcher, biased_activation};
+use super::epilogue::EpilogueMatcher;
 use super::*;
-use crate::ops::activation_of;
+use crate::ops::{activation_of, biased_activation_of};
 use graphwright_kernels::{Activation, Arithmetic, Walk};
 
 pub(super) const RULES: Rules = &[
@@ -13,8 +13,6 @@ pub(super) const RULES: Rules = &[
     ("Sub", |task, lowering| arithmetic(task, lowering, Arithmetic::Sub)),
     ("Mul", |task, lowering| arithmetic(task, lowering, Arithmetic::Mul)),
     ("Div", |task, lowering| arithmetic(task, lowering, Arithmetic::Div)),
-    ("com.microsoft.BiasGelu", |task, lowering| arithmetic(task, lowering, Arithmetic::Add)),
-    ("com.microsoft.FastGelu", |task, lowering| arithmetic(task, lowering, Arithmetic::Add)),
     ("Add", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_add)),
     ("Sub", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_sub)),
     ("Mul", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_mul)),
@@ -35,8 +33,14 @@ pub(super) const RULES: Rules = &[
     ("Pow", power),
     ("Cast", cast),
     ("Where", choose),
+    ("*", biased_activation),
     ("*", activation),
 ];
+
+fn biased_activation<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    biased_activation_of(&task.call())?;
+    arithmetic(task, lowering, Arithmetic::Add)
+}
 
 fn activation<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (function, y) = (activation_of(&task.call())?, task.output(0)?.float()?);
@@ -89,7 +93,7 @@ fn arithmetic<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, op: Arithmetic) -
     require!(task.inputs().all(|input| input.float().is_some()));
     let mut matcher = EpilogueMatcher::new(task.output(0)?);
     let ([a, b], layout) = broadcast(task, lowering)?;
-    let activation = biased_activation(task).unwrap_or_else(|| matcher.activation(lowering));
+    let activation = biased_activation_of(&task.call()).unwrap_or_else(|| matcher.activation(lowering));
     let y = lowering.output_in(matcher.value, layout);
     combine(lowering, &y, [&a, &b], (op, activation));
     Some(())

@@ -3,7 +3,7 @@
 use super::movement::only_reshapes;
 use super::normalize::Skip;
 use super::*;
-use crate::ops::activation_of;
+use crate::ops::{activation_of, biased_activation_of};
 use graphwright_kernels::Activation;
 
 /// Follows an `f32` result through the tasks that alone read it. Ask for what the kernel can do, in the order in
@@ -29,7 +29,7 @@ impl<'a> EpilogueMatcher<'a> {
     /// Takes over the addition of a vector that runs along the last axis, if that has this length.
     pub fn bias(&mut self, lowering: &mut Lowering<'a>, len: usize) -> Option<Value<'a>> {
         let (bias, activation) = self.take(lowering, |task, x| {
-            let activation = if is_addition(task) { None } else { Some(biased_activation(task)?) };
+            let activation = if is_addition(task) { None } else { Some(biased_activation_of(&task.call())?) };
             require!(activation.is_none() || task.reads_first(x));
             let bias = task.other_input(x)?;
             let fits = bias.len() == len && bias.shape().last() == Some(&len) && x.shape().last() == Some(&len);
@@ -101,10 +101,4 @@ impl<'a> EpilogueMatcher<'a> {
 /// Before opset 7, Add broadcast by other rules.
 pub(super) fn is_addition(task: Task) -> bool {
     (task.is("Add") && task.node().opset >= 7) || task.is("Sum")
-}
-
-/// The activation of an operator that adds its second input first.
-pub(super) fn biased_activation(task: Task) -> Option<Activation> {
-    let known = [("com.microsoft.BiasGelu", Activation::Gelu), ("com.microsoft.FastGelu", Activation::GeluTanh)];
-    known.into_iter().find(|(name, _)| task.is(name)).map(|(_, activation)| activation)
 }

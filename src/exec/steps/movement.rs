@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::error::{Result, invalid};
-use crate::ops::{self, Class};
+use crate::ops::{self, Class, Trait};
 use graphwright_kernels::Walk;
 
 pub(super) const RULES: Rules = &[
@@ -45,9 +45,8 @@ pub(super) fn fill(lowering: &mut Lowering, whole: &Operand, parts: &[(Operand, 
 pub(super) fn only_reshapes(task: Task) -> bool {
     let Some((x, y)) = task.input(0).zip(task.only_output()) else { return false };
     let call = task.call();
-    let keeps_elements = call.op.class == Class::Reshaping
-        || ["Identity", "Cast", "CastLike"].iter().any(|name| task.is(name))
-        || (task.is("Dropout") && !call.is_random());
+    let keeps_elements =
+        call.op.class == Class::Reshaping || call.op.has(Trait::Converts) || (task.is("Dropout") && !call.is_random());
     keeps_elements && x.stored_dtype() == y.stored_dtype() && x.len() == y.len() && y.constant().is_none()
 }
 

@@ -11,6 +11,7 @@ pub(super) mod temporal;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use elementwise::activation::biased_activation_of;
 pub use elementwise::activation::{Clip, activation_of, fused_activation};
 pub use linear::product::Gemm;
 pub use spatial::conv::Conv;

@@ -6,21 +6,28 @@ use smallvec::smallvec;
 
 use crate::error::Result;
 use crate::ir::{Operator, ValueId, ValueList};
+use crate::ops::Trait::StaysFinite;
+use crate::ops::claims::axes;
 use crate::ops::compute::support::like_input;
 use crate::ops::formula::{self, Formula};
 use crate::ops::{Builder, Call, Class, Fallback, Op};
+use graphwright_kernels::Activation;
 
-const fn activation(name: &'static str) -> Op {
-    Op::new(name, 1).nonstandard().infer(like_input).evaluate(formula::evaluate).expand(gelu)
+const fn activation_op(name: &'static str) -> Op {
+    Op::new(name, 1).nonstandard().traits(&[StaysFinite]).infer(like_input).evaluate(formula::evaluate).expand(gelu)
 }
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    activation("com.microsoft.Gelu").class(Class::Unary),
-    activation("com.microsoft.BiasGelu").inputs(2, 2),
-    activation("com.microsoft.FastGelu").inputs(1, 2),
-    activation("com.microsoft.QuickGelu")
+    activation_op("com.microsoft.Gelu").class(Class::Unary).activation(|_| Some(Activation::Gelu)),
+    activation_op("com.microsoft.BiasGelu").inputs(2, 2).axes(axes::broadcast).activation(|_| Some(Activation::Gelu)),
+    activation_op("com.microsoft.FastGelu")
+        .inputs(1, 2)
+        .axes(axes::broadcast)
+        .activation(|_| Some(Activation::GeluTanh)),
+    activation_op("com.microsoft.QuickGelu")
         .class(Class::Unary)
         .defaults(&[("alpha", Fallback::Float(1.702))])
+        .activation(|call| Some(Activation::QuickGelu { alpha: call.float("alpha").ok()? }))
         .expand(quick_gelu),
 ];
 

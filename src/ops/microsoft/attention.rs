@@ -9,12 +9,18 @@ use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Trait::Noisy;
+use crate::ops::claims::axes::{self, Followed};
+use crate::ops::claims::cost;
 use crate::ops::compute::support::{dims_of, positive_attribute, shaped};
 use crate::ops::formula::{self, Formula, rank_of, static_size};
-use crate::ops::{Builder, Call, Fact, Op};
+use crate::ops::{Builder, Call, Fact, Op, Role};
 use crate::tensor::{DType, Tensor};
 
 const PROJECTING: Op = Op::new("com.microsoft.Attention", 1)
+    .traits(&[Noisy])
+    .roles(&[Role::Data, Role::Data, Role::Data, Role::Mask])
+    .flops(projecting_flops)
     .nonstandard()
     .inputs(2, 7)
     .defaults(&[("unidirectional", Int(0)), ("mask_filter_value", Float(-10000.0)), ("scale", Float(0.0))])
@@ -25,6 +31,9 @@ const PROJECTING: Op = Op::new("com.microsoft.Attention", 1)
 pub(in crate::ops) const OPS: &[Op] = &[
     PROJECTING,
     Op { name: "com.microsoft.MultiHeadAttention", ..PROJECTING }
+        .roles(&[Role::Data, Role::Data, Role::Data, Role::Data, Role::Mask])
+        .flops(|sizes| sizes.attending(6))
+        .axes(query_axes)
         .inputs(1, 10)
         .infer(infer_multi_head)
         .expand(multi_head),
@@ -246,4 +255,19 @@ fn later_keys(call: &Call, f: &mut Formula, query: ValueId, key: ValueId) -> Val
     }
     let column = f.unsqueeze(reach, [1]);
     f.node("Greater", [keys, column])
+}
+
+/// Each token meets all the weights. Its query and its result, a third of the columns each, meet every key.
+fn projecting_flops(sizes: &cost::Sizes) -> Option<f64> {
+    let (&[batch, length, _], &[_, columns]) = (&sizes.input(0)?[..], &sizes.input(1)?[..]) else { return None };
+    Some(2.0 * batch * length * (sizes.read(1)? + length * columns * 2.0 / 3.0))
+}
+
+/// The queries of a MultiHeadAttention are independent, unless their position decides which keys they see.
+fn query_axes(call: &Call, _: &[Dim], axis: usize) -> Option<Followed> {
+    let is_packed = call.optional(0)?.rank() != Some(3) || call.optional(1).is_none();
+    // A mask of two axes has one row for each sample. The other forms say something of each query.
+    let masks_queries = call.optional(4).is_some_and(|mask| mask.rank() != Some(2));
+    let query = axes::unless(axis != 1 || is_packed || masks_queries || call.flag("unidirectional").ok()?, axis)?;
+    Some(query.into_iter().chain(axes::from_end(call, [5], 2)?).collect())
 }

@@ -1,8 +1,8 @@
 //! What the fused products and convolutions share: a standard operator, and an activation after it.
 
 use crate::error::{Result, unsupported};
-use crate::ir::{Operator, ValueId, ValueList};
-use crate::ops::{Builder, Call, Gemm};
+use crate::ir::{Operator, ValueId};
+use crate::ops::{Builder, Call};
 use crate::tensor::Tensor;
 use graphwright_kernels::Activation;
 
@@ -20,20 +20,6 @@ pub(super) fn number(call: &Call, builder: &mut Builder, value: f32) -> Result<V
     let dtype = call.inputs.iter().flatten().find_map(|input| input.dtype);
     let dtype = dtype.ok_or_else(|| unsupported!("the element type is unknown"))?;
     Ok(builder.constant(Tensor::from_f64s(dtype, &[], &[value.into()])?))
-}
-
-pub(in crate::ops) fn expand_gemm(
-    call: &Call,
-    operands: &[Option<ValueId>],
-    builder: &mut Builder,
-) -> Result<ValueList> {
-    let mut operands = operands.to_vec();
-    operands.resize(3, None);
-    if operands[2].is_none() && builder.opset() < 11 {
-        operands[2] = Some(number(call, builder, 0.0)?);
-    }
-    let y = builder.node(without_activation("Gemm", call), operands);
-    Ok([Some(expand_activation(call, builder, Gemm::of(call)?.activation, y)?)].into_iter().collect())
 }
 
 /// Applies an activation to `x` with the operators of the builder's opset.

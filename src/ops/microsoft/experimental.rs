@@ -6,6 +6,7 @@ use super::epilogue::expand_activation;
 use crate::error::{Result, invalid, unsupported};
 use crate::ir::{ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Trait::{Compares, Exact, Normalizes};
 use crate::ops::formula::{Formula, defined};
 use crate::ops::{Builder, Call, Op, fused_activation};
 use crate::tensor::Tensor;
@@ -21,8 +22,9 @@ pub(in crate::ops) const OPS: &[Op] = &[
     defined("MemcpyFromHost").expand(copy),
     defined("MemcpyToHost").expand(copy),
     // The standard's entries take over from opsets 10 and 9.
-    defined("ThresholdedRelu").defaults(&[("alpha", Float(1.0))]).expand(activation),
+    defined("ThresholdedRelu").traits(&[Exact, Compares]).defaults(&[("alpha", Float(1.0))]).expand(activation),
     defined("MeanVarianceNormalization")
+        .traits(&[Normalizes])
         .defaults(&[("across_channels", Int(0)), ("normalize_variance", Int(1))])
         .expand(standardize),
 ];

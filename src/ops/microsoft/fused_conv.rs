@@ -3,12 +3,18 @@
 use super::epilogue::{expand_activation, without_activation};
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{Attributes, ValueId, ValueList};
+use crate::ops::Trait::{Convolves, Noisy};
+use crate::ops::claims::cost;
+use crate::ops::compute::spatial::conv::conv_axes;
 use crate::ops::compute::spatial::conv::{CONV_DEFAULTS, conv_shape};
 use crate::ops::{Builder, Call, Conv, Fact, Op, fused_activation};
 use crate::ops::{activation_of, formula};
 use graphwright_kernels::Activation;
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("com.microsoft.FusedConv", 1)
+    .traits(&[Noisy, Convolves])
+    .flops(cost::convolution)
+    .axes(conv_axes)
     .inputs(2, 4)
     .defaults(CONV_DEFAULTS)
     .nonstandard()

@@ -1,10 +1,13 @@
 //! `FusedMatMul`: a MatMul that scales, and reads transposed operands in place.
 
 use super::epilogue::number;
+use crate::dim::Dim;
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
-use crate::ops::compute::linear::product::matmul_shape;
+use crate::ops::Trait::Noisy;
+use crate::ops::claims::{axes::Followed, cost};
+use crate::ops::compute::linear::product::{matmul_axes, matmul_shape};
 use crate::ops::formula;
 use crate::ops::{Builder, Call, Fact, Op};
 
@@ -14,6 +17,9 @@ const NAME: &str = "com.microsoft.FusedMatMul";
 const FLAGS: [[&str; 2]; 2] = [["transA", "transBatchA"], ["transB", "transBatchB"]];
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new(NAME, 1)
+    .traits(&[Noisy])
+    .flops(flops)
+    .axes(followed)
     .inputs(2, 2)
     .defaults(&[
         ("alpha", Float(1.0)),
@@ -93,6 +99,20 @@ impl FusedMatMul {
         }
         op
     }
+}
+
+fn flops(sizes: &cost::Sizes) -> Option<f64> {
+    let left = sizes.input(0)?;
+    let summed = FusedMatMul::of(sizes.call).ok()?.layouts[0].permutation(left.len()).pop()?;
+    Some(2.0 * sizes.written()? * left[summed])
+}
+
+fn followed(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    let (layouts, mut followed) = (FusedMatMul::of(call).ok()?.layouts, matmul_axes(call, shape, axis)?);
+    for input in &mut followed {
+        input.axis = layouts[input.slot].permutation(call.optional(input.slot)?.rank()?)[input.axis];
+    }
+    Some(followed)
 }
 
 fn infer(call: &Call) -> Result<Vec<Fact>> {

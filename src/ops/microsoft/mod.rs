@@ -5,6 +5,7 @@ pub(super) mod attention;
 pub(super) mod epilogue;
 pub(super) mod experimental;
 pub(super) mod fused_conv;
+pub(super) mod fused_gemm;
 pub(super) mod fused_matmul;
 pub(super) mod normalization;
 pub(super) mod packed_matmul;

@@ -6,12 +6,17 @@ use crate::dim::Dim;
 use crate::error::{Result, unsupported};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Trait::{Noisy, Normalizes, StaysSmall};
+use crate::ops::claims::axes;
+use crate::ops::compute::statistics::normalization::layer_axes;
 use crate::ops::compute::support::{dims_of, shaped};
 use crate::ops::formula::{self, Formula, rank_of};
-use crate::ops::{Builder, Call, Fact, LayerNormalization, Op};
+use crate::ops::{Builder, Call, Fact, LayerNormalization, Op, Role};
 use crate::tensor::{DType, Tensor};
 
 const PLAIN: Op = Op::new("LayerNormalization", 1)
+    .traits(&[Noisy, Normalizes, StaysSmall])
+    .axes(layer_axes)
     .nonstandard()
     .inputs(2, 3)
     .defaults(&[("axis", Int(-1)), ("epsilon", Float(1e-5)), ("stash_type", Int(1))])
@@ -20,10 +25,24 @@ const PLAIN: Op = Op::new("LayerNormalization", 1)
     .expand(plain);
 
 const SKIP: Op = Op { name: "com.microsoft.SkipLayerNormalization", ..PLAIN }
+    .axes(|call, shape, axis| axes::broadcast(call, shape, axis).filter(|_| axis + 1 < shape.len()))
     .inputs(3, 5)
     .defaults(&[("epsilon", Float(1e-12))])
     .infer(infer_skip)
     .expand(skip);
+
+/// The ids of words and of segments, five weights, the mask, and the ids of positions.
+const EMBEDDING_ROLES: &[Role] = &[
+    Role::Index(|call| call.size(2, 0).into_iter().collect()),
+    Role::Index(|call| call.size(4, 0).into_iter().collect()),
+    Role::Data,
+    Role::Data,
+    Role::Data,
+    Role::Data,
+    Role::Data,
+    Role::Mask,
+    Role::Index(|call| call.size(3, 0).into_iter().collect()),
+];
 
 pub(in crate::ops) const OPS: &[Op] = &[
     // From opset 17 on, the standard's entry takes over.
@@ -31,7 +50,12 @@ pub(in crate::ops) const OPS: &[Op] = &[
     Op { name: "SimplifiedLayerNormalization", ..PLAIN }.inputs(2, 2),
     SKIP,
     Op { name: "com.microsoft.SkipSimplifiedLayerNormalization", ..SKIP }.inputs(3, 4),
-    Op { name: "com.microsoft.EmbedLayerNormalization", ..SKIP }.inputs(1, 9).infer(infer_embed).expand(embed),
+    Op { name: "com.microsoft.EmbedLayerNormalization", axes: None, ..SKIP }
+        .without(&[StaysSmall])
+        .roles(EMBEDDING_ROLES)
+        .inputs(1, 9)
+        .infer(infer_embed)
+        .expand(embed),
 ];
 
 /// `SkipLayerNormalization` and `SkipSimplifiedLayerNormalization`: the last axis of `input + skip + bias` is

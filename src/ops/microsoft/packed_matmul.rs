@@ -4,6 +4,8 @@ use smallvec::smallvec;
 
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{ValueId, ValueList};
+use crate::ops::Trait::Noisy;
+use crate::ops::claims::cost;
 use crate::ops::compute::linear::product::matmul_shape;
 use crate::ops::compute::support::positive_attribute;
 use crate::ops::compute::support::shaped;
@@ -12,6 +14,8 @@ use crate::ops::{Builder, Call, Fact, Fallback, Op};
 use crate::tensor::{DType, Tensor, element_count};
 
 pub(in crate::ops) const OPS: &[Op] = &[defined("com.microsoft.MatMulNBits")
+    .traits(&[Noisy])
+    .flops(cost::product)
     .inputs(3, 6)
     .defaults(&[("bits", Fallback::Int(4)), ("weight_prepacked", Fallback::Int(0))])
     .infer(infer)

@@ -6,6 +6,8 @@ use smallvec::smallvec;
 use crate::error::{Result, ensure, invalid};
 use crate::ir::{Operator, ValueId, ValueList};
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Trait::{Convolves, Noisy};
+use crate::ops::claims::cost;
 use crate::ops::formula::{self, Formula, rank_of};
 use crate::ops::nchwc::plain_pool;
 use crate::ops::{Builder, Call, Op, normalize_axis};
@@ -23,13 +25,25 @@ pub(in crate::ops) const OPS: &[Op] = &[
     quantized("com.microsoft.QLinearSigmoid", 2, 5).expand(unary),
     quantized("com.microsoft.QLinearLeakyRelu", 2, 5).expand(unary),
     quantized("com.microsoft.QLinearSoftmax", 2, 5).defaults(&[("axis", Int(-1))]).expand(softmax),
-    quantized("com.microsoft.QLinearAveragePool", 2, 5).defaults(CHANNELS_FIRST).expand(average_pool),
-    quantized("com.microsoft.QLinearGlobalAveragePool", 5, 5).defaults(CHANNELS_FIRST).expand(average_pool),
+    quantized("com.microsoft.QLinearAveragePool", 2, 5)
+        .flops(cost::per_operand)
+        .defaults(CHANNELS_FIRST)
+        .expand(average_pool),
+    quantized("com.microsoft.QLinearGlobalAveragePool", 5, 5)
+        .flops(cost::per_operand)
+        .defaults(CHANNELS_FIRST)
+        .expand(average_pool),
     quantized("com.microsoft.QLinearConcat", 5, usize::MAX).expand(concat),
     quantized("com.microsoft.QLinearWhere", 9, 9).expand(select),
-    quantized("com.microsoft.QLinearConv", 8, 9).defaults(CHANNELS_FIRST).expand(conv),
-    quantized("com.microsoft.NhwcMaxPool", 1, 1).expand(max_pool),
+    quantized("com.microsoft.QLinearConv", 8, 9)
+        .traits(&[Noisy, Convolves])
+        .flops(|sizes| sizes.filtering(sizes.written()?, 3))
+        .defaults(CHANNELS_FIRST)
+        .expand(conv),
+    quantized("com.microsoft.NhwcMaxPool", 1, 1).flops(cost::per_operand).expand(max_pool),
     quantized("com.microsoft.QGemm", 6, 9)
+        .traits(&[Noisy])
+        .flops(cost::product)
         .defaults(&[("alpha", Float(1.0)), ("transA", Int(0)), ("transB", Int(0))])
         .expand(gemm),
 ];

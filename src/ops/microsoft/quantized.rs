@@ -5,11 +5,15 @@ use smallvec::smallvec;
 use crate::dim::Dim;
 use crate::error::{Result, unsupported};
 use crate::ir::{ValueId, ValueList};
+use crate::ops::Trait::Noisy;
+use crate::ops::claims::cost;
 use crate::ops::compute::linear::product::matmul_shape;
 use crate::ops::formula::{self, Formula};
 use crate::ops::{Builder, Call, Fact, Op};
 
 const INTEGER: Op = Op::new("com.microsoft.MatMulIntegerToFloat", 1)
+    .traits(&[Noisy])
+    .flops(cost::product)
     .nonstandard()
     .inputs(4, 7)
     .infer(|call| Ok(vec![Fact::new(call.input(2)?.dtype, matmul_shape(call.input(0)?, call.input(1)?)?)]))

@@ -1,20 +1,33 @@
 //! Concat and Split.
 
 use super::copy::{Filler, around, strided, strides};
-use super::{axis_of, if_known, moved_list, requested_size, same_type, shape_of, unify, with_moved_elements};
+use super::{axis_of, if_known, moved_list, moving, requested_size, same_type, shape_of, unify, with_moved_elements};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
+use crate::ops::claims::{
+    axes::{self, Followed},
+    renumber,
+};
 use crate::ops::{Call, Dims, Fact, Fallback, Op, normalize_axis};
 use crate::tensor::{Shape, Tensor};
 
-const CONCAT: Op = Op::new("Concat", 1).inputs(1, usize::MAX).infer(infer_concat).evaluate(evaluate_concat);
-const SPLIT: Op =
-    Op::new("Split", 1).defaults(&[("axis", Fallback::Int(0))]).infer(infer_split).evaluate(evaluate_split);
+const CONCAT: Op = moving("Concat", 1)
+    .axes(concat_axes)
+    .renumber(renumber::concat)
+    .inputs(1, usize::MAX)
+    .infer(infer_concat)
+    .evaluate(evaluate_concat);
+const SPLIT: Op = moving("Split", 1)
+    .axes(|call, _, axis| axes::unless(axis_of(call).ok()? == axis, axis))
+    .renumber(renumber::split)
+    .defaults(&[("axis", Fallback::Int(0))])
+    .infer(infer_split)
+    .evaluate(evaluate_split);
 
 pub(in crate::ops) const OPS: &[Op] = &[
     CONCAT.defaults(&[("axis", Fallback::Int(1))]),
     CONCAT.since(4),
-    Op::new("Split", 1).inputs(1, 2),
+    moving("Split", 1).inputs(1, 2),
     SPLIT.since(2),
     SPLIT.since(13).inputs(1, 2),
 ];
@@ -33,6 +46,10 @@ impl Concat {
         let rank = call.inputs.iter().flatten().find_map(|input| input.rank());
         Ok(Concat { axis: normalize_axis(call.int("axis")?, rank.ok_or_else(|| unsupported!("no rank is known"))?)? })
     }
+}
+
+fn concat_axes(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    axes::broadcast(call, shape, axis).filter(|_| Concat::of(call).is_ok_and(|concat| concat.axis != axis))
 }
 
 /// The shape of tensors joined along an axis, if the rank of any is known.

@@ -1,23 +1,37 @@
 //! Gather, GatherElements and GatherND.
 
 use super::copy::{Filler, for_each_offset, strides, take};
-use super::{axis_of, position, rearranged, shape_of, unify};
+use super::{axis_of, moving, position, rearranged, shape_of, unify};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
-use crate::ops::{Call, Dims, Fallback, Op};
+use crate::ops::Trait::Picks;
+use crate::ops::claims::{
+    axes::{self, Followed},
+    roles,
+};
+use crate::ops::{Call, Dims, Fallback, Op, Role};
 use crate::tensor::Tensor;
 
 const AXIS: &[(&str, Fallback)] = &[("axis", Fallback::Int(0))];
-const GATHER_ND: Op =
-    Op::new("GatherND", 11).inputs(2, 2).infer(|call| rearranged(call, slices_shape(call))).evaluate(gather_slices);
+const GATHER_ND: Op = moving("GatherND", 11)
+    .traits(&[Picks])
+    .roles(&[Role::Moved, roles::ALONG_LEADING_AXES])
+    .inputs(2, 2)
+    .infer(|call| rearranged(call, slices_shape(call)))
+    .evaluate(gather_slices);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("Gather", 1)
+    moving("Gather", 1)
+        .traits(&[Picks])
+        .roles(&[Role::Moved, roles::ALONG_AXIS])
+        .axes(followed)
         .inputs(2, 2)
         .defaults(AXIS)
         .infer(|call| rearranged(call, gathered_shape(call)))
         .evaluate(gather),
-    Op::new("GatherElements", 11)
+    moving("GatherElements", 11)
+        .traits(&[Picks])
+        .roles(&[Role::Moved, roles::ALONG_AXIS])
         .inputs(2, 2)
         .defaults(AXIS)
         .infer(|call| rearranged(call, shape_of(call, 1).cloned()))
@@ -39,6 +53,16 @@ impl Gather {
     pub fn of(call: &Call) -> Result<Gather> {
         Ok(Gather { axis: axis_of(call)? })
     }
+}
+
+/// The axes of the indices take the place of the one that they select from.
+fn followed(call: &Call, _: &[Dim], axis: usize) -> Option<Followed> {
+    let (first, count) = (axis_of(call).ok()?, call.optional(1)?.rank()?);
+    Some(match axis.checked_sub(first) {
+        None => axes::of_input(0, axis),
+        Some(within) if within < count => axes::of_input(1, within),
+        Some(_) => axes::of_input(0, axis + 1 - count),
+    })
 }
 
 fn gathered_shape(call: &Call) -> Result<Dims> {

@@ -7,23 +7,49 @@ use super::{if_known, list, position, requested_size, same_type, shape_of, singl
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ir::{AttrValue, SparseTensor};
-use crate::ops::expansions;
+use crate::ops::Trait::{BearsFloat16, Exact, ExactOnWholeNumbers, NeverFails, Steps};
 use crate::ops::{Call, Dims, Fact, Fallback, Op, normalize_axis};
+use crate::ops::{Jump, Role, expansions};
 use crate::tensor::{DType, Shape, Tensor};
 
-const SHAPE: Op = Op::new("Shape", 1).infer(infer_shape).evaluate(evaluate_shape);
-const RANGE: Op = Op::new("Range", 11).inputs(3, 3).infer(infer_range).evaluate(evaluate_range);
+const SHAPE: Op = Op::new("Shape", 1)
+    .traits(&[Exact, NeverFails])
+    .roles(&[Role::Measured])
+    .infer(infer_shape)
+    .evaluate(evaluate_shape);
+const RANGE: Op = Op::new("Range", 11)
+    .traits(&[ExactOnWholeNumbers, Steps])
+    .roles(&[Role::Control, Role::Size, Role::Size])
+    .inputs(3, 3)
+    .infer(infer_range)
+    .evaluate(evaluate_range);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("Constant", 1).inputs(0, 0).infer(infer_constant).evaluate(|call| Ok(vec![constant(call)?])),
-    Op::new("ConstantOfShape", 9).expand(expansions::filled).infer(infer_filled).evaluate(evaluate_filled),
+    Op::new("Constant", 1)
+        .traits(&[Exact])
+        .inputs(0, 0)
+        .infer(infer_constant)
+        .evaluate(|call| Ok(vec![constant(call)?])),
+    Op::new("ConstantOfShape", 9)
+        .traits(&[Exact, BearsFloat16])
+        .roles(&[Role::Size])
+        .expand(expansions::filled)
+        .infer(infer_filled)
+        .evaluate(evaluate_filled),
     SHAPE,
     SHAPE.since(15).defaults(&[("start", Fallback::Int(0))]),
-    Op::new("Size", 1).infer(infer_size).evaluate(|call| Ok(vec![Tensor::scalar(call.tensor(0)?.len() as i64)])),
+    Op::new("Size", 1)
+        .traits(&[Exact, NeverFails])
+        .roles(&[Role::Measured])
+        .infer(infer_size)
+        .evaluate(|call| Ok(vec![Tensor::scalar(call.tensor(0)?.len() as i64)])),
     RANGE,
     RANGE.since(27).defaults(&[("stash_type", Fallback::Int(1))]),
-    Op::new("EyeLike", 9).defaults(&[("k", Fallback::Int(0))]).infer(infer_eye).evaluate(evaluate_eye),
+    Op::new("EyeLike", 9).traits(&[Exact]).defaults(&[("k", Fallback::Int(0))]).infer(infer_eye).evaluate(evaluate_eye),
     Op::new("OneHot", 9)
+        .traits(&[Exact])
+        .roles(&[Role::Index(depth), Role::Size])
+        .jump(|_, slot| (slot < 2).then_some(Jump::Step))
         .inputs(3, 3)
         .defaults(&[("axis", Fallback::Int(-1))])
         .infer(infer_one_hot)
@@ -246,4 +272,10 @@ fn evaluate_one_hot(call: &Call) -> Result<Vec<Tensor>> {
         Ok(())
     };
     Ok(vec![Filler::build(dtype, &shape, fill)?])
+}
+
+/// The number of classes of a OneHot, if it is known.
+fn depth(call: &Call) -> Vec<Dim> {
+    let numbers = call.tensor(1).ok().filter(|depth| depth.len() == 1).and_then(|depth| depth.to_f64s().ok());
+    numbers.into_iter().flatten().map(|depth| Dim::from(depth as i64)).collect()
 }

@@ -19,7 +19,14 @@ pub(super) mod transpose;
 use super::{Call, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, normalize_axis};
 use crate::dim::Dim;
 use crate::error::{Error, Result, ensure, invalid, unsupported};
+use crate::ops::Trait::{BearsFloat16, Exact};
+use crate::ops::{Op, Role};
 use crate::tensor::{DType, Tensor};
+
+/// An operator that copies the elements of its first input.
+const fn moving(name: &'static str, since: i64) -> Op {
+    Op::new(name, since).traits(&[Exact, BearsFloat16]).roles(&[Role::Moved])
+}
 
 /// Turns "not known" into `None`, and keeps the errors that mean "cannot succeed".
 fn if_known<T>(result: Result<T>) -> Result<Option<T>> {

@@ -2,26 +2,42 @@
 
 use super::copy::{Filler, reserve, zero};
 use super::with_moved_elements;
-use super::{distinct_axes, if_known, list, moved_list, rearranged, requested_size, same_type, shape_of};
+use super::{distinct_axes, if_known, list, moved_list, moving, rearranged, requested_size, same_type, shape_of};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid, unsupported};
-use crate::ops::expansions;
+use crate::ops::Trait::{Exact, Fills};
+use crate::ops::claims::{
+    axes::{self, Followed},
+    renumber,
+};
 use crate::ops::{Call, Dims, Fact, Fallback, Op};
+use crate::ops::{Role, expansions};
 use crate::tensor::Tensor;
 
 const MODE: (&str, Fallback) = ("mode", Fallback::String("constant"));
-const PAD: Op = Op::new("Pad", 1).defaults(&[MODE]).infer(infer_pad).evaluate(evaluate_pad);
+const PAD: Op = moving("Pad", 1)
+    .traits(&[Fills])
+    .roles(&[Role::Moved, Role::Size, Role::Data, Role::Axes])
+    .axes(followed)
+    .renumber(renumber::pad)
+    .defaults(&[MODE])
+    .infer(infer_pad)
+    .evaluate(evaluate_pad);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("Pad", 1),
+    moving("Pad", 1).traits(&[Fills]),
     PAD.since(2).defaults(&[MODE, ("value", Fallback::Float(0.0))]),
     PAD.since(11).inputs(2, 3),
     PAD.since(18).inputs(2, 4),
     Op::new("CenterCropPad", 18)
+        .traits(&[Exact])
+        .roles(&[Role::Data, Role::Size])
         .inputs(2, 2)
         .infer(|call| rearranged(call, centered_shape(call)))
         .evaluate(evaluate_centered),
-    Op::new("Trilu", 14)
+    moving("Trilu", 14)
+        .traits(&[Fills])
+        .axes(|_, shape, axis| axes::unless(axis + 2 >= shape.len(), axis))
         .inputs(1, 2)
         .defaults(&[("upper", Fallback::Int(1))])
         .infer(|call| rearranged(call, shape_of(call, 0).cloned()))
@@ -206,4 +222,8 @@ fn evaluate_triangle(call: &Call) -> Result<Vec<Tensor>> {
         Ok(())
     };
     Ok(vec![Filler::build(data.dtype(), data.shape(), fill)?])
+}
+
+fn followed(call: &Call, _: &[Dim], axis: usize) -> Option<Followed> {
+    axes::unless(*Pad::of(call).ok()?.constant_amounts()?.get(axis)? != (0, 0), axis)
 }

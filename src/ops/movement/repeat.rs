@@ -1,15 +1,25 @@
 //! Expand and Tile.
 
 use super::copy::{strided, strides};
-use super::{if_known, list, rearranged, requested_size, shape_of};
+use super::{if_known, list, moving, rearranged, requested_size, shape_of};
 use crate::error::{Result, ensure, unsupported};
-use crate::ops::{Call, Dims, Op, broadcast_shapes};
+use crate::ops::claims::renumber;
+use crate::ops::{Call, Dims, Op, Role, broadcast_shapes};
 use crate::tensor::Tensor;
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("Expand", 8).inputs(2, 2).infer(|call| rearranged(call, expand(call))).evaluate(evaluate_expand),
-    Op::new("Tile", 1).inputs(3, 3),
-    Op::new("Tile", 6).inputs(2, 2).infer(|call| rearranged(call, tile(call))).evaluate(evaluate_tile),
+    moving("Expand", 8)
+        .roles(&[Role::Moved, Role::Size])
+        .inputs(2, 2)
+        .infer(|call| rearranged(call, expand(call)))
+        .evaluate(evaluate_expand),
+    moving("Tile", 1).inputs(3, 3),
+    moving("Tile", 6)
+        .roles(&[Role::Moved, Role::Size])
+        .renumber(renumber::tile)
+        .inputs(2, 2)
+        .infer(|call| rearranged(call, tile(call)))
+        .evaluate(evaluate_tile),
 ];
 
 fn expand(call: &Call) -> Result<Dims> {

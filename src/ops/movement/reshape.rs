@@ -1,18 +1,24 @@
 //! Operators that keep the elements in order: Identity, Reshape, Flatten, Squeeze and Unsqueeze.
 
-use super::{distinct_axes, if_known, list, moved_list, shape_of};
+use super::{distinct_axes, if_known, list, moved_list, moving, shape_of};
 use crate::dim::{Dim, Limits};
 use crate::error::{Result, ensure, invalid, unsupported};
-use crate::ops::{Call, Class, Content, Dims, Fact, Fallback, Op};
+use crate::ops::Trait::NeverFails;
+use crate::ops::{Call, Class, Content, Dims, Fact, Fallback, Op, Role};
 use crate::tensor::Tensor;
 
 const fn reshaping(name: &'static str, since: i64) -> Op {
-    Op::new(name, since).class(Class::Reshaping).evaluate(evaluate)
+    moving(name, since).class(Class::Reshaping).evaluate(evaluate)
 }
 
-const RESHAPE: Op = reshaping("Reshape", 1).infer(|call| reshaped(call, reshape(call)));
-const SQUEEZE: Op = reshaping("Squeeze", 1).infer(|call| reshaped(call, squeeze(call)));
-const UNSQUEEZE: Op = reshaping("Unsqueeze", 1).infer(|call| reshaped(call, unsqueeze(call)));
+const RESHAPE: Op =
+    reshaping("Reshape", 1).roles(&[Role::Moved, Role::Target]).infer(|call| reshaped(call, reshape(call)));
+const SQUEEZE: Op =
+    reshaping("Squeeze", 1).roles(&[Role::Moved, Role::Axes]).infer(|call| reshaped(call, squeeze(call)));
+const UNSQUEEZE: Op = reshaping("Unsqueeze", 1)
+    .traits(&[NeverFails])
+    .roles(&[Role::Moved, Role::Axes])
+    .infer(|call| reshaped(call, unsqueeze(call)));
 
 pub(in crate::ops) const OPS: &[Op] = &[
     reshaping("Identity", 1)
@@ -21,7 +27,10 @@ pub(in crate::ops) const OPS: &[Op] = &[
     RESHAPE,
     RESHAPE.since(5).inputs(2, 2),
     RESHAPE.since(14).inputs(2, 2).defaults(&[("allowzero", Fallback::Int(0))]),
-    reshaping("Flatten", 1).defaults(&[("axis", Fallback::Int(1))]).infer(|call| reshaped(call, flatten(call))),
+    reshaping("Flatten", 1)
+        .traits(&[NeverFails])
+        .defaults(&[("axis", Fallback::Int(1))])
+        .infer(|call| reshaped(call, flatten(call))),
     SQUEEZE,
     SQUEEZE.since(13).inputs(1, 2),
     UNSQUEEZE,

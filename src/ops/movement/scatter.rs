@@ -4,14 +4,21 @@ use super::copy::{Filler, around};
 use super::gather::{element_offsets, slice_offsets};
 use super::{axis_of, same_type, with_moved_elements};
 use crate::error::{Result, ensure, invalid, unsupported};
+use crate::ops::claims::roles;
 use crate::ops::compute::support::{from_integers, integers};
-use crate::ops::{Call, Fact, Fallback, Op};
+use crate::ops::{Call, Fact, Fallback, Op, Role};
 use crate::tensor::{DType, Element, Tensor, with_element};
 
 const AXIS: (&str, Fallback) = ("axis", Fallback::Int(0));
 const REDUCTION: (&str, Fallback) = ("reduction", Fallback::String("none"));
-const ELEMENTS: Op = Op::new("ScatterElements", 11).inputs(3, 3).defaults(&[AXIS]).infer(infer).evaluate(elements);
-const SLICES: Op = Op::new("ScatterND", 11).inputs(3, 3).infer(infer).evaluate(slices);
+const ELEMENTS: Op = Op::new("ScatterElements", 11)
+    .roles(&[Role::Data, roles::ALONG_AXIS])
+    .inputs(3, 3)
+    .defaults(&[AXIS])
+    .infer(infer)
+    .evaluate(elements);
+const SLICES: Op =
+    Op::new("ScatterND", 11).roles(&[Role::Data, roles::ALONG_LEADING_AXES]).inputs(3, 3).infer(infer).evaluate(slices);
 
 pub(in crate::ops) const OPS: &[Op] = &[
     Op { name: "Scatter", since: 9, ..ELEMENTS },

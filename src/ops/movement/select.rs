@@ -6,18 +6,28 @@ use super::copy::{Filler, around, strides, take};
 use super::{axis_of, if_known, rearranged, requested_size, shape_of, single};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, unsupported};
+use crate::ops::Trait::{Compares, Exact};
 use crate::ops::compute::support::integers;
-use crate::ops::{Call, Dims, Fact, Fallback, MAX_SYMBOLIC_ELEMENTS, Op};
+use crate::ops::{Call, Dims, Fact, Fallback, MAX_SYMBOLIC_ELEMENTS, Op, Role};
 use crate::tensor::{DType, Tensor};
 
 const LAST_AXIS: (&str, Fallback) = ("axis", Fallback::Int(-1));
 const SORTED: (&str, Fallback) = ("sorted", Fallback::Int(1));
-const TOP: Op = Op::new("TopK", 1).defaults(&[LAST_AXIS]).infer(infer_top).evaluate(top);
+const TOP: Op = Op::new("TopK", 1)
+    .traits(&[Exact, Compares])
+    .roles(&[Role::Data, Role::Count])
+    .defaults(&[LAST_AXIS])
+    .infer(infer_top)
+    .evaluate(top);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("Compress", 9).inputs(2, 2).infer(|call| rearranged(call, compressed_shape(call))).evaluate(compress),
-    Op::new("NonZero", 9).infer(infer_non_zero).evaluate(non_zero),
-    Op::new("Unique", 11).defaults(&[SORTED]).infer(infer_unique).evaluate(unique),
+    Op::new("Compress", 9)
+        .traits(&[Exact])
+        .inputs(2, 2)
+        .infer(|call| rearranged(call, compressed_shape(call)))
+        .evaluate(compress),
+    Op::new("NonZero", 9).traits(&[Exact, Compares]).infer(infer_non_zero).evaluate(non_zero),
+    Op::new("Unique", 11).traits(&[Exact, Compares]).defaults(&[SORTED]).infer(infer_unique).evaluate(unique),
     TOP,
     TOP.since(10).inputs(2, 2),
     TOP.since(11).inputs(2, 2).defaults(&[LAST_AXIS, SORTED, ("largest", Fallback::Int(1))]),

@@ -4,30 +4,35 @@ use super::concat::joined_shape;
 use super::{axis_of, if_known, list, position, requested_size, shape_of, single};
 use crate::dim::Dim;
 use crate::error::{Result, ensure};
+use crate::ops::Trait::Exact;
 use crate::ops::{Call, Content, Dims, Fact, Fallback, Op, normalize_axis};
 use crate::tensor::{DType, Tensor};
+
+const fn container_op(name: &'static str, since: i64) -> Op {
+    Op::new(name, since).traits(&[Exact])
+}
 
 /// Longer sequences are described by what their items have in common.
 const MAX_LISTED_ITEMS: usize = 256;
 
-const HAS_ELEMENT: Op = Op::new("OptionalHasElement", 15).infer(has_element);
+const HAS_ELEMENT: Op = container_op("OptionalHasElement", 15).infer(has_element);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("SequenceEmpty", 11).inputs(0, 0).infer(|_| Ok(listed(Vec::new()))),
-    Op::new("SequenceConstruct", 11)
+    container_op("SequenceEmpty", 11).inputs(0, 0).infer(|_| Ok(listed(Vec::new()))),
+    container_op("SequenceConstruct", 11)
         .inputs(1, usize::MAX)
         .infer(|call| Ok(listed(call.inputs.iter().flatten().map(|&item| as_item(item)).collect()))),
-    Op::new("SequenceAt", 11).inputs(2, 2).infer(item_at),
-    Op::new("SequenceInsert", 11).inputs(2, 3).infer(insert),
-    Op::new("SequenceErase", 11).inputs(1, 2).infer(erase),
-    Op::new("SequenceLength", 11).infer(length),
-    Op::new("SplitToSequence", 11)
+    container_op("SequenceAt", 11).inputs(2, 2).infer(item_at),
+    container_op("SequenceInsert", 11).inputs(2, 3).infer(insert),
+    container_op("SequenceErase", 11).inputs(1, 2).infer(erase),
+    container_op("SequenceLength", 11).infer(length),
+    container_op("SplitToSequence", 11)
         .inputs(1, 2)
         .defaults(&[("axis", Fallback::Int(0)), ("keepdims", Fallback::Int(1))])
         .infer(split),
-    Op::new("ConcatFromSequence", 11).defaults(&[("new_axis", Fallback::Int(0))]).infer(concatenate),
-    Op::new("Optional", 15).inputs(0, 1).infer(optional),
-    Op::new("OptionalGetElement", 15).infer(get_element),
+    container_op("ConcatFromSequence", 11).defaults(&[("new_axis", Fallback::Int(0))]).infer(concatenate),
+    container_op("Optional", 15).inputs(0, 1).infer(optional),
+    container_op("OptionalGetElement", 15).infer(get_element),
     HAS_ELEMENT,
     HAS_ELEMENT.since(18).inputs(0, 1),
 ];

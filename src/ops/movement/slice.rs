@@ -1,13 +1,21 @@
 //! Slice.
 
 use super::copy::{strided, strides};
-use super::{distinct_axes, if_known, moved_list, rearranged, shape_of};
+use super::{distinct_axes, if_known, moved_list, moving, rearranged, shape_of};
 use crate::dim::{Atom, Dim, MAX_SIZE, Symbol};
 use crate::error::{Result, ensure, invalid, unsupported};
-use crate::ops::{Call, Dims, Op};
+use crate::ops::Trait::Picks;
+use crate::ops::claims::{axes, renumber};
+use crate::ops::{Call, Dims, Op, Role};
 use crate::tensor::{Shape, Tensor};
 
-const SLICE: Op = Op::new("Slice", 1).infer(|call| rearranged(call, sliced_shape(call))).evaluate(evaluate);
+const SLICE: Op = moving("Slice", 1)
+    .traits(&[Picks])
+    .roles(&[Role::Moved, Role::Data, Role::Count, Role::Axes, Role::Count])
+    .axes(|call, _, axis| axes::unless(Slice::of(call).ok()?.ranges.iter().any(|range| range.axis == axis), axis))
+    .renumber(renumber::slice)
+    .infer(|call| rearranged(call, sliced_shape(call)))
+    .evaluate(evaluate);
 
 pub(in crate::ops) const OPS: &[Op] = &[SLICE, SLICE.since(10).inputs(3, 5)];
 

@@ -1,20 +1,29 @@
 //! Operators that permute elements: Transpose, DepthToSpace, SpaceToDepth and ReverseSequence.
 
 use super::copy::{Filler, strided, strides};
-use super::{rearranged, shape_of};
+use super::{moving, rearranged, shape_of};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, invalid};
-use crate::ops::{Call, Dims, Fallback, Op};
+use crate::ops::Trait::{Exact, NeverFails, Uncommon};
+use crate::ops::claims::axes;
+use crate::ops::{Call, Dims, Fallback, Op, Role};
 use crate::tensor::Tensor;
 
 const DCR: &[(&str, Fallback)] = &[("mode", Fallback::String("DCR"))];
-const TO_SPACE: Op =
-    Op::new("DepthToSpace", 1).infer(|call| rearranged(call, spread_shape(call))).evaluate(depth_to_space);
-const TO_DEPTH: Op =
-    Op::new("SpaceToDepth", 1).infer(|call| rearranged(call, stacked_shape(call))).evaluate(space_to_depth);
+const TO_SPACE: Op = moving("DepthToSpace", 1)
+    .axes(axes::batch)
+    .infer(|call| rearranged(call, spread_shape(call)))
+    .evaluate(depth_to_space);
+const TO_DEPTH: Op = moving("SpaceToDepth", 1)
+    .traits(&[Uncommon])
+    .axes(axes::batch)
+    .infer(|call| rearranged(call, stacked_shape(call)))
+    .evaluate(space_to_depth);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("Transpose", 1)
+    moving("Transpose", 1)
+        .traits(&[NeverFails])
+        .axes(|call, _, axis| Some(axes::of_input(0, *Transpose::of(call).ok()?.perm.get(axis)?)))
         .infer(|call| rearranged(call, transposed_shape(call)))
         .evaluate(|call| Ok(vec![transpose(call.tensor(0)?, &Transpose::of(call)?.perm)?])),
     TO_SPACE,
@@ -22,6 +31,8 @@ pub(in crate::ops) const OPS: &[Op] = &[
     TO_DEPTH,
     TO_DEPTH.since(28).defaults(DCR),
     Op::new("ReverseSequence", 10)
+        .traits(&[Exact])
+        .roles(&[Role::Data, Role::Length(|call| call.size(0, call.int("time_axis").ok()?))])
         .inputs(2, 2)
         .defaults(&[("batch_axis", Fallback::Int(1)), ("time_axis", Fallback::Int(0))])
         .infer(|call| rearranged(call, shape_of(call, 0).cloned()))

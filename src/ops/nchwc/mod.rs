@@ -19,6 +19,8 @@ use super::{Call, Fact, Op, Symbols, lookup, transpose};
 use crate::dim::Dim;
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::Operator;
+use crate::ops::Trait::{Convolves, Exact, Noisy, Reduces};
+use crate::ops::claims::cost;
 use crate::tensor::{DType, Tensor};
 
 pub(crate) const REORDER_INPUT: &str = "com.microsoft.nchwc.ReorderInput";
@@ -38,17 +40,31 @@ const fn blocked(name: &'static str) -> Op {
 }
 
 const fn pool(name: &'static str) -> Op {
-    blocked(name).infer(infer_pool).evaluate(evaluate_pool)
+    blocked(name).flops(cost::per_operand).infer(infer_pool).evaluate(evaluate_pool)
 }
 
 pub(super) const OPS: &[Op] = &[
-    blocked(REORDER_INPUT).defaults(&[("channels_last", Int(0))]).infer(infer_input).evaluate(reorder_input),
-    blocked(REORDER_OUTPUT).defaults(&[("channels_last", Int(0))]).infer(infer_output).evaluate(reorder_output),
-    blocked(CONV).inputs(2, 4).defaults(CONV_DEFAULTS).infer(infer_conv).evaluate(conv),
-    pool("com.microsoft.nchwc.MaxPool"),
-    pool("com.microsoft.nchwc.AveragePool"),
-    pool("com.microsoft.nchwc.GlobalMaxPool"),
-    pool("com.microsoft.nchwc.GlobalAveragePool"),
+    blocked(REORDER_INPUT)
+        .flops(|_| Some(0.0))
+        .defaults(&[("channels_last", Int(0))])
+        .infer(infer_input)
+        .evaluate(reorder_input),
+    blocked(REORDER_OUTPUT)
+        .flops(|_| Some(0.0))
+        .defaults(&[("channels_last", Int(0))])
+        .infer(infer_output)
+        .evaluate(reorder_output),
+    blocked(CONV)
+        .traits(&[Noisy, Convolves])
+        .flops(cost::convolution)
+        .inputs(2, 4)
+        .defaults(CONV_DEFAULTS)
+        .infer(infer_conv)
+        .evaluate(conv),
+    pool("com.microsoft.nchwc.MaxPool").traits(&[Exact]),
+    pool("com.microsoft.nchwc.AveragePool").traits(&[Noisy]),
+    pool("com.microsoft.nchwc.GlobalMaxPool").traits(&[Exact, Reduces]),
+    pool("com.microsoft.nchwc.GlobalAveragePool").traits(&[Noisy, Reduces]),
     blocked(UPSAMPLE)
         .defaults(&[("coordinate_transformation_mode", Text("asymmetric")), ("mode", Text("nearest"))])
         .infer(infer_upsample)

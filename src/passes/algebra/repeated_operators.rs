@@ -5,15 +5,13 @@
 //!
 //! The first kind undoes itself, and the second has nothing left to do. Reciprocal is neither: it rounds twice.
 
+use crate::ops::Trait;
 use crate::rewrite::{Answer, Node, Pass, Rule};
 
 pub const PASS: Pass = Pass::exact(
     "repeated-operators",
     "Removes an operator that undoes or merely repeats the one before it",
-    &[
-        Rule::on(&["Not", "Neg", "BitwiseNot"], undoes_itself),
-        Rule::on(&["Relu", "Abs", "Floor", "Ceil", "Round", "Sign"], repeats_itself),
-    ],
+    &[Rule::on_trait(Trait::SelfInverse, undoes_itself), Rule::on_trait(Trait::Idempotent, repeats_itself)],
 );
 
 fn undoes_itself(second: Node) -> Answer {

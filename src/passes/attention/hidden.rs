@@ -8,6 +8,7 @@ use super::scores::{Mask, Scores};
 use super::strides::moves_data;
 use crate::passes::scaling::scaling;
 use crate::rewrite::{Match, Value, require};
+use crate::tensor::Tensor;
 
 /// How many nodes may stand between the tokens and an operand.
 const MAX_STEPS: usize = 16;
@@ -49,6 +50,5 @@ fn tokens_of(mut operand: Value) -> Option<Value> {
 }
 
 fn is_finite(weights: Value) -> bool {
-    let numbers = weights.fact().constant().and_then(|tensor| tensor.to_f64s().ok());
-    numbers.is_some_and(|numbers| numbers.iter().all(|number| number.is_finite()))
+    weights.fact().constant().is_some_and(Tensor::is_finite)
 }

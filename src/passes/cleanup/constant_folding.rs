@@ -14,7 +14,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::exec::{self, Budget};
-use crate::ops::{Fact, Jump, Rounding};
+use crate::ops::{Fact, Jump, Trait};
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Roots, Rule, Value, WEIGHT_BYTES, decline, matching, require};
 use crate::tensor::Tensor;
 
@@ -129,8 +129,7 @@ fn tolerates_rounding(node: Node) -> Match<()> {
 /// What happens inside a subgraph is not seen step by step, so its operators must be exact on any operands.
 fn check_bodies(node: Node) -> Match<()> {
     let inner = node.op().attributes.graphs().flat_map(|body| node.model().nested_nodes(body)).map(|id| node.node(id));
-    let is_exact =
-        |step: &Node| step.entry().is_some_and(|op| matches!(op.rounding(), Rounding::None | Rounding::Once));
+    let is_exact = |step: &Node| step.has(Trait::Exact) || step.has(Trait::RoundsOnce);
     inner.filter(|step| !is_exact(step)).try_for_each(tolerates_rounding)
 }
 

@@ -9,7 +9,7 @@
 //! only if the loop is known to start, or the node is known not to fail.
 
 use super::trivial_loop;
-use crate::ops::{Class, broadcasts_to};
+use crate::ops::{Class, Role, Trait, broadcasts_to};
 use crate::rewrite::{Answer, Node, OrMiss, Pass, Roots, Rule, Value, matching, require};
 use crate::tensor::DType;
 
@@ -51,8 +51,9 @@ fn cannot_fail(node: Node) -> bool {
     let dtype = node.optional(0).and_then(|input| input.fact().dtype);
     let (Some(shapes), Some(dtype)) = (shapes, dtype.filter(|&dtype| dtype != DType::String)) else { return false };
     match (node.op().op_type.as_str(), node.class(), shapes.as_slice()) {
-        ("Div" | "Mod", ..) if !dtype.is_float() => false,
-        ("Shape" | "Size" | "Transpose" | "Unsqueeze" | "Flatten", ..) | (_, Class::Unary, _) => true,
+        _ if node.entry().is_some_and(|op| matches!(op.role(1), Role::Divisor)) && !dtype.is_float() => false,
+        _ if node.has(Trait::NeverFails) => true,
+        (_, Class::Unary, _) => true,
         ("MatMul", _, [[.., columns], [rows, _], _]) => columns == rows,
         (_, Class::Broadcasting, [operands @ .., result]) => operands.iter().all(|shape| broadcasts_to(shape, result)),
         _ => false,

@@ -6,22 +6,20 @@
 //! The activation is applied before the result leaves the kernel. Gemm's own attributes carry over. The
 //! activation's are all written out, because FusedGemm has no defaults for them.
 //!
-//! ONNX Runtime has a FusedGemm kernel for float only, and for the activations listed here.
+//! ONNX Runtime has a FusedGemm kernel for float only, and for some activations.
 
 use super::check_not_quantized;
 use crate::ir::Operator;
+use crate::ops::GEMM_ACTIVATIONS;
 use crate::passes::guards::check_float_only;
 use crate::rewrite::{Answer, Node, Pass, Rule, require};
 
 pub const PASS: Pass = Pass::rounding(
     "gemm-activation",
     "Fuses Gemm and a following activation into FusedGemm",
-    &[Rule::on(ACTIVATIONS, fuse)],
+    &[Rule::on(GEMM_ACTIVATIONS, fuse)],
 )
 .for_onnx_runtime();
-
-const ACTIVATIONS: &[&str] =
-    &["Relu", "LeakyRelu", "Sigmoid", "HardSigmoid", "Tanh", "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu"];
 
 fn fuse(activation: Node) -> Answer {
     let product = activation.input(0)?;

@@ -6,50 +6,10 @@
 
 use super::form::{Form, Operand, channels};
 use crate::dim::Dim;
-use crate::ops::Class;
 use crate::ops::nchwc::Block;
+use crate::ops::{Class, Trait};
 use crate::passes::scaling::batch_norm_terms;
 use crate::rewrite::{Match, Node, OrMiss, Value, decline, matching, require};
-
-/// Elementwise operators that give finite results for finite operands of ordinary size.
-const STAY_FINITE: &[&str] = &[
-    "Abs",
-    "Add",
-    "Ceil",
-    "Celu",
-    "Clip",
-    "Cos",
-    "Elu",
-    "Erf",
-    "Floor",
-    "Gelu",
-    "HardSigmoid",
-    "HardSwish",
-    "LeakyRelu",
-    "Max",
-    "Mean",
-    "Min",
-    "Mish",
-    "Mul",
-    "Neg",
-    "PRelu",
-    "Relu",
-    "Round",
-    "Selu",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Softplus",
-    "Softsign",
-    "Sub",
-    "Sum",
-    "Swish",
-    "Tanh",
-    "ThresholdedRelu",
-    "com.microsoft.FastGelu",
-    "com.microsoft.Gelu",
-    "com.microsoft.QuickGelu",
-];
 
 pub(super) fn batch_norm(node: Node) -> Match<Form> {
     let x = node.input(0)?;
@@ -93,7 +53,7 @@ pub(super) fn elementwise(node: Node, block: Block) -> Match<Form> {
     if !block.divides(count) {
         let divides_by_number = node.is("Div") && node.input(1)?.scalar().is_some_and(|divisor| divisor.abs() >= 1.0);
         let is_finite = |scalar: &Value| scalar.scalar().is_some_and(f64::is_finite);
-        let stays_finite = divides_by_number || STAY_FINITE.iter().any(|name| node.is(name));
+        let stays_finite = divides_by_number || node.has(Trait::StaysFinite);
         require!(
             stays_finite && scalars.iter().all(is_finite),
             "it could turn the padding of {count} channels into infinities or NaN"

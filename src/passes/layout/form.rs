@@ -5,8 +5,8 @@
 use super::elementwise::{batch_norm, elementwise, per_channel};
 use super::spatial::{global_pool, pool, upsample};
 use crate::ir::Operator;
+use crate::ops;
 use crate::ops::nchwc::{Block, ConvKind};
-use crate::ops::{self, Class};
 use crate::passes::guards::check_float_only;
 use crate::rewrite::{Match, Miss, Node, OrMiss, Value, decline, matching, require};
 use crate::tensor::{DType, Tensor};
@@ -59,8 +59,7 @@ impl<'a> Form<'a> {
             "BatchNormalization" => batch_norm(node),
             "Concat" | "Split" => whole_blocks(node, block),
             "Add" | "Mul" => elementwise(node, block).or_else(|miss| per_channel(node).map_err(|next| next.or(miss))),
-            "com.microsoft.FastGelu" if node.optional(1).is_none() => elementwise(node, block),
-            _ if matches!(node.class(), Class::Unary | Class::Broadcasting) => elementwise(node, block),
+            _ if node.call()?.is_elementwise() => elementwise(node, block),
             _ => Err(Miss::NoMatch),
         }
     }

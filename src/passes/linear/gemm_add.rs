@@ -48,6 +48,6 @@ fn summed_bias(gemm: Node, addend: Value) -> Match<Tensor> {
     let (beta, olds, news) = (f64::from(Gemm::of(&gemm.call()?)?.beta), old.to_f64s()?, new.to_f64s()?);
     let sums = olds.iter().cycle().zip(news.iter().cycle()).map(|(old, new)| beta * old + new);
     let sum = Tensor::from_f64s(old.dtype(), large.shape(), &sums.take(large.len()).collect::<Vec<_>>())?;
-    require!(sum.to_f64s()?.iter().all(|value| value.is_finite()), "the summed bias would not be finite");
+    require!(sum.is_finite(), "the summed bias would not be finite");
     Ok(sum)
 }

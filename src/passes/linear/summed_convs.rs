@@ -118,6 +118,6 @@ fn shared_taps(large: &Window, small: &Window) -> Option<Vec<usize>> {
 
 fn finite_like(like: &Tensor, values: &[f64]) -> Match<Tensor> {
     let tensor = Tensor::from_f64s(like.dtype(), like.shape(), values)?;
-    require!(tensor.to_f64s()?.iter().all(|value| value.is_finite()), "the summed constants would not be finite");
+    require!(tensor.is_finite(), "the summed constants would not be finite");
     Ok(tensor)
 }

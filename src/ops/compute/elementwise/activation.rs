@@ -5,6 +5,10 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use super::arithmetic::fold_inputs;
 use super::{binary_op, broadcast_fact, float_unary, integer_unary, legacy_op, unary_op};
 use crate::ops::Fallback::Float;
+use crate::ops::Trait::{
+    Compares, Exact, Grows, Idempotent, RoundsOnce, Selects, StaysFinite, StaysSmall, Uncommon, Unsigned,
+};
+use crate::ops::claims::axes;
 use crate::ops::compute::support::*;
 use crate::ops::expansions;
 use graphwright_kernels::Activation;
@@ -14,38 +18,52 @@ const fn activation_op(name: &'static str, since: i64) -> Op {
 }
 
 const fn gated_op(name: &'static str, since: i64) -> Op {
-    Op::new(name, since).inputs(2, 2).infer(infer_gated).evaluate(gated).expand(expansions::gated)
+    Op::new(name, since).inputs(2, 2).axes(axes::broadcast).infer(infer_gated).evaluate(gated).expand(expansions::gated)
 }
 
 const UNIT_ALPHA: &[(&str, Fallback)] = &[("alpha", Float(1.0))];
 const EXACT_GELU: &[(&str, Fallback)] = &[("approximate", Fallback::String("none"))];
-const CLIP: Op = unary_op("Clip", 1).evaluate(clip);
+const CLIP: Op = unary_op("Clip", 1).traits(&[Exact, Selects, StaysFinite]).evaluate(clip);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    activation_op("Celu", 12).defaults(UNIT_ALPHA).expand(expansions::celu),
-    activation_op("Elu", 1).defaults(UNIT_ALPHA),
-    activation_op("Erf", 9),
-    activation_op("Exp", 1),
-    activation_op("Gelu", 20).defaults(EXACT_GELU).expand(expansions::gelu),
-    activation_op("HardSigmoid", 1).defaults(&[("alpha", Float(0.2)), ("beta", Float(0.5))]),
-    activation_op("HardSwish", 14).expand(expansions::hard_swish),
-    activation_op("LeakyRelu", 1).defaults(&[("alpha", Float(0.01))]),
-    activation_op("Selu", 1).defaults(&[("alpha", Float(1.6732)), ("gamma", Float(1.0507))]),
-    activation_op("Selu", 6).defaults(&[("alpha", Float(1.673_263_2)), ("gamma", Float(1.050_701))]),
-    activation_op("Sigmoid", 1),
-    activation_op("Softplus", 1),
-    activation_op("Softsign", 1),
-    activation_op("Swish", 24).defaults(UNIT_ALPHA).expand(expansions::swish),
-    activation_op("Tanh", 1),
-    activation_op("ThresholdedRelu", 10).defaults(UNIT_ALPHA).expand(expansions::thresholded_relu),
-    unary_op("Relu", 1).infer(infer_relu).evaluate(relu),
-    unary_op("Mish", 18).expand(expansions::mish).evaluate(|call| float_unary(call, &|x| x * libm::tanh(softplus(x)))),
-    unary_op("Shrink", 9).defaults(&[("bias", Float(0.0)), ("lambd", Float(0.5))]).evaluate(shrink),
+    activation_op("Celu", 12).traits(&[StaysFinite]).defaults(UNIT_ALPHA).expand(expansions::celu),
+    activation_op("Elu", 1).traits(&[StaysFinite]).defaults(UNIT_ALPHA),
+    activation_op("Erf", 9).traits(&[StaysFinite, StaysSmall]).range(-1.0, 1.0),
+    activation_op("Exp", 1).traits(&[Grows, Unsigned]),
+    activation_op("Gelu", 20).traits(&[StaysFinite]).defaults(EXACT_GELU).expand(expansions::gelu),
+    activation_op("HardSigmoid", 1)
+        .traits(&[StaysFinite])
+        .range(0.0, 1.0)
+        .defaults(&[("alpha", Float(0.2)), ("beta", Float(0.5))]),
+    activation_op("HardSwish", 14).traits(&[StaysFinite]).expand(expansions::hard_swish),
+    activation_op("LeakyRelu", 1).traits(&[RoundsOnce, StaysFinite]).defaults(&[("alpha", Float(0.01))]),
+    activation_op("Selu", 1).traits(&[StaysFinite]).defaults(&[("alpha", Float(1.6732)), ("gamma", Float(1.0507))]),
+    activation_op("Selu", 6)
+        .traits(&[StaysFinite])
+        .defaults(&[("alpha", Float(1.673_263_2)), ("gamma", Float(1.050_701))]),
+    activation_op("Sigmoid", 1).traits(&[StaysFinite, StaysSmall, Unsigned]).range(0.0, 1.0),
+    activation_op("Softplus", 1).traits(&[StaysFinite, Unsigned]),
+    activation_op("Softsign", 1).traits(&[StaysFinite]).range(-1.0, 1.0),
+    activation_op("Swish", 24).traits(&[StaysFinite, Uncommon]).defaults(UNIT_ALPHA).expand(expansions::swish),
+    activation_op("Tanh", 1).traits(&[StaysFinite, StaysSmall]).range(-1.0, 1.0),
+    activation_op("ThresholdedRelu", 10)
+        .traits(&[Exact, Compares, StaysFinite])
+        .defaults(UNIT_ALPHA)
+        .expand(expansions::thresholded_relu),
+    unary_op("Relu", 1).traits(&[Exact, Idempotent, StaysFinite]).infer(infer_relu).evaluate(relu),
+    unary_op("Mish", 18)
+        .traits(&[StaysFinite, Uncommon])
+        .expand(expansions::mish)
+        .evaluate(|call| float_unary(call, &|x| x * libm::tanh(softplus(x)))),
+    unary_op("Shrink", 9).traits(&[Compares]).defaults(&[("bias", Float(0.0)), ("lambd", Float(0.5))]).evaluate(shrink),
     CLIP,
     CLIP.since(6).defaults(&[("min", Float(f32::MIN)), ("max", Float(f32::MAX))]),
     CLIP.since(11).inputs(1, 3).infer(infer_clip),
-    legacy_op("PRelu").infer(like_input),
-    binary_op("PRelu", 7).infer(|call| Ok(vec![broadcast_fact(call)?])).evaluate(prelu),
+    legacy_op("PRelu").traits(&[RoundsOnce]).infer(like_input),
+    binary_op("PRelu", 7)
+        .traits(&[RoundsOnce, StaysFinite])
+        .infer(|call| Ok(vec![broadcast_fact(call)?]))
+        .evaluate(prelu),
     gated_op("GeGLU", 29).defaults(EXACT_GELU),
     gated_op("SwiGLU", 28).defaults(UNIT_ALPHA),
 ];
@@ -73,6 +91,9 @@ impl Clip {
 
 /// The kernel activation that does what the call would do in `float`. The element type is for the caller to check.
 pub fn activation_of(call: &Call) -> Option<Activation> {
+    if let Some(activation) = call.op.activation {
+        return activation(call).filter(|_| call.optional(1).is_none());
+    }
     let float = |name| call.float(name).ok();
     Some(match call.op.name {
         "Clip" => {
@@ -84,14 +105,17 @@ pub fn activation_of(call: &Call) -> Option<Activation> {
         "Erf" => Activation::Erf,
         "Exp" => Activation::Exp,
         "Gelu" => gelu_of(call).ok()?,
-        "com.microsoft.Gelu" => Activation::Gelu,
-        "com.microsoft.FastGelu" if call.optional(1).is_none() => Activation::GeluTanh,
-        "Swish" | "com.microsoft.QuickGelu" => Activation::QuickGelu { alpha: float("alpha")? },
+        "Swish" => Activation::QuickGelu { alpha: float("alpha")? },
         "Selu" => Activation::Selu { alpha: float("alpha")?, gamma: float("gamma")? },
         "HardSigmoid" => Activation::HardSigmoid { alpha: float("alpha")?, beta: float("beta")? },
         name @ ("Elu" | "LeakyRelu" | "ThresholdedRelu") => fused_activation(name, &[float("alpha")?]).ok()?,
         name => fused_activation(name, &[]).ok()?,
     })
+}
+
+/// The activation of a call that first adds its second input.
+pub(crate) fn biased_activation_of(call: &Call) -> Option<Activation> {
+    call.optional(1).and(call.op.activation?(call))
 }
 
 /// The activation that a fused or recurrent operator names in an attribute, with its parameters in ONNX's order.

@@ -3,38 +3,63 @@
 use std::borrow::Cow;
 
 use super::{binary_op, broadcast_fact, legacy_op, zip_integers};
+use crate::ops::Trait::{Exact, ExactOnWholeNumbers, Grows, RoundsOnce, Selects, StaysFinite, Steps, Uncommon};
 use crate::ops::compute::support::*;
+use crate::ops::{Jump, Role};
 
 const fn variadic_op(name: &'static str) -> Op {
     binary_op(name, 1).inputs(1, usize::MAX)
 }
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    legacy_op("Add"),
-    legacy_op("Sub"),
-    legacy_op("Mul"),
-    legacy_op("Div"),
-    legacy_op("Pow"),
-    binary_op("Add", 7).commutative().infer(|call| infer(call, |a, b| Some(a + b))).evaluate(sum),
+    legacy_op("Add").traits(&[RoundsOnce, ExactOnWholeNumbers]),
+    legacy_op("Sub").traits(&[RoundsOnce, ExactOnWholeNumbers]),
+    legacy_op("Mul").traits(&[RoundsOnce, ExactOnWholeNumbers]),
+    legacy_op("Div").traits(&[RoundsOnce, ExactOnWholeNumbers]).roles(&[Role::Data, Role::Divisor]),
+    legacy_op("Pow").traits(&[ExactOnWholeNumbers, Grows]).jump(power_jump),
+    binary_op("Add", 7)
+        .traits(&[RoundsOnce, ExactOnWholeNumbers, StaysFinite])
+        .commutative()
+        .infer(|call| infer(call, |a, b| Some(a + b)))
+        .evaluate(sum),
     binary_op("Sub", 7)
+        .traits(&[RoundsOnce, ExactOnWholeNumbers, StaysFinite])
         .infer(|call| infer(call, |a, b| Some(a - b)))
         .evaluate(|call| fold_inputs(call, |a, b| a - b, i128::checked_sub)),
     binary_op("Mul", 7)
+        .traits(&[RoundsOnce, ExactOnWholeNumbers, StaysFinite])
         .commutative()
         .infer(|call| infer(call, |a, b| Some(a * b)))
         .evaluate(|call| fold_inputs(call, |a, b| a * b, |a, b| Some(a.wrapping_mul(b)))),
     binary_op("Div", 7)
+        .traits(&[RoundsOnce, ExactOnWholeNumbers])
+        .roles(&[Role::Data, Role::Divisor])
         .infer(|call| infer(call, truncated_quotient))
         .evaluate(|call| fold_inputs(call, |a, b| a / b, i128::checked_div)),
-    binary_op("Mod", 10).defaults(&[("fmod", Fallback::Int(0))]).infer(infer_mod).evaluate(modulo),
-    binary_op("Pow", 7).infer(infer_pow).evaluate(pow),
-    variadic_op("Sum").commutative().infer(|call| infer(call, |a, b| Some(a + b))).evaluate(sum),
-    variadic_op("Mean").commutative().infer(|call| Ok(vec![broadcast_fact(call)?])).evaluate(mean),
+    binary_op("Mod", 10)
+        .traits(&[RoundsOnce, ExactOnWholeNumbers, Steps])
+        .roles(&[Role::Data, Role::Divisor])
+        .defaults(&[("fmod", Fallback::Int(0))])
+        .infer(infer_mod)
+        .evaluate(modulo),
+    binary_op("Pow", 7).traits(&[ExactOnWholeNumbers, Grows]).jump(power_jump).infer(infer_pow).evaluate(pow),
+    variadic_op("Sum")
+        .traits(&[ExactOnWholeNumbers, StaysFinite, Uncommon])
+        .commutative()
+        .infer(|call| infer(call, |a, b| Some(a + b)))
+        .evaluate(sum),
+    variadic_op("Mean")
+        .traits(&[StaysFinite])
+        .commutative()
+        .infer(|call| Ok(vec![broadcast_fact(call)?]))
+        .evaluate(mean),
     // Not commutative: of 0 and -0, the second wins.
     variadic_op("Max")
+        .traits(&[Exact, Selects, StaysFinite])
         .infer(|call| infer(call, |a, b| Some(a.max_with(b))))
         .evaluate(|call| fold_inputs(call, |a, b| if a > b || a.is_nan() { a } else { b }, |a, b| Some(a.max(b)))),
     variadic_op("Min")
+        .traits(&[Exact, Selects, StaysFinite])
         .infer(|call| infer(call, |a, b| Some(a.min_with(b))))
         .evaluate(|call| fold_inputs(call, |a, b| if a < b || a.is_nan() { a } else { b }, |a, b| Some(a.min(b)))),
 ];
@@ -146,5 +171,18 @@ fn integer_power(base: i128, exponent: i128) -> Option<i128> {
         (0, ..0) => None,
         (_, ..0) => Some(0),
         _ => base.checked_pow(exponent.try_into().ok()?),
+    }
+}
+
+/// A negative exponent makes a pole at 0, and a fraction an edge.
+fn power_jump(call: &Call, slot: usize) -> Option<Jump> {
+    if slot > 0 {
+        return None;
+    }
+    let exponents = call.optional(1).and_then(|exponent| exponent.constant()?.to_f64s().ok());
+    let has = |test: fn(f64) -> bool| exponents.as_ref().is_none_or(|all| all.iter().copied().any(test));
+    match has(|exponent| exponent % 2.0 == -1.0) {
+        true => Some(Jump::ZeroSign),
+        false => has(|exponent| exponent < 0.0 || exponent.fract() != 0.0).then_some(Jump::Edge),
     }
 }

@@ -1,28 +1,41 @@
 //! Conversions between element types.
 
 use super::unary_op;
+use crate::ops::Trait::{BearsFloat16, Converts, Exact, Steps};
+use crate::ops::claims::axes;
 use crate::ops::compute::support::*;
-use crate::ops::expansions;
+use crate::ops::{Jump, Role, expansions};
 
 /// Conversion goes through wider types, so large weights are taken this many elements at a time.
 const PIECE: usize = 1 << 14;
 
 const SATURATING: &[(&str, Fallback)] = &[("saturate", Fallback::Int(1))];
 const ROUNDING_UP: &[(&str, Fallback)] = &[("saturate", Fallback::Int(1)), ("round_mode", Fallback::String("up"))];
-const CAST: Op = unary_op("Cast", 6).infer(infer).evaluate(evaluate);
-const CAST_LIKE: Op =
-    Op::new("CastLike", 15).expand(expansions::cast_like).inputs(2, 2).infer(infer).evaluate(evaluate);
+const CAST: Op = unary_op("Cast", 6).traits(&[Exact, Converts]).jump(jump).infer(infer).evaluate(evaluate);
+const CAST_LIKE: Op = Op::new("CastLike", 15)
+    .traits(&[Exact, Converts])
+    .roles(&[Role::Data, Role::Typed])
+    .axes(axes::first)
+    .jump(jump)
+    .expand(expansions::cast_like)
+    .inputs(2, 2)
+    .infer(infer)
+    .evaluate(evaluate);
 
 pub(in crate::ops) const OPS: &[Op] = &[
     // The first version names the type with a string.
-    Op::new("Cast", 1),
+    Op::new("Cast", 1).traits(&[Exact, Converts]).jump(jump),
     CAST,
     CAST.since(19).defaults(SATURATING),
     CAST.since(24).defaults(ROUNDING_UP),
     CAST_LIKE,
     CAST_LIKE.since(19).defaults(SATURATING),
     CAST_LIKE.since(24).defaults(ROUNDING_UP),
-    unary_op("BitCast", 26).infer(|call| Ok(vec![converted(call)?])).evaluate(reinterpret),
+    unary_op("BitCast", 26)
+        .traits(&[Exact, Steps])
+        .without(&[BearsFloat16])
+        .infer(|call| Ok(vec![converted(call)?]))
+        .evaluate(reinterpret),
 ];
 
 fn converted(call: &Call) -> Result<Fact> {
@@ -83,4 +96,14 @@ fn reinterpret(call: &Call) -> Result<Vec<Tensor>> {
     let (x, (to, shape)) = (call.tensor(0)?, call.output_layout(0)?);
     ensure!(to.bits().is_some() && to.bits() == x.dtype().bits(), "{} and {to} differ in width", x.dtype());
     Ok(vec![Tensor::from_bytes(to, &shape, x.bytes().clone())?])
+}
+
+fn jump(call: &Call, slot: usize) -> Option<Jump> {
+    let named = || call.int("to").ok().map(|code| DType::from_code(code as i32));
+    match call.optional(1).map_or_else(named, |like| like.dtype) {
+        _ if slot > 0 => None,
+        Some(dtype) if dtype.is_float() => None,
+        Some(DType::Bool | DType::F8E4M3Fn | DType::F8E4M3Fnuz | DType::F8E5M2 | DType::F8E5M2Fnuz) => Some(Jump::Tie),
+        _ => Some(Jump::Step),
+    }
 }

@@ -3,12 +3,16 @@
 use std::cmp::Ordering;
 
 use super::{binary_op, broadcast_fact, integer_binary, integer_unary, legacy_op, unary_op};
+use crate::ops::Trait::{Compares, Exact, SelfInverse};
 use crate::ops::compute::support::*;
-use crate::ops::expansions;
+use crate::ops::{Role, expansions};
 
 macro_rules! comparison {
     ($name:literal, $since:literal, $known:expr, $holds:expr) => {
-        binary_op($name, $since).infer(|call| infer_comparison(call, $known)).evaluate(|call| compare(call, $holds))
+        binary_op($name, $since)
+            .traits(&[Exact, Compares])
+            .infer(|call| infer_comparison(call, $known))
+            .evaluate(|call| compare(call, $holds))
     };
 }
 
@@ -23,9 +27,9 @@ macro_rules! bitwise {
 }
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    legacy_op("Equal"),
-    legacy_op("Less"),
-    legacy_op("Greater"),
+    legacy_op("Equal").traits(&[Exact, Compares]),
+    legacy_op("Less").traits(&[Exact, Compares]),
+    legacy_op("Greater").traits(&[Exact, Compares]),
     legacy_op("And"),
     legacy_op("Or"),
     legacy_op("Xor"),
@@ -40,10 +44,18 @@ pub(in crate::ops) const OPS: &[Op] = &[
     bitwise!("BitwiseAnd", 18, &, Some(0)),
     bitwise!("BitwiseOr", 18, |, None),
     bitwise!("BitwiseXor", 18, ^, None),
-    unary_op("Not", 1).infer(infer_not).evaluate(|call| integer_unary(call, &|x| 1 - x)),
-    unary_op("BitwiseNot", 18).evaluate(|call| integer_unary(call, &|x| !x)),
-    binary_op("BitShift", 11).infer(|call| Ok(vec![broadcast_fact(call)?])).evaluate(shift),
-    binary_op("Where", 9).inputs(3, 3).infer(infer_where).evaluate(select),
+    unary_op("Not", 1).traits(&[SelfInverse]).infer(infer_not).evaluate(|call| integer_unary(call, &|x| 1 - x)),
+    unary_op("BitwiseNot", 18).traits(&[SelfInverse]).evaluate(|call| integer_unary(call, &|x| !x)),
+    binary_op("BitShift", 11)
+        .roles(&[Role::Data, Role::Count])
+        .infer(|call| Ok(vec![broadcast_fact(call)?]))
+        .evaluate(shift),
+    binary_op("Where", 9)
+        .traits(&[Exact])
+        .roles(&[Role::Data, Role::Moved, Role::Moved])
+        .inputs(3, 3)
+        .infer(infer_where)
+        .evaluate(select),
 ];
 
 fn infer_comparison(call: &Call, known: fn(&Dim, &Dim) -> Option<bool>) -> Result<Vec<Fact>> {

@@ -8,15 +8,16 @@ pub(in crate::ops) mod random;
 pub(in crate::ops) mod unary;
 
 use super::support::*;
+use crate::ops::Trait::BearsFloat16;
 
 /// An operator whose output has the type and shape of its input.
 const fn unary_op(name: &'static str, since: i64) -> Op {
-    Op::new(name, since).class(Class::Unary).infer(like_input)
+    Op::new(name, since).class(Class::Unary).traits(&[BearsFloat16]).infer(like_input)
 }
 
 /// An operator of two inputs that broadcast.
 const fn binary_op(name: &'static str, since: i64) -> Op {
-    Op::new(name, since).inputs(2, 2).class(Class::Broadcasting)
+    Op::new(name, since).inputs(2, 2).class(Class::Broadcasting).traits(&[BearsFloat16])
 }
 
 /// A binary operator before opset 7, when attributes said how to broadcast. Nothing is assumed about it.

@@ -1,13 +1,21 @@
 //! Operators that draw random numbers. Only a Dropout that drops nothing is ever evaluated.
 
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Role;
+use crate::ops::Trait::{Exact, Selects};
+use crate::ops::claims::axes;
 use crate::ops::compute::support::*;
 
 const fn random_op(name: &'static str, since: i64) -> Op {
     Op::new(name, since).random(|_| true).infer(infer_like)
 }
 
-const DROPOUT: Op = Op::new("Dropout", 7).infer(infer_dropout).evaluate(dropout);
+const DROPOUT: Op = Op::new("Dropout", 7)
+    .traits(&[Exact, Selects])
+    .roles(&[Role::Data, Role::Fraction])
+    .axes(axes::first)
+    .infer(infer_dropout)
+    .evaluate(dropout);
 
 pub(in crate::ops) const OPS: &[Op] = &[
     random_op("RandomNormal", 1)
@@ -20,7 +28,7 @@ pub(in crate::ops) const OPS: &[Op] = &[
         .infer(infer_from_attributes),
     random_op("RandomNormalLike", 1).defaults(&[("mean", Float(0.0)), ("scale", Float(1.0))]),
     random_op("RandomUniformLike", 1).defaults(&[("low", Float(0.0)), ("high", Float(1.0))]),
-    random_op("Bernoulli", 15),
+    random_op("Bernoulli", 15).roles(&[Role::Fraction]),
     random_op("Multinomial", 7).defaults(&[("dtype", Int(6)), ("sample_size", Int(1))]).infer(infer_multinomial),
     DROPOUT
         .since(1)

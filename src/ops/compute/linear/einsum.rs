@@ -3,9 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::product::multiply_stacks;
+use crate::ops::Trait::{BearsFloat16, Bilinear, Noisy};
+use crate::ops::claims::{
+    axes::{self, Followed},
+    cost,
+};
 use crate::ops::compute::support::*;
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("Einsum", 12)
+    .traits(&[Noisy, Bilinear, BearsFloat16])
+    .flops(flops)
+    .axes(followed)
     .inputs(1, usize::MAX)
     .infer(infer)
     .evaluate(|call| Ok(vec![with_number!(call.tensor(0)?.dtype(), evaluate(call))?]))];
@@ -110,6 +118,21 @@ impl<T> Operand<T> {
         }
         Ok(Operand { values, strides })
     }
+}
+
+/// One multiply-add for each combination of the labels.
+fn flops(sizes: &cost::Sizes) -> Option<f64> {
+    let equation = Equation::of(sizes.call).ok()??;
+    Some(2.0 * equation.sizes.values().map(|size| sizes.number(size)).product::<Option<f64>>()?)
+}
+
+fn followed(call: &Call, _: &[Dim], axis: usize) -> Option<Followed> {
+    let equation = Equation::of(call).ok()??;
+    let (label, mut followed) = (equation.output.get(axis)?, Followed::new());
+    for (slot, labels) in equation.operands.iter().enumerate() {
+        followed.extend((0..labels.len()).filter(|&at| labels[at] == *label).flat_map(|at| axes::of_input(slot, at)));
+    }
+    Some(followed)
 }
 
 fn infer(call: &Call) -> Result<Vec<Fact>> {

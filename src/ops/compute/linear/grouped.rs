@@ -1,9 +1,13 @@
 //! GroupedMatMul, in which each row chooses its weights.
 
+use crate::ops::Trait::Noisy;
+use crate::ops::claims::cost;
 use crate::ops::compute::support::*;
 use graphwright_kernels::Workspace;
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("GroupedMatMul", 29)
+    .traits(&[Noisy])
+    .flops(cost::product)
     .inputs(3, 4)
     .defaults(&[("transB", Fallback::Int(0))])
     .infer(infer)

@@ -1,23 +1,35 @@
 //! Matrix products.
 
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Trait::{BearsFloat16, Bilinear, ExactOnWholeNumbers, Noisy};
+use crate::ops::claims::{
+    axes::{self, Followed},
+    cost,
+};
 use crate::ops::compute::elementwise::activation::{activate, fused_activation};
 use crate::ops::compute::support::*;
-use crate::ops::microsoft::epilogue::expand_gemm;
 use graphwright_kernels::{Activation, Workspace};
 
-const GEMM: Op = Op::new("Gemm", 1)
+pub(in crate::ops) const GEMM: Op = Op::new("Gemm", 1)
+    .traits(&[Noisy, Bilinear, BearsFloat16])
+    .flops(cost::product)
+    .axes(gemm_axes)
     .inputs(3, 3)
     .defaults(&[("alpha", Float(1.0)), ("beta", Float(1.0)), ("transA", Int(0)), ("transB", Int(0))])
     .infer(infer_gemm)
     .evaluate(gemm);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("MatMul", 1).inputs(2, 2).infer(infer_matmul).evaluate(matmul),
+    Op::new("MatMul", 1)
+        .traits(&[Noisy, ExactOnWholeNumbers, Bilinear, BearsFloat16])
+        .flops(cost::product)
+        .axes(matmul_axes)
+        .inputs(2, 2)
+        .infer(infer_matmul)
+        .evaluate(matmul),
     GEMM,
     GEMM.since(11).inputs(2, 3),
     GEMM.since(29).inputs(2, 3),
-    Op { name: "com.microsoft.FusedGemm", ..GEMM }.inputs(2, 3).nonstandard().expand(expand_gemm),
 ];
 
 /// `Gemm` and ONNX Runtime's `FusedGemm`: `activation(alpha * A·B + beta * C)`.
@@ -56,6 +68,23 @@ impl Gemm {
         };
         let (trans_a, trans_b) = (call.flag("transA")?, call.flag("transB")?);
         Ok(Gemm { alpha: call.float("alpha")?, beta: call.float("beta")?, trans_a, trans_b, activation })
+    }
+}
+
+fn gemm_axes(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    let view = Gemm::of(call).ok().filter(|_| shape.len() == 2)?;
+    let stored = if axis == 0 { view.trans_a } else { !view.trans_b };
+    Some(axes::of_input(axis, stored.into()).into_iter().chain(axes::from_end(call, [2], 2 - axis)?).collect())
+}
+
+/// The rows follow the left factor, the columns the right one, and the axes before them both.
+pub(in crate::ops) fn matmul_axes(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    let (left, right) = (call.optional(0)?.rank()?, call.optional(1)?.rank()?);
+    match shape.len() - axis {
+        _ if left < 2 || right < 2 => None,
+        1 => Some(axes::of_input(1, right - 1)),
+        2 => Some(axes::of_input(0, left - 2)),
+        back => axes::from_end(call, 0..2, back),
     }
 }
 

@@ -2,10 +2,20 @@
 
 use super::{from_levels, level_of, levels};
 use crate::ops::Fallback::Int;
+use crate::ops::Role;
+use crate::ops::Trait::{Dequantizes, Quantizes};
+use crate::ops::claims::{
+    axes::{self, Followed},
+    renumber,
+};
 use crate::ops::compute::support::*;
 
 pub(in crate::ops) const OPS: &[Op] = &[
     Op::new("QuantizeLinear", 10)
+        .traits(&[Quantizes])
+        .roles(&[Role::Data, Role::Positive])
+        .axes(followed)
+        .renumber(renumber::quantizer)
         .inputs(2, 3)
         .defaults(&[
             ("axis", Int(1)),
@@ -17,11 +27,15 @@ pub(in crate::ops) const OPS: &[Op] = &[
         .infer(infer_quantize)
         .evaluate(quantize),
     Op::new("DequantizeLinear", 10)
+        .traits(&[Dequantizes])
+        .roles(&[Role::Data, Role::Positive])
+        .axes(followed)
+        .renumber(renumber::quantizer)
         .inputs(2, 3)
         .defaults(&[("axis", Int(1)), ("block_size", Int(0)), ("output_dtype", Int(0))])
         .infer(infer_dequantize)
         .evaluate(dequantize),
-    Op::new("DynamicQuantizeLinear", 11).infer(infer_dynamic).evaluate(dynamic),
+    Op::new("DynamicQuantizeLinear", 11).traits(&[Quantizes]).infer(infer_dynamic).evaluate(dynamic),
 ];
 
 fn infer_quantize(call: &Call) -> Result<Vec<Fact>> {
@@ -90,4 +104,12 @@ fn dynamic(call: &Call) -> Result<Vec<Tensor>> {
     let zero = level_of(-least / scale, 0).clamp(0, 255);
     let levels = values.iter().map(|x| level_of(x / scale, zero)).collect();
     Ok(vec![from_levels(DType::U8, x.shape(), levels)?, Tensor::scalar(scale), Tensor::scalar(zero as u8)])
+}
+
+fn followed(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    if call.optional(1)?.element_count()? == 1 {
+        return axes::unless(call.int("block_size").ok()? != 0, axis);
+    }
+    let scaled = normalize_axis(call.int("axis").ok()?, shape.len()).ok()?;
+    axes::unless(call.int("block_size").ok()? != 0 || axis == scaled, axis)
 }

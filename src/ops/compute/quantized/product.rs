@@ -1,25 +1,37 @@
 //! Matrix products and convolutions of quantized integers.
 
 use super::{from_levels, level_of, levels};
+use crate::ops::Trait::{Convolves, Noisy};
+use crate::ops::claims::{axes, cost};
 use crate::ops::compute::linear::product::{matmul_shape, multiply_stacks};
 use crate::ops::compute::spatial::conv::{CONV_DEFAULTS, Conv, add_bias, conv_shape, convolve};
 use crate::ops::compute::support::*;
 
 pub(in crate::ops) const OPS: &[Op] = &[
     Op::new("MatMulInteger", 10)
+        .traits(&[Noisy])
+        .flops(cost::product)
         .inputs(2, 4)
         .infer(|call| Ok(vec![Fact::new(Some(DType::I32), matmul_shape(call.input(0)?, call.input(1)?)?)]))
         .evaluate(|call| in_int32(call, matmul(call, [0, 2], [1, 3])?)),
     Op::new("QLinearMatMul", 10)
+        .traits(&[Noisy])
+        .flops(cost::product)
         .inputs(8, 8)
         .infer(|call| Ok(vec![Fact::new(call.input(7)?.dtype, matmul_shape(call.input(0)?, call.input(3)?)?)]))
         .evaluate(quantized_matmul),
     Op::new("ConvInteger", 10)
+        .traits(&[Noisy, Convolves])
+        .flops(cost::convolution)
+        .axes(axes::batch)
         .inputs(2, 4)
         .defaults(CONV_DEFAULTS)
         .infer(|call| Ok(vec![Fact::new(Some(DType::I32), conv_shape(call, 1)?)]))
         .evaluate(|call| in_int32(call, conv(call, [0, 2], [1, 3])?)),
     Op::new("QLinearConv", 10)
+        .traits(&[Noisy, Convolves])
+        .flops(|sizes| sizes.filtering(sizes.written()?, 3))
+        .axes(axes::batch)
         .inputs(8, 9)
         .defaults(CONV_DEFAULTS)
         .infer(|call| Ok(vec![Fact::new(call.input(7)?.dtype, conv_shape(call, 3)?)]))

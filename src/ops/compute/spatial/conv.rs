@@ -1,6 +1,11 @@
 //! Convolution and its transpose, as matrix products over unfolded patches, and Col2Im.
 
 use super::window::{AutoPad, Span, Window, declared_kernel, size_list};
+use crate::ops::Trait::{BearsFloat16, Bilinear, Convolves, Noisy};
+use crate::ops::claims::{
+    axes::{self, Followed},
+    cost,
+};
 use crate::ops::compute::support::*;
 use graphwright_kernels::Workspace;
 
@@ -9,11 +14,17 @@ pub(in crate::ops) const CONV_DEFAULTS: &[(&str, Fallback)] =
 
 pub(in crate::ops) const OPS: &[Op] = &[
     Op::new("Conv", 1)
+        .traits(&[Noisy, Bilinear, Convolves, BearsFloat16])
+        .flops(cost::convolution)
+        .axes(conv_axes)
         .inputs(2, 3)
         .defaults(CONV_DEFAULTS)
         .infer(|call| Ok(vec![Fact::new(shared_dtype(call, 0..3)?, conv_shape(call, 1)?)]))
         .evaluate(|call| Ok(vec![with_number!(call.tensor(0)?.dtype(), conv(call))?])),
     Op::new("ConvTranspose", 1)
+        .traits(&[Noisy, Bilinear, Convolves, BearsFloat16])
+        .flops(|sizes| sizes.filtering(sizes.read(0)?, 1))
+        .axes(axes::batch)
         .inputs(2, 3)
         .defaults(CONV_DEFAULTS)
         .infer(infer_transposed)
@@ -52,6 +63,19 @@ impl Conv {
         let group = if call.attributes.get("group").is_some() { positive_attribute(call, "group")? } else { 1 };
         Ok(Some(Conv { window: Window::new(call, kernel)?, group }))
     }
+}
+
+/// The samples follow the input's. Without groups, each channel follows one filter. A fourth input is added.
+pub(in crate::ops) fn conv_axes(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    let mut followed = match axis {
+        0 => axes::of_input(0, 0),
+        1 if call.int("group").ok()? == 1 => {
+            axes::of_input(1, 0).into_iter().chain(axes::from_end(call, [2], 1)?).collect()
+        }
+        _ => return None,
+    };
+    followed.extend(axes::from_end(call, [3], shape.len() - axis)?);
+    Some(followed)
 }
 
 /// The shape of convolving input 0 with the weights in the given slot.

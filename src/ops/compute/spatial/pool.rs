@@ -2,26 +2,43 @@
 
 use super::window::{Span, Window};
 use crate::ops::Fallback::Int;
+use crate::ops::Trait::{BearsFloat16, Exact, Noisy, Reduces};
+use crate::ops::claims::{axes, cost};
 use crate::ops::compute::support::*;
 
 const UNPADDED: (&str, Fallback) = ("auto_pad", Fallback::String("NOTSET"));
 const FLOOR_MODE: (&str, Fallback) = ("ceil_mode", Int(0));
 
+const fn pool_op(name: &'static str, since: i64) -> Op {
+    Op::new(name, since).flops(cost::per_operand).axes(axes::planes)
+}
+
+const fn global_pool_op(name: &'static str, since: i64) -> Op {
+    pool_op(name, since).traits(&[Reduces])
+}
+
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("MaxPool", 1).defaults(&[UNPADDED, FLOOR_MODE, ("storage_order", Int(0))]).infer(infer).evaluate(max_pool),
-    Op::new("AveragePool", 1)
+    pool_op("MaxPool", 1)
+        .traits(&[Exact, BearsFloat16])
+        .defaults(&[UNPADDED, FLOOR_MODE, ("storage_order", Int(0))])
+        .infer(infer)
+        .evaluate(max_pool),
+    pool_op("AveragePool", 1)
+        .traits(&[Noisy, BearsFloat16])
         .defaults(&[UNPADDED, FLOOR_MODE, ("count_include_pad", Int(0))])
         .infer(infer)
         .evaluate(average_pool),
     // In the first versions `p` is a float.
-    Op::new("LpPool", 1).infer(infer),
-    Op::new("LpPool", 2).defaults(&[UNPADDED, FLOOR_MODE, ("p", Int(2))]).infer(infer).evaluate(lp_pool),
-    Op::new("GlobalLpPool", 1).infer(infer_global),
-    Op::new("GlobalLpPool", 2).defaults(&[("p", Int(2))]).infer(infer_global).evaluate(global_lp),
-    Op::new("GlobalAveragePool", 1)
+    pool_op("LpPool", 1).infer(infer),
+    pool_op("LpPool", 2).defaults(&[UNPADDED, FLOOR_MODE, ("p", Int(2))]).infer(infer).evaluate(lp_pool),
+    global_pool_op("GlobalLpPool", 1).infer(infer_global),
+    global_pool_op("GlobalLpPool", 2).defaults(&[("p", Int(2))]).infer(infer_global).evaluate(global_lp),
+    global_pool_op("GlobalAveragePool", 1)
+        .traits(&[Noisy, BearsFloat16])
         .infer(infer_global)
         .evaluate(|call| global(call, &|plane| plane.iter().sum::<f64>() / plane.len() as f64)),
-    Op::new("GlobalMaxPool", 1)
+    global_pool_op("GlobalMaxPool", 1)
+        .traits(&[Exact, BearsFloat16])
         .infer(infer_global)
         .evaluate(|call| global(call, &|plane| plane.iter().copied().fold(f64::NAN, f64::max))),
     Op::new("MaxUnpool", 9).inputs(2, 3).infer(infer_unpool).evaluate(unpool),

@@ -2,12 +2,15 @@
 
 use super::window::size_list;
 use crate::ops::Fallback::{Float, Int, String as Text};
+use crate::ops::Role;
+use crate::ops::Trait::Compares;
 use crate::ops::compute::support::*;
 
 /// The most samples that RoiAlign takes along one side of a bin.
 const MAX_SAMPLES: usize = 1 << 10;
 
 const ROI_ALIGN: Op = Op::new("RoiAlign", 10)
+    .roles(&[Role::Data, Role::Coordinates])
     .inputs(3, 3)
     .defaults(&[
         ("mode", Text("avg")),
@@ -32,11 +35,13 @@ pub(in crate::ops) const OPS: &[Op] = &[
         ("spatial_scale", Float(1.0)),
     ]),
     Op::new("MaxRoiPool", 1)
+        .roles(&[Role::Data, Role::Coordinates])
         .inputs(2, 2)
         .defaults(&[("spatial_scale", Float(1.0))])
         .infer(|call| infer_pooled(call, &size_list(call, "pooled_shape", 2, 1)?))
         .evaluate(max_roi_pool),
     Op::new("NonMaxSuppression", 10)
+        .traits(&[Compares])
         .inputs(2, 5)
         .defaults(&[("center_point_box", Int(0))])
         .infer(|call| Ok(vec![shaped(Some(DType::I64), [call.fresh(), 3.into()])]))

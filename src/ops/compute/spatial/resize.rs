@@ -1,25 +1,35 @@
 //! Resize and Upsample: where each output element lies in the input, and how its neighbours are weighed.
 
 use crate::ops::Fallback::{Float, Int, String as Text};
+use crate::ops::Role;
+use crate::ops::Trait::{BearsFloat16, Resamples};
 use crate::ops::compute::support::*;
 
-const UPSAMPLE: Op = Op::new("Upsample", 7).defaults(&[("mode", Text("nearest"))]).infer(infer).evaluate(resize);
-const RESIZE: Op = Op { name: "Resize", ..UPSAMPLE }.defaults(&[
-    ("antialias", Int(0)),
-    ("coordinate_transformation_mode", Text("half_pixel")),
-    ("cubic_coeff_a", Float(-0.75)),
-    ("exclude_outside", Int(0)),
-    ("extrapolation_value", Float(0.0)),
-    ("keep_aspect_ratio_policy", Text("stretch")),
-    ("mode", Text("nearest")),
-    ("nearest_mode", Text("round_prefer_floor")),
-]);
+const UPSAMPLE: Op = Op::new("Upsample", 7)
+    .traits(&[Resamples])
+    .roles(&[Role::Data, Role::Scales])
+    .defaults(&[("mode", Text("nearest"))])
+    .infer(infer)
+    .evaluate(resize);
+const RESIZE: Op = Op { name: "Resize", ..UPSAMPLE }
+    .traits(&[BearsFloat16])
+    .roles(&[Role::Data, Role::Scales, Role::Scales, Role::Size])
+    .defaults(&[
+        ("antialias", Int(0)),
+        ("coordinate_transformation_mode", Text("half_pixel")),
+        ("cubic_coeff_a", Float(-0.75)),
+        ("exclude_outside", Int(0)),
+        ("extrapolation_value", Float(0.0)),
+        ("keep_aspect_ratio_policy", Text("stretch")),
+        ("mode", Text("nearest")),
+        ("nearest_mode", Text("round_prefer_floor")),
+    ]);
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    Op::new("Upsample", 1),
+    Op::new("Upsample", 1).traits(&[Resamples]),
     UPSAMPLE,
     UPSAMPLE.since(9).inputs(2, 2),
-    Op { name: "Resize", ..UPSAMPLE }.since(10).inputs(2, 2),
+    Op { name: "Resize", ..UPSAMPLE }.traits(&[BearsFloat16]).since(10).inputs(2, 2),
     // Opset 11 wants empty tensors in the unused slots, but exporters also leave them out.
     RESIZE.since(11).inputs(1, 4),
 ];

@@ -3,18 +3,33 @@
 use super::conv::{Conv, add_bias, conv_shape};
 use super::resize::cubic_weight;
 use crate::ops::Fallback::{Int, String as Text};
+use crate::ops::Role;
+use crate::ops::Trait::{Convolves, Noisy};
+use crate::ops::claims::cost;
 use crate::ops::compute::linear::product::multiply_stacks;
 use crate::ops::compute::support::*;
 
 const CENTERS: (&str, Fallback) = ("align_corners", Int(0));
 const ZEROS: (&str, Fallback) = ("padding_mode", Text("zeros"));
-const GRID_SAMPLE: Op = Op::new("GridSample", 16).inputs(2, 2).infer(infer_grid_sample).evaluate(grid_sample);
+const GRID_SAMPLE: Op = Op::new("GridSample", 16)
+    .roles(&[Role::Data, Role::Coordinates])
+    .inputs(2, 2)
+    .infer(infer_grid_sample)
+    .evaluate(grid_sample);
 
 pub(in crate::ops) const OPS: &[Op] = &[
     GRID_SAMPLE.defaults(&[CENTERS, ZEROS, ("mode", Text("bilinear"))]),
     GRID_SAMPLE.since(20).defaults(&[CENTERS, ZEROS, ("mode", Text("linear"))]),
-    Op::new("AffineGrid", 20).inputs(2, 2).defaults(&[CENTERS]).infer(infer_affine_grid).evaluate(affine_grid),
+    Op::new("AffineGrid", 20)
+        .roles(&[Role::Data, Role::Size])
+        .inputs(2, 2)
+        .defaults(&[CENTERS])
+        .infer(infer_affine_grid)
+        .evaluate(affine_grid),
     Op::new("DeformConv", 19)
+        .traits(&[Noisy, Convolves])
+        .roles(&[Role::Data, Role::Data, Role::Coordinates])
+        .flops(cost::convolution)
         .inputs(3, 5)
         .defaults(&[("group", Int(1)), ("offset_group", Int(1))])
         .infer(|call| Ok(vec![Fact::new(call.input(0)?.dtype, conv_shape(call, 1)?)]))

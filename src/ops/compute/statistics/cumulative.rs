@@ -2,10 +2,16 @@
 
 use super::softmax::log_sum_exp;
 use crate::ops::Fallback::Int;
+use crate::ops::Role;
+use crate::ops::Trait::{ExactOnWholeNumbers, Grows};
+use crate::ops::claims::axes::{self, Followed};
 use crate::ops::compute::support::*;
 
 const fn running_op(name: &'static str, since: i64) -> Op {
     Op::new(name, since)
+        .traits(&[Grows])
+        .roles(&[Role::Data, Role::Axes])
+        .axes(followed)
         .inputs(2, 2)
         .defaults(&[("exclusive", Int(0)), ("reverse", Int(0))])
         .infer(like_input)
@@ -13,7 +19,7 @@ const fn running_op(name: &'static str, since: i64) -> Op {
 }
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    running_op("CumSum", 11),
+    running_op("CumSum", 11).traits(&[ExactOnWholeNumbers]),
     running_op("CumProd", 26),
     Op::new("LogCumSumExp", 29).defaults(&[("axis", Int(0))]).infer(like_input).evaluate(log_cum_sum_exp),
 ];
@@ -53,4 +59,9 @@ fn log_cum_sum_exp(call: &Call) -> Result<Vec<Tensor>> {
         }
     });
     Ok(vec![from_floats(x.dtype(), x.shape(), values)?])
+}
+
+fn followed(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    let running = *call.optional(1)?.ints()?.first()?;
+    axes::unless(normalize_axis(running, shape.len()).ok()? == axis, axis)
 }

@@ -1,10 +1,17 @@
 //! Classification losses.
 
 use super::softmax::log_softmax;
+use crate::ops::Role;
+use crate::ops::claims::cost;
 use crate::ops::compute::support::*;
 
 const fn loss_op(name: &'static str) -> Op {
-    Op::new(name, 12).inputs(2, 3).defaults(&[("reduction", Fallback::String("mean"))]).infer(infer)
+    Op::new(name, 12)
+        .roles(&[Role::Data, Role::Index(|call| call.size(0, 1).into_iter().collect())])
+        .flops(cost::per_operand)
+        .inputs(2, 3)
+        .defaults(&[("reduction", Fallback::String("mean"))])
+        .infer(infer)
 }
 
 pub(in crate::ops) const OPS: &[Op] = &[

@@ -1,33 +1,54 @@
 //! Operators that rescale a tensor by its own statistics, or by stored ones.
 
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Trait::{BearsFloat16, Noisy, Normalizes, StaysSmall, SteepAtZero, Uncommon};
+use crate::ops::claims::axes::{self, Followed};
 use crate::ops::compute::support::*;
-use crate::ops::expansions;
+use crate::ops::{Role, expansions};
 
 const EPSILON: (&str, Fallback) = ("epsilon", Float(1e-5));
 const MOMENTUM: (&str, Fallback) = ("momentum", Float(0.9));
 const STASH_FLOAT: (&str, Fallback) = ("stash_type", Int(1));
 const LAYER_DEFAULTS: &[(&str, Fallback)] = &[("axis", Int(-1)), EPSILON, STASH_FLOAT];
 
-const BATCH: Op = Op::new("BatchNormalization", 1).inputs(5, 5).infer(infer_batch).evaluate(batch);
-const GROUP: Op = Op::new("GroupNormalization", 18).inputs(3, 3).defaults(&[EPSILON]).infer(like_input).evaluate(group);
-const MEAN_VARIANCE: Op = Op::new("MeanVarianceNormalization", 9).infer(like_input).evaluate(mean_variance);
+const BATCH: Op = Op::new("BatchNormalization", 1)
+    .traits(&[Noisy, Normalizes, BearsFloat16])
+    .roles(&[Role::Data, Role::Data, Role::Data, Role::Data, Role::Positive])
+    .axes(batch_axes)
+    .inputs(5, 5)
+    .infer(infer_batch)
+    .evaluate(batch);
+const GROUP: Op = Op::new("GroupNormalization", 18)
+    .traits(&[Noisy, Normalizes, StaysSmall, BearsFloat16])
+    .axes(axes::batch)
+    .inputs(3, 3)
+    .defaults(&[EPSILON])
+    .infer(like_input)
+    .evaluate(group);
+const MEAN_VARIANCE: Op =
+    Op::new("MeanVarianceNormalization", 9).traits(&[Normalizes]).infer(like_input).evaluate(mean_variance);
 
 pub(in crate::ops) const OPS: &[Op] = &[
     BATCH.defaults(&[EPSILON, MOMENTUM, ("spatial", Int(1)), ("is_test", Int(0))]),
     BATCH.since(7).defaults(&[EPSILON, MOMENTUM, ("spatial", Int(1))]),
     BATCH.since(9).defaults(&[EPSILON, MOMENTUM]),
     BATCH.since(14).defaults(&[EPSILON, MOMENTUM, ("training_mode", Int(0))]),
-    Op { name: "InstanceNormalization", ..GROUP }.since(1),
+    Op { name: "InstanceNormalization", ..GROUP }
+        .axes(|call, _, axis| axes::per_channel(call, axis).filter(|_| axis < 2))
+        .since(1),
     GROUP.expand(expansions::group_normalization),
     GROUP.since(21).defaults(&[EPSILON, STASH_FLOAT]).expand(expansions::group_normalization),
     Op::new("LayerNormalization", 17)
+        .traits(&[Noisy, Normalizes, StaysSmall, BearsFloat16])
+        .axes(layer_axes)
         .inputs(2, 3)
         .defaults(LAYER_DEFAULTS)
         .infer(infer_layer)
         .evaluate(layer)
         .expand(expansions::layer_normalization),
     Op::new("RMSNormalization", 23)
+        .traits(&[Noisy, Normalizes, StaysSmall, BearsFloat16, Uncommon])
+        .axes(layer_axes)
         .inputs(2, 2)
         .defaults(LAYER_DEFAULTS)
         .infer(infer_rms)
@@ -35,8 +56,15 @@ pub(in crate::ops) const OPS: &[Op] = &[
         .expand(expansions::layer_normalization),
     MEAN_VARIANCE,
     MEAN_VARIANCE.since(29).defaults(&[("epsilon", Float(1e-9))]),
-    Op::new("LpNormalization", 1).defaults(&[("axis", Int(-1)), ("p", Int(2))]).infer(like_input).evaluate(lp),
+    Op::new("LpNormalization", 1)
+        .traits(&[Normalizes, SteepAtZero])
+        .axes(|call, shape, axis| axes::unless(normalize_axis(call.int("axis").ok()?, shape.len()).ok()? == axis, axis))
+        .defaults(&[("axis", Int(-1)), ("p", Int(2))])
+        .infer(like_input)
+        .evaluate(lp),
     Op::new("LRN", 1)
+        .traits(&[Noisy, BearsFloat16])
+        .axes(|_, _, axis| axes::unless(axis == 1, axis))
         .defaults(&[("alpha", Float(1e-4)), ("beta", Float(0.75)), ("bias", Float(1.0))])
         .infer(like_input)
         .evaluate(local_response),
@@ -83,6 +111,16 @@ impl LayerNormalization {
         let rank = call.input(0)?.rank().ok_or_else(|| unsupported!("the input's rank is unknown"))?;
         Ok(LayerNormalization { axis: normalize_axis(call.int("axis")?, rank)?, epsilon: call.float("epsilon")? })
     }
+}
+
+fn batch_axes(call: &Call, _: &[Dim], axis: usize) -> Option<Followed> {
+    BatchNormalization::of(call).ok().filter(|view| view.spatial && !view.training)?;
+    axes::per_channel(call, axis)
+}
+
+/// The scale and the shift are broadcast against the whole input.
+pub(in crate::ops) fn layer_axes(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    axes::broadcast(call, shape, axis).filter(|_| LayerNormalization::of(call).is_ok_and(|view| axis < view.axis))
 }
 
 /// The mean and the variance.

@@ -2,33 +2,59 @@
 
 use super::softmax::log_sum_exp;
 use crate::ops::Fallback::Int;
+use crate::ops::Role;
+use crate::ops::Trait::{
+    BearsFloat16, Compares, Exact, ExactOnWholeNumbers, Grows, Noisy, Reduces, SteepAtZero, Unsigned,
+};
+use crate::ops::claims::{
+    axes::{self, Followed},
+    renumber,
+};
 use crate::ops::compute::support::*;
 
+const fn reducing(name: &'static str) -> Op {
+    Op::new(name, 1).traits(&[Reduces]).roles(&[Role::Data, Role::Axes]).axes(followed).renumber(renumber::reduction)
+}
+
 const fn reduce_op(name: &'static str) -> Op {
-    Op::new(name, 1).defaults(&[("keepdims", Int(1))]).infer(infer).evaluate(reduce)
+    reducing(name).defaults(&[("keepdims", Int(1))]).infer(infer).evaluate(reduce)
 }
 
 /// The version that takes its axes as an input.
-const fn with_axes_input(name: &'static str, since: i64) -> Op {
-    reduce_op(name).since(since).inputs(1, 2).defaults(&[("keepdims", Int(1)), ("noop_with_empty_axes", Int(0))])
+const fn with_axes_input(op: Op, since: i64) -> Op {
+    op.since(since).inputs(1, 2).defaults(&[("keepdims", Int(1)), ("noop_with_empty_axes", Int(0))])
 }
 
 const fn arg_op(name: &'static str) -> Op {
-    Op::new(name, 1)
+    reducing(name)
+        .traits(&[Exact, Compares])
         .defaults(&[("axis", Int(0)), ("keepdims", Int(1)), ("select_last_index", Int(0))])
         .infer(|call| Ok(vec![Fact::new(Some(DType::I64), reduced_shape(call)?)]))
         .evaluate(arg_extreme)
 }
 
+/// Each line gives the opset from which the axes are an input, and the traits.
 macro_rules! reductions {
-    ($($name:literal: $axes_input_since:literal),+) => {
-        &[arg_op("ArgMax"), arg_op("ArgMin"), $(reduce_op($name), with_axes_input($name, $axes_input_since)),+]
+    ($($name:literal: $axes_input_since:literal $traits:expr),+) => {
+        &[
+            arg_op("ArgMax"),
+            arg_op("ArgMin"),
+            $(reduce_op($name).traits(&$traits), with_axes_input(reduce_op($name).traits(&$traits), $axes_input_since)),+
+        ]
     };
 }
 
 pub(in crate::ops) const OPS: &[Op] = reductions! {
-    "ReduceL1": 18, "ReduceL2": 18, "ReduceLogSum": 18, "ReduceLogSumExp": 18, "ReduceMax": 18,
-    "ReduceMean": 18, "ReduceMin": 18, "ReduceProd": 18, "ReduceSum": 13, "ReduceSumSquare": 18
+    "ReduceL1": 18 [Grows, Unsigned],
+    "ReduceL2": 18 [Grows, Unsigned],
+    "ReduceLogSum": 18 [Grows, SteepAtZero],
+    "ReduceLogSumExp": 18 [Grows],
+    "ReduceMax": 18 [Exact, BearsFloat16],
+    "ReduceMean": 18 [Noisy, BearsFloat16],
+    "ReduceMin": 18 [Exact, BearsFloat16],
+    "ReduceProd": 18 [Grows, ExactOnWholeNumbers],
+    "ReduceSum": 13 [Grows, ExactOnWholeNumbers],
+    "ReduceSumSquare": 18 [Grows, Unsigned]
 };
 
 /// A `Reduce` operator, `ArgMax` or `ArgMin`.
@@ -66,6 +92,12 @@ impl Reduce {
         results.extend((0..count).map(|group| combine(&grouped[group * len..][..len])));
         Ok(results)
     }
+}
+
+fn followed(call: &Call, _: &[Dim], axis: usize) -> Option<Followed> {
+    let view = Reduce::of(call).ok()?;
+    let source = if view.keep_dims { axis } else { (0..).filter(|source| !view.axes.contains(source)).nth(axis)? };
+    axes::unless(view.axes.contains(&source), source)
 }
 
 /// The axes as the node gives them, unless only a run can tell.

@@ -3,14 +3,27 @@
 use std::ops::Range;
 
 use super::reduce::position_of_best;
+use crate::ops::Trait::{BearsFloat16, Compares, Exact, Noisy, StaysSmall, Unsigned};
+use crate::ops::claims::{axes, cost, renumber};
 use crate::ops::compute::support::*;
 
-const SOFTMAX: Op = flattening_op("Softmax").evaluate(|call| evaluate(call, softmax));
-const LOG_SOFTMAX: Op = flattening_op("LogSoftmax").evaluate(|call| evaluate(call, log_softmax));
-const HARDMAX: Op = flattening_op("Hardmax").evaluate(|call| evaluate(call, hardmax));
+const SOFTMAX: Op = flattening_op("Softmax")
+    .traits(&[Noisy, StaysSmall, Unsigned, BearsFloat16])
+    .range(0.0, 1.0)
+    .renumber(renumber::softmax)
+    .evaluate(|call| evaluate(call, softmax));
+const LOG_SOFTMAX: Op = flattening_op("LogSoftmax")
+    .traits(&[Noisy, BearsFloat16])
+    .renumber(renumber::softmax)
+    .evaluate(|call| evaluate(call, log_softmax));
+const HARDMAX: Op = flattening_op("Hardmax").traits(&[Exact, Compares]).evaluate(|call| evaluate(call, hardmax));
 
 const fn flattening_op(name: &'static str) -> Op {
-    Op::new(name, 1).defaults(&[("axis", Fallback::Int(1))]).infer(infer)
+    Op::new(name, 1)
+        .flops(cost::per_result)
+        .axes(|call, _, axis| axes::unless(Softmax::of(call).ok()?.axes.contains(&axis), axis))
+        .defaults(&[("axis", Fallback::Int(1))])
+        .infer(infer)
 }
 
 const fn on_one_axis(op: Op) -> Op {

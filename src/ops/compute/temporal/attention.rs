@@ -2,12 +2,18 @@
 
 use super::head_size;
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Trait::{BearsFloat16, Gated, Noisy, Uncommon};
+use crate::ops::claims::axes::{self, Followed};
 use crate::ops::compute::linear::product::multiply_stacks;
 use crate::ops::compute::statistics::softmax::softmax;
 use crate::ops::compute::support::*;
-use crate::ops::expansions;
+use crate::ops::{Role, expansions};
 
 const ATTENTION: Op = Op::new("Attention", 23)
+    .traits(&[Noisy, Gated, BearsFloat16, Uncommon])
+    .roles(&[Role::Data, Role::Data, Role::Data, Role::Mask])
+    .flops(|sizes| sizes.attending(PAST_KEY))
+    .axes(followed)
     .inputs(3, 6)
     .defaults(&[
         ("is_causal", Int(0)),
@@ -23,7 +29,10 @@ pub(in crate::ops) const OPS: &[Op] = &[
     ATTENTION.expand(expansions::attention),
     ATTENTION.since(24).inputs(3, 7),
     // Without its subgraphs, it is Attention with every default.
-    Op { name: "ai.onnx.preview.FlexAttention", ..ATTENTION }.since(1).inputs(3, 3),
+    Op { name: "ai.onnx.preview.FlexAttention", axes: None, ..ATTENTION }
+        .without(&[Gated, BearsFloat16, Uncommon])
+        .since(1)
+        .inputs(3, 3),
 ];
 
 const QUERY: usize = 0;
@@ -45,6 +54,24 @@ fn by_head(call: &Call, slot: usize) -> Result<[Dim; 4]> {
     let heads = positive_attribute(call, if slot == QUERY { "q_num_heads" } else { "kv_num_heads" })?;
     let [batch, tokens, width] = dims_of(call, slot)?;
     Ok([batch, heads.into(), tokens, head_size(call, &width, heads)?])
+}
+
+/// The samples are independent. So are the queries, unless their position decides which keys they see.
+fn followed(call: &Call, shape: &[Dim], axis: usize) -> Option<Followed> {
+    let sees_all = |side| call.int(side).is_ok_and(|size| size < 0);
+    let is_plain = !call.flag("is_causal").ok()? && sees_all("left_window_size") && sees_all("right_window_size");
+    let (slots, back_in_mask): (&[usize], _) = match axis {
+        0 => (&[QUERY, KEY, VALUE, PAST_KEY, PAST_VALUE, KEY_COUNTS], 4),
+        _ if axis + 2 == shape.len() && is_plain => (&[QUERY], 2),
+        _ => return None,
+    };
+    let present = slots.iter().filter(|&&slot| call.optional(slot).is_some());
+    Some(
+        present
+            .flat_map(|&slot| axes::of_input(slot, axis))
+            .chain(axes::from_end(call, [MASK], back_in_mask)?)
+            .collect(),
+    )
 }
 
 fn infer(call: &Call) -> Result<Vec<Fact>> {

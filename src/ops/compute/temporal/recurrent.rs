@@ -2,6 +2,9 @@
 
 use super::dot;
 use crate::ops::Fallback::{Int, String as Text};
+use crate::ops::Role;
+use crate::ops::Trait::{BearsFloat16, Gated, Noisy};
+use crate::ops::claims::cost;
 use crate::ops::compute::elementwise::activation::{activate, fused_activation};
 use crate::ops::compute::support::*;
 use graphwright_kernels::Activation;
@@ -9,8 +12,16 @@ use graphwright_kernels::Activation;
 const FORWARD: (&str, Fallback) = ("direction", Text("forward"));
 const TIME_MAJOR: (&str, Fallback) = ("layout", Int(0));
 
+const LENGTHS: Role = Role::Length(|call| call.size(0, call.int("layout").ok()?));
+
 const fn recurrent_op(name: &'static str, inputs: usize) -> Op {
-    Op::new(name, 1).inputs(3, inputs).infer(infer).evaluate(recur)
+    Op::new(name, 1)
+        .traits(&[Noisy, Gated, BearsFloat16])
+        .roles(&[Role::Data, Role::Data, Role::Data, Role::Data, LENGTHS])
+        .flops(flops)
+        .inputs(3, inputs)
+        .infer(infer)
+        .evaluate(recur)
 }
 
 pub(in crate::ops) const OPS: &[Op] = &[
@@ -182,4 +193,9 @@ fn recur(call: &Call) -> Result<Vec<Tensor>> {
         }
     }
     float_outputs(call, [y, h, c])
+}
+
+/// Each step of each sequence meets all the input and recurrent weights.
+fn flops(sizes: &cost::Sizes) -> Option<f64> {
+    Some(2.0 * sizes.input(0)?.iter().take(2).product::<f64>() * (sizes.read(1)? + sizes.read(2)?))
 }

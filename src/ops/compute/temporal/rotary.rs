@@ -1,10 +1,12 @@
 //! Rotary position embeddings.
 
 use crate::ops::Fallback::Int;
+use crate::ops::Trait::{BearsFloat16, Uncommon};
 use crate::ops::compute::support::*;
 use crate::ops::expansions;
 
 pub(in crate::ops) const OPS: &[Op] = &[Op::new("RotaryEmbedding", 23)
+    .traits(&[BearsFloat16, Uncommon])
     .inputs(3, 4)
     .defaults(&[("interleaved", Int(0)), ("rotary_embedding_dim", Int(0))])
     .infer(like_input)

@@ -3,14 +3,17 @@
 use std::f64::consts::TAU;
 
 use crate::ops::Fallback::{Float, Int};
+use crate::ops::Role;
+use crate::ops::Trait::Noisy;
 use crate::ops::compute::support::*;
 
 const FLOAT_OUTPUT: (&str, Fallback) = ("output_datatype", Int(1));
 const PERIODIC: (&str, Fallback) = ("periodic", Int(1));
-const DFT: Op = Op::new("DFT", 17).infer(infer_dft).evaluate(dft);
+const DFT: Op = Op::new("DFT", 17).traits(&[Noisy]).roles(&[Role::Data, Role::Size]).infer(infer_dft).evaluate(dft);
 
 const fn window_op(name: &'static str) -> Op {
     Op::new(name, 17)
+        .roles(&[Role::Size])
         .defaults(&[FLOAT_OUTPUT, PERIODIC])
         .infer(|call| Ok(vec![shaped(dtype_attribute(call, "output_datatype")?, [size_in(call, 0)?])]))
 }
@@ -18,7 +21,12 @@ const fn window_op(name: &'static str) -> Op {
 pub(in crate::ops) const OPS: &[Op] = &[
     DFT.inputs(1, 2).defaults(&[("axis", Int(1)), ("inverse", Int(0)), ("onesided", Int(0))]),
     DFT.since(20).inputs(1, 3).defaults(&[("inverse", Int(0)), ("onesided", Int(0))]),
-    Op::new("STFT", 17).inputs(2, 4).defaults(&[("onesided", Int(1))]).infer(infer_stft).evaluate(stft),
+    Op::new("STFT", 17)
+        .traits(&[Noisy])
+        .inputs(2, 4)
+        .defaults(&[("onesided", Int(1))])
+        .infer(infer_stft)
+        .evaluate(stft),
     window_op("HannWindow").evaluate(|call| cosine_window(call, [0.5, 0.5, 0.0])),
     window_op("BlackmanWindow").evaluate(|call| cosine_window(call, [0.42, 0.5, 0.08])),
     window_op("HammingWindow").evaluate(|call| cosine_window(call, [25.0 / 46.0, 21.0 / 46.0, 0.0])),

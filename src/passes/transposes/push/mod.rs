@@ -76,7 +76,7 @@ impl<'a> Search<'a, '_> {
         }
         self.seen.insert(node.id, false);
         let adapted = Adapted::of(node, self.perm).ok();
-        let Some(adapted) = adapted.filter(|adapted| self.scope != Scope::Exact || !adapted.reduces) else {
+        let Some(adapted) = adapted.filter(|adapted| self.scope != Scope::Exact || !adapted.call.reduces) else {
             return false;
         };
         let mut joins = false;

@@ -70,7 +70,7 @@ impl<'a, 'r> Region<'a, 'r> {
     }
 
     pub fn reduces(&self) -> bool {
-        self.members.iter().any(|member| member.reduces)
+        self.members.iter().any(|member| member.call.reduces)
     }
 
     /// How many fewer Transposes there would be. `None` if that is no gain, or cannot be written.
@@ -100,7 +100,7 @@ impl<'a, 'r> Region<'a, 'r> {
 
         let mut replaced = Vec::new();
         for member in self.members {
-            balance.nodes -= i32::from(member.hides_transpose);
+            balance.nodes -= i32::from(member.call.hides_transpose);
             for value in member.node.outputs() {
                 let exit = self.exit(member, value);
                 if exit.is_restored {

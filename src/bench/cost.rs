@@ -1,7 +1,5 @@
 //! Estimating the arithmetic in one run of a model.
 
-mod flops;
-
 use std::collections::BTreeMap;
 
 use serde::Serialize;
@@ -13,9 +11,9 @@ use crate::ir::{DeclaredDim, DimSize, Model};
 
 use crate::passes;
 
-/// The operations of one run. A multiply-add counts as two, an elementwise operator as one for each result, and a
-/// reduction, pool or normalization as one for each element that it reads. Moving data is free. Each subgraph counts
-/// once, however often it runs.
+/// The operations of one run. A multiply-add counts as two, a reduction or pool as one for each element that it
+/// reads, and any other arithmetic as one for each result. Moving data is free. Each subgraph counts once, however
+/// often it runs.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Cost {
@@ -40,7 +38,8 @@ impl Cost {
         }
         let facts = Facts::of(&model);
         for node in model.nested_nodes(model.main()) {
-            match flops::of_node(&model, &facts, node) {
+            let results: Vec<_> = model[node].outputs().iter().flatten().map(|&result| facts.get(result)).collect();
+            match facts.call(&model, node).and_then(|call| call.flops(&results, None)) {
                 None => cost.uncounted += 1,
                 Some(0.0) => {}
                 Some(flops) => {

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::{Call, Content, Fact, Op};
 use crate::error::{Result, ensure};
+use crate::ops::{Call, Content, Fact, Op};
 use crate::tensor::DType;
 
 /// What holds a value's elements.
@@ -71,6 +71,17 @@ impl TypeSet {
     pub fn contains(self, ty: ValueType) -> bool {
         self.0[ty.container as usize] & ty.element.map_or(u64::MAX, bit) != 0
     }
+
+    /// Whether it holds plain tensors of this type.
+    pub fn has_tensors_of(self, dtype: DType) -> bool {
+        self.contains(ValueType { container: Container::Tensor, element: Some(dtype) })
+    }
+
+    /// The element types, in whatever container.
+    pub fn elements(self) -> impl Iterator<Item = DType> {
+        let codes = self.0.into_iter().fold(0, |all, codes| all | codes);
+        (0..64).filter(move |code| codes >> code & 1 == 1).map(DType::from_code)
+    }
 }
 
 fn bit(dtype: DType) -> u64 {
@@ -108,11 +119,22 @@ impl Slots {
 impl Op {
     /// The types that the operator takes at a version of its domain.
     pub(crate) fn signature(&self, opset: i64) -> Option<&'static Signature> {
-        SIGNATURES.get(self.name)?.iter().rfind(|signature| signature.since <= opset)
+        self.signatures().iter().rfind(|signature| signature.since <= opset)
+    }
+
+    /// The types of each version, the oldest first.
+    pub(crate) fn signatures(&self) -> &'static [Signature] {
+        SIGNATURES.get(self.name).map_or(&[], Vec::as_slice)
     }
 }
 
 impl Call<'_> {
+    /// Whether an input slot may hold a tensor of this type.
+    pub(crate) fn takes(&self, slot: usize, dtype: DType) -> bool {
+        let slot = self.op.signature(self.opset).and_then(|signature| signature.inputs.get(slot));
+        slot.is_some_and(|slot| slot.types.has_tensors_of(dtype))
+    }
+
     /// Checks the known types of the inputs, and of these outputs, against the operator's signature.
     pub(crate) fn check_types(&self, outputs: &[Fact]) -> Result<()> {
         let Some(signature) = self.op.signature(self.opset) else { return Ok(()) };
@@ -135,7 +157,7 @@ impl Call<'_> {
 /// Each operator's versions, the oldest first.
 static SIGNATURES: LazyLock<FxHashMap<&str, Vec<Signature>>> = LazyLock::new(|| {
     let mut reader = Reader::default();
-    for line in include_str!("types.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    for line in include_str!("../types.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         reader.line(line).unwrap_or_else(|| unreachable!("types.txt is malformed: {line}"));
     }
     reader.signatures
@@ -200,7 +222,7 @@ impl Reader {
 mod tests {
     use super::*;
     use crate::ir::Operator;
-    use crate::ops::{FAMILIES, Symbols};
+    use crate::ops::{Symbols, entries};
 
     fn check(name: &str, opset: i64, inputs: &[Fact]) -> Result<(), String> {
         let (operator, symbols) = (Operator::new(name), Symbols::default());
@@ -214,8 +236,7 @@ mod tests {
 
     #[test]
     fn every_entry_has_a_signature() {
-        let entries = FAMILIES.iter().copied().flatten();
-        let missing: Vec<_> = entries.filter(|op| op.signature(op.since).is_none()).map(|op| op.name).collect();
+        let missing: Vec<_> = entries().filter(|op| op.signature(op.since).is_none()).map(|op| op.name).collect();
         assert_eq!(missing, [""; 0], "run scripts/operator_types.py");
     }
 
