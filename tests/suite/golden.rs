@@ -29,3 +29,18 @@ fn every_pass_has_a_case_that_fires_and_one_that_refuses() {
         "no firing case: {no_firing:?}; no refusing: {no_refusing:?}"
     );
 }
+
+#[test]
+fn every_case_that_differs_from_onnx_runtime_states_both_counts() {
+    let states_counts = |value: &str| {
+        let words: Vec<&str> = value.split_whitespace().collect();
+        let is_count = |word: &str| word.parse::<usize>().is_ok();
+        matches!(words[..], [ours, "here,", theirs, "there:", _, ..] if is_count(ours) && (is_count(theirs) || theirs == "none"))
+    };
+    let mut vague = find_cases(&in_repository("golden")).unwrap();
+    vague.retain(|path| {
+        let text = std::fs::read_to_string(path).unwrap();
+        !text.lines().filter_map(|line| line.split_once("ort-count:")).all(|(_, value)| states_counts(value))
+    });
+    assert!(vague.is_empty(), "write `# ort-count: 0 here, 0 there: WHY` in these cases, and bless them: {vague:#?}");
+}

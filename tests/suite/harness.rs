@@ -71,6 +71,45 @@ fn a_pass_that_does_nothing_fails() {
 }
 
 #[test]
+fn stated_node_counts_are_checked_and_blessed() {
+    let case = |counts: &str| {
+        let header =
+            format!("# golden: 1\n# skip: matmul-add\n# unchanged: Skipped.\n# ort-count: {counts}it is skipped");
+        format!("\u{feff}{header}\n{HEADER}\n{LAYER}").replace('\n', "\r\n")
+    };
+    let mut fixture = Fixture::new("# skip: matmul-add", LAYER);
+    for stale in ["3 here, 1 there", "2 here, 3 there", "2 here, none there"] {
+        std::fs::write(&fixture.path, case(&format!("{stale}: "))).unwrap();
+        assert_contains(&fixture.failures(), &format!("states `{stale}`, but it is `2 here, 1 there`"));
+    }
+    fixture.harness.bless = true;
+    assert!(fixture.harness.check(&fixture.path).blessed);
+    assert_eq!(std::fs::read_to_string(&fixture.path).unwrap(), case("2 here, 1 there: "));
+
+    // A reason alone stands for any two counts that differ, and blessing leaves it so.
+    std::fs::write(&fixture.path, case("")).unwrap();
+    assert_eq!(fixture.failures(), "");
+    assert_eq!(std::fs::read_to_string(&fixture.path).unwrap(), case(""));
+}
+
+#[test]
+fn an_exact_pass_that_changes_a_bit_fails() {
+    const DROP: &[Rule] = &[Rule::on(&["Add", "Mul"], |node| node.forward(node.input(0)?))];
+    for (operation, change) in [("Mul(a, nearly_one)", " became "), ("Add(a, zero)", "-0.0 became 0.0")] {
+        let constants = "<float nearly_one = {1.0000002}, float zero = {0}>";
+        let graph = format!("g (float[8] x) => (float[8] y) {constants} {{ a = Neg(x)  b = {operation}  y = Neg(b) }}");
+        let mut fixture = Fixture::new("# passes: drop\n# unchanged: The pass of the folder is off.", &graph);
+        fixture.harness.bless = true;
+        fixture.harness.custom = vec![Pass::rounding("drop", "Drops what is nearly neutral", DROP)];
+        assert_eq!(fixture.failures(), "");
+
+        fixture.harness.custom = vec![Pass::exact("drop", "Drops what is nearly neutral", DROP)];
+        assert_contains(&fixture.failures(), r#"bits under ONNX Runtime: the exact passes {"drop"} change `y`"#);
+        assert_contains(&fixture.failures(), change);
+    }
+}
+
+#[test]
 fn a_pass_that_leaves_work_for_a_second_run_fails() {
     let mut fixture = Fixture::new("# passes: late", "g (float[2] x) => (float[2] y) { a = Identity(x)  y = Neg(a) }");
     let was_asked = AtomicBool::new(false);
@@ -86,6 +125,7 @@ fn a_pass_that_leaves_work_for_a_second_run_fails() {
 fn statements_that_do_not_hold_fail() {
     for (directives, failure) in [
         ("# ort-count: It used to differ.", "remove `ort-count`"),
+        ("# ort-count: 1 here, 2 there: It used to differ.", "remove `ort-count`"),
         ("# no-tract: It used to fail.", "numbers under tract: they agree"),
         ("# no-ort: It used to fail.", "numbers under ONNX Runtime: they agree"),
         ("# no-ort: One.\n# no-tract: The other.", "every oracle is excused"),

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use super::counts::Waiver;
 use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::inputs::InputOptions;
 use crate::passes::{self, Level};
@@ -26,7 +27,7 @@ pub(super) struct Directives {
     pub(super) declines: Vec<String>,
     pub(super) unchanged: bool,
     pub(super) fires: bool,
-    pub(super) ort_count_differs: bool,
+    pub(super) ort_count: Option<Waiver>,
     /// The oracles that are stated not to run the case correctly.
     pub(super) excused: Vec<Engine>,
 }
@@ -40,14 +41,14 @@ impl Directives {
             let Some((key, value)) = line.trim_start_matches('#').trim_start().split_once(':') else { continue };
             if key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-' || byte == b'_') {
                 has_version |= key == "golden";
-                directives.apply(key, value.trim()).context(|| format!("line {}", number + 1))?;
+                directives.apply(key, value.trim(), number).context(|| format!("line {}", number + 1))?;
             }
         }
         ensure!(has_version, "a golden case starts with `# golden: {VERSION}`");
         Ok(directives)
     }
 
-    fn apply(&mut self, key: &str, value: &str) -> Result<()> {
+    fn apply(&mut self, key: &str, value: &str, line: usize) -> Result<()> {
         ensure!(!value.is_empty(), "`{key}` needs a value, or a reason");
         match key {
             "golden" if value == VERSION => {}
@@ -91,7 +92,7 @@ impl Directives {
                 ensure!((0.0..f64::INFINITY).contains(&limit), "a tolerance is a number from 0 up");
                 self.tolerance = Some(limit);
             }
-            "ort-count" => self.ort_count_differs = true,
+            "ort-count" => self.ort_count = Some(Waiver::parse(value, line)),
             "no-ort" => self.excused.push(Engine::Ort),
             "no-tract" => self.excused.push(Engine::Tract),
             _ => {

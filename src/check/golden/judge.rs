@@ -1,13 +1,12 @@
 //! The checks that every golden case goes through.
 
-use super::{Case, Harness, Outcome, expected};
+use super::{Case, Harness, Outcome, bits, expected};
 use crate::check::{Verdict, VerifyOptions, bisect, verify};
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
-use crate::ir::census::Census;
 use crate::passes;
 use crate::rewrite::Record;
-use crate::runtimes::{Engine, ort_dump};
+use crate::runtimes::Engine;
 
 impl Harness {
     pub(super) fn judge(&self, case: &Case, outcome: &mut Outcome) -> Result<()> {
@@ -21,7 +20,7 @@ impl Harness {
             Some(difference) => outcome.failures.push(format!("expected graph: {}", difference.trim_end())),
             None => {}
         }
-        // A conversion is a case's subject even if no pass runs, and ONNX Runtime has no count to compare it with.
+        // A conversion is a case's subject even if no pass runs.
         let converts = case.directives.opset.is_some();
         outcome.failures.extend(check_firing(case, &record).filter(|_| !converts || case.pass().is_some()));
         outcome.failures.extend(check_declines(case, &record));
@@ -29,11 +28,16 @@ impl Harness {
             outcome.failures.push(format!("idempotence: `{}` fires again on the result", again.pass));
         }
 
+        let earlier_failures = outcome.failures.len();
         let for_host = self.check_numbers(case, &optimized, outcome)?;
-        // Nor has ONNX Runtime a counterpart to a custom pass.
-        let is_custom = options.custom.iter().any(|pass| options.selects(pass));
-        if self.oracles.contains(&Engine::Ort) && !converts && !is_custom {
-            outcome.failures.extend(check_count(case, &for_host));
+        // Where the numbers are off already, their last bits add nothing.
+        if outcome.failures.len() == earlier_failures && case.directives.tolerance.is_none() {
+            for &oracle in self.oracles.iter().filter(|oracle| !case.directives.excused.contains(oracle)) {
+                outcome.failures.extend(bits::check(case, &options_for(case, oracle), oracle)?);
+            }
+        }
+        if self.oracles.contains(&Engine::Ort) {
+            self.check_counts(case, &for_host, outcome)?;
         }
         Ok(())
     }
@@ -41,20 +45,18 @@ impl Harness {
     /// Holds the result against the case's model under each oracle. Returns the result for this CPU's block size,
     /// which is the only one that ONNX Runtime runs.
     pub(super) fn check_numbers(&self, case: &Case, optimized: &Model, outcome: &mut Outcome) -> Result<Model> {
-        let host_options = passes::Options { block_size: None, ..case.options().clone() };
         let converted = case.converted()?;
-        let (for_host, _) = optimize(&converted, &host_options)?;
+        let (for_host, _) = optimize(&converted, &options_for(case, Engine::Ort))?;
         let excused = &case.directives.excused;
         if excused.contains(&Engine::Ort) && excused.contains(&Engine::Tract) {
             outcome.failures.push("numbers: every oracle is excused, so nothing checks them".into());
         }
         for &oracle in &self.oracles {
-            let (result, options) =
-                if oracle == Engine::Ort { (&for_host, &host_options) } else { (optimized, case.options()) };
+            let result = if oracle == Engine::Ort { &for_host } else { optimized };
             let verify = VerifyOptions { engine: Some(oracle), ..case.verify_options() };
             outcome.failures.extend(match (fault(case, result, &verify)?, excused.contains(&oracle)) {
                 (Some(fault), false) => {
-                    let culprit = match bisect(&converted, options, &verify) {
+                    let culprit = match bisect(&converted, &options_for(case, oracle), &verify) {
                         Ok(Some(found)) => format!("\n{}", found.summary()),
                         Err(error) if error.ends_the_work() => return Err(error),
                         // An oracle that cannot run the original leaves nothing to bisect.
@@ -68,6 +70,12 @@ impl Harness {
         }
         Ok(for_host)
     }
+}
+
+/// The case's options, with this CPU's block size for ONNX Runtime.
+fn options_for(case: &Case, oracle: Engine) -> passes::Options {
+    let block_size = case.options().block_size.filter(|_| oracle != Engine::Ort);
+    passes::Options { block_size, ..case.options().clone() }
 }
 
 pub(super) fn optimize(model: &Model, options: &passes::Options) -> Result<(Model, Record)> {
@@ -109,29 +117,5 @@ fn fault(case: &Case, optimized: &Model, options: &VerifyOptions) -> Result<Opti
         Ok(found) => Ok(Some(found.summary())),
         Err(error) if matches!(error.root(), Error::Usage(_)) => Err(error),
         Err(error) => Ok(Some(error.to_string())),
-    }
-}
-
-fn check_count(case: &Case, optimized: &Model) -> Option<String> {
-    let (level, stated) = (case.directives.options.level, case.directives.ort_count_differs);
-    let is_excused = case.directives.excused.contains(&Engine::Ort);
-    let theirs = match ort_dump(&case.model, level) {
-        Ok(_) | Err(_) if is_excused => return None,
-        Ok(dump) => Census::of(&dump),
-        Err(_) if stated => return None,
-        Err(error) => return Some(format!("node count: there is no dump at level {level}: {error}")),
-    };
-    let ours = Census::of(optimized);
-    match (ours.nodes == theirs.nodes, stated) {
-        (true, true) => Some(format!("node count: ONNX Runtime has {} nodes too, so remove `ort-count`", ours.nodes)),
-        (false, false) => Some(format!(
-            "node count: {} here, {} in ONNX Runtime's dump at level {level}; only here {:?}, only there {:?}; \
-             if that is right, say why with `# ort-count:`",
-            ours.nodes,
-            theirs.nodes,
-            ours.surplus_over(&theirs),
-            theirs.surplus_over(&ours),
-        )),
-        _ => None,
     }
 }

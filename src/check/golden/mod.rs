@@ -13,7 +13,9 @@
 //! # Ok::<(), graphwright::Error>(())
 //! ```
 
+mod bits;
 mod case;
+mod counts;
 mod directives;
 mod expected;
 mod judge;
@@ -38,7 +40,8 @@ use crate::runtimes::Engine;
 pub struct Harness {
     /// The engines under which a case must give the same numbers before and after.
     pub oracles: Vec<Engine>,
-    /// Whether to write each expected graph or snapshot instead of comparing with it. Every other check still applies.
+    /// Whether to write each expected graph or snapshot instead of comparing with it, and likewise the node counts
+    /// that a case states. Every other check still applies.
     pub bless: bool,
     /// As [`Options::custom`](crate::passes::Options::custom). A case names them like built-in passes, and a text
     /// case that names no pass and no level runs just these.
@@ -54,7 +57,7 @@ pub struct Outcome {
     /// The case's file; for a model that has none, its snapshot.
     #[serde(serialize_with = "crate::files::serialize_path")]
     pub path: PathBuf,
-    /// Whether its expected graph or snapshot was written anew.
+    /// Whether its expected graph, node counts or snapshot were written anew.
     pub blessed: bool,
     /// Empty if it passed.
     pub failures: Vec<String>,

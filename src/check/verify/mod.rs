@@ -12,7 +12,7 @@ mod interface;
 mod lineage;
 mod noise;
 mod perturb;
-mod sampling;
+pub(crate) mod sampling;
 pub(crate) mod tolerance;
 pub(crate) mod verification;
 
