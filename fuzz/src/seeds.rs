@@ -26,13 +26,12 @@ pub fn golden_cases() -> Vec<String> {
 pub fn models() -> Vec<String> {
     let is_content = |line: &&str| !line.is_empty() && !line.starts_with('#');
     let bare = |case: String| case.lines().map(str::trim).filter(is_content).collect::<Vec<_>>().join("\n");
-    let templates = fs::read_to_string(in_repository("tests/suite/operators/calls.txt")).unwrap();
+    let read = |name| fs::read_to_string(in_repository("tests/suite/operators").join(name)).unwrap();
+    let templates = read("calls.txt") + &read("movement.txt");
     let calls = templates.lines().filter(is_content).flat_map(|template| {
         (0..VARIANTS).filter_map(|variant| constant_call(&choose(template.trim_start_matches("! "), variant)))
     });
-    let movement = fs::read_to_string(in_repository("fuzz/movement.txt")).unwrap();
-    let moves = movement.lines().filter(is_content).filter_map(constant_call);
-    golden_cases().into_iter().map(bare).chain(calls).chain(moves).collect()
+    golden_cases().into_iter().map(bare).chain(calls).collect()
 }
 
 /// Takes one option of each `{a|b}`.

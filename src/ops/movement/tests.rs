@@ -193,7 +193,9 @@ fn inference_agrees_with_evaluation() {
             let context = format!("{op:?} of {facts:?}, with n, m = {:?} and inputs {tensors:?}", generator.sizes);
             let mut known =
                 ["n", "m"].map(|name| Symbol::Named(name.into())).into_iter().zip(generator.sizes).collect();
-            for (fact, tensor) in inferred.expect(&context).iter().zip(&results) {
+            let inferred = inferred.expect(&context);
+            assert!(inferred.len().min(results.len()) >= outputs, "an output is missing in {context}");
+            for (fact, tensor) in inferred.iter().zip(&results) {
                 assert_describes(fact, tensor, &mut known, &context);
             }
         }

@@ -14,7 +14,8 @@ use rand::seq::IndexedRandom;
 
 /// Each template, and whether ONNX Runtime can run it.
 pub fn templates() -> impl Iterator<Item = (&'static str, bool)> {
-    let lines = include_str!("calls.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let files = [include_str!("calls.txt"), include_str!("movement.txt")];
+    let lines = files.into_iter().flat_map(str::lines).filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.map(|line| line.strip_prefix("! ").map_or((line, true), |line| (line, false)))
 }
 
@@ -61,6 +62,10 @@ impl Case {
 
     pub fn inputs(&self) -> Tensors {
         self.operands.iter().enumerate().filter_map(|(slot, x)| Some((format!("x{slot}"), x.clone()?))).collect()
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.model[self.model.main()].outputs().len()
     }
 
     pub fn infer(&self, describe: impl FnMut(&Tensor) -> Fact) -> Result<Vec<Fact>> {

@@ -1,7 +1,8 @@
-//! The operators that compute, over the calls in `calls.txt`: against ONNX Runtime, against their own inference,
-//! and with their numbers spoiled.
+//! The operators, over the calls in `calls.txt` and `movement.txt`: against ONNX Runtime, against their own
+//! inference, and with their numbers spoiled.
 
 mod case;
+mod refusals;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -15,6 +16,7 @@ use rand_pcg::Pcg64;
 
 use crate::support::require;
 use case::{Case, choose, templates};
+use refusals::Refusals;
 
 /// Distinct calls drawn from a template.
 fn draw(template: &str, count: usize, rng: &mut Pcg64) -> Vec<(String, Case)> {
@@ -23,7 +25,7 @@ fn draw(template: &str, count: usize, rng: &mut Pcg64) -> Vec<(String, Case)> {
     lines.into_iter().map(parse).collect()
 }
 
-fn agree(ours: &Tensor, theirs: &Tensor) -> bool {
+fn agree((ours, theirs): (&Tensor, &Tensor)) -> bool {
     if !ours.dtype().is_float() || (ours.dtype(), ours.shape()) != (theirs.dtype(), theirs.shape()) {
         return ours == theirs;
     }
@@ -36,25 +38,28 @@ fn agree(ours: &Tensor, theirs: &Tensor) -> bool {
 fn evaluation_agrees_with_onnx_runtime() {
     require(&[Engine::Ort]);
     let (mut rng, mut faults) = (Pcg64::seed_from_u64(1), Vec::new());
-    for (template, _) in templates().filter(|(_, has_oracle)| *has_oracle) {
-        let (mut compared, mut refusal) = (0, String::new());
+    let [mut our_refusals, mut their_refusals] = [refusals::OURS, refusals::ONNX_RUNTIME].map(Refusals::new);
+    for (template, has_oracle) in templates() {
+        let mut compared = 0;
         for (line, case) in draw(template, 60, &mut rng) {
-            // Either side may decline some of a template's calls, but not all.
-            let both = case.evaluate().and_then(|ours| {
-                Ok((ours, Engine::Ort.load(&case.model, &SessionOptions::default())?.run(&case.inputs())?))
-            });
-            match both {
-                Ok((ours, theirs)) if theirs.values().enumerate().all(|(slot, y)| agree(&ours[slot], y)) => {
-                    compared += 1
-                }
-                Ok((ours, theirs)) => faults.push(format!("{line}\n  gives {ours:?}\n  not {theirs:?}")),
-                Err(error) => refusal = error.to_string(),
+            let session = Engine::Ort.load(&case.model, &SessionOptions::default());
+            let theirs = session.and_then(|mut session| session.run(&case.inputs()));
+            if !has_oracle {
+                faults.extend(theirs.is_ok().then(|| format!("{line}\n  runs in ONNX Runtime, so remove its `!`")));
+                continue;
             }
+            let both = our_refusals.sift(&line, case.evaluate()).zip(their_refusals.sift(&line, theirs));
+            let Some((ours, theirs)) = both else { continue };
+            if ours.len() < theirs.len() || !ours.iter().zip(theirs.values()).all(agree) {
+                faults.push(format!("{line}\n  gives {ours:?}\n  not {theirs:?}"));
+            }
+            compared += 1;
         }
-        if compared == 0 {
-            faults.push(format!("{template}\n  was never compared: {refusal}"));
+        if has_oracle && compared == 0 {
+            faults.push(format!("{template}\n  was never compared"));
         }
     }
+    faults.extend(our_refusals.faults().chain(their_refusals.faults()));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
@@ -101,15 +106,16 @@ fn holds(fact: &Fact, tensor: &Tensor) -> bool {
 
 #[test]
 fn symbolic_inference_holds_for_the_evaluated_result() {
-    let mut rng = Pcg64::seed_from_u64(2);
+    let (mut rng, mut refusals) = (Pcg64::seed_from_u64(2), Refusals::new(refusals::OURS));
     for (template, _) in templates() {
         let mut checked = 0;
         for (line, case) in draw(template, 40, &mut rng) {
-            let Ok(results) = case.evaluate() else { continue };
+            let Some(results) = refusals.sift(&line, case.evaluate()) else { continue };
             for _ in 0..12 {
                 let facts = case.infer(|x| hide_some(x, &mut rng)).unwrap_or_else(|error| panic!("{line}: {error}"));
+                let all_hold = facts.iter().zip(&results).all(|(fact, y)| holds(fact, y));
                 assert!(
-                    facts.iter().zip(&results).all(|(fact, y)| holds(fact, y)),
+                    all_hold && facts.len().min(results.len()) >= case.outputs(),
                     "{line}: {facts:?} for {results:?}"
                 );
             }
@@ -117,6 +123,7 @@ fn symbolic_inference_holds_for_the_evaluated_result() {
         }
         assert!(checked > 0, "{template} was never evaluated");
     }
+    assert!(refusals.unlisted.is_empty(), "{}", refusals.unlisted.join("\n"));
 }
 
 /// Changes one number, or the rank or type of one operand.
