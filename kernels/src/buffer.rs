@@ -33,7 +33,7 @@ impl Buffer {
         let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
         // Streaming through small pages costs a TLB miss every 4 KiB. The advice must come before the first write,
         // and covers whole huge pages only, so it wastes no memory.
-        #[cfg(target_os = "linux")]
+        #[cfg(all(target_os = "linux", not(miri)))]
         if layout.size() >= HUGE_PAGE {
             // SAFETY: the range is ours, and the advice does not change its contents. A refusal is harmless.
             unsafe { libc::madvise(start.as_ptr().cast(), layout.size() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };

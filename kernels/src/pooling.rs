@@ -1,6 +1,7 @@
 //! Maxima and means over windows of channels-last images.
 
 use super::simd::{Kernel, Vector, inlined};
+use super::tiling::task_count;
 use super::{Axis, Workspace};
 
 /// The taps in a task, below which another thread costs more than it saves.
@@ -33,7 +34,7 @@ impl Pooling {
     /// Pools as many images as `y` holds.
     pub fn run(&self, x: &[f32], y: &mut [f32], workspace: &mut Workspace) {
         let [rows, columns] = self.axes;
-        let tasks = (y.len().saturating_mul(rows.taps * columns.taps) / MIN_TASK_WORK).clamp(1, workspace.threads());
+        let tasks = task_count(y.len().saturating_mul(rows.taps * columns.taps), MIN_TASK_WORK, workspace.threads());
         let per_task = (y.len() / self.channels).div_ceil(tasks);
         workspace.for_each_chunk(y, per_task * self.channels, |task, mut y, workspace| {
             let mut pixel = task * per_task;

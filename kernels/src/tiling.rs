@@ -67,6 +67,14 @@ impl Panels {
     }
 }
 
+/// Among how many threads to divide some work, if less than `least` of it is not worth handing to another.
+#[inline]
+pub(super) fn task_count(work: usize, least: usize, threads: usize) -> usize {
+    // Miri can afford only tiny operands, and it has to see the threads write side by side.
+    let least = if cfg!(miri) { 1 } else { least };
+    (work / least).clamp(1, threads)
+}
+
 /// One of `parts` nearly equal pieces of `0..len`. No piece is larger than the first.
 #[inline]
 pub(super) fn share(len: usize, part: usize, parts: usize) -> Range<usize> {

@@ -52,11 +52,7 @@ impl Workspace {
     /// task gets this one, and with it all the threads.
     pub fn for_each(&mut self, tasks: usize, body: impl Fn(usize, &mut Workspace) + Sync) {
         match &self.pool {
-            Some(pool) if tasks > 1 => {
-                let workspaces = Disjoint::new(&mut self.per_thread);
-                // SAFETY: there is a workspace per thread, and overlapping calls get different thread numbers.
-                pool.run(tasks, |task, thread| body(task, unsafe { &mut *workspaces.at(thread) }));
-            }
+            Some(pool) if tasks > 1 => run_on_pool(pool, &mut self.per_thread, tasks, &body),
             _ => (0..tasks).for_each(|task| body(task, self)),
         }
     }
@@ -94,6 +90,19 @@ impl Default for Workspace {
     fn default() -> Workspace {
         Workspace::new()
     }
+}
+
+/// Not generic, so that a caller's body is not compiled again for each way in which the pool may run it.
+fn run_on_pool(
+    pool: &ThreadPool,
+    per_thread: &mut [Workspace],
+    tasks: usize,
+    body: &(dyn Fn(usize, &mut Workspace) + Sync),
+) {
+    assert_eq!(per_thread.len(), pool.threads());
+    let workspaces = Disjoint::new(per_thread);
+    // SAFETY: there is a workspace per thread, and overlapping calls get different thread numbers.
+    pool.run(tasks, |task, thread| body(task, unsafe { &mut *workspaces.at(thread) }));
 }
 
 /// The start of a slice whose elements the tasks of a job divide among themselves.

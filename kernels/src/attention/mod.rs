@@ -10,6 +10,7 @@ mod single;
 use std::ops::Range;
 
 use super::simd::{Kernel, Vector};
+use super::tiling::task_count;
 use super::workspace::Disjoint;
 use super::{Matrix, Workspace};
 
@@ -51,6 +52,11 @@ impl Attention {
     /// Writes `y[batch, query, head, :]`, given the operands for each batch item and head.
     /// Panics if their sizes differ, or do not fit together or to `y`.
     pub fn run<'a>(&self, head: impl Fn(usize, usize) -> Head<'a> + Sync, y: &mut [f32], workspace: &mut Workspace) {
+        self.run_dyn(&head, y, workspace);
+    }
+
+    /// Not generic, so that the kernel is compiled in this crate, and once.
+    fn run_dyn<'a>(&self, head: &(dyn Fn(usize, usize) -> Head<'a> + Sync), y: &mut [f32], workspace: &mut Workspace) {
         if y.is_empty() {
             return;
         }
@@ -59,7 +65,7 @@ impl Attention {
         assert_eq!(y.len(), heads * queries * width, "the result of attention has another size");
 
         let work = (heads * queries.max(8)).saturating_mul(keys * (depth + width));
-        let threads = (work / MIN_WORK_PER_TASK).clamp(1, workspace.threads());
+        let threads = task_count(work, MIN_WORK_PER_TASK, workspace.threads());
         let splits = if heads.is_multiple_of(threads) { 1 } else { threads.min(queries.div_ceil(QUERY_UNIT)) };
         let per_split = if splits == 1 { queries } else { queries.div_ceil(splits).next_multiple_of(QUERY_UNIT) };
         let y = Disjoint::new(y);

@@ -12,7 +12,7 @@ mod transposed;
 mod winograd;
 
 use super::buffer::Buffer;
-use super::tiling::TileShape;
+use super::tiling::{TileShape, task_count};
 use super::{Axis, Isa, Workspace};
 pub use chain::{Chain, Link, LinkOperands};
 use depthwise::Depthwise;
@@ -53,7 +53,7 @@ impl ConvShape {
 
     /// How many tasks the work is worth, up to one for each thread.
     fn tasks(&self, threads: usize) -> usize {
-        ((self.pixels() * self.features).saturating_mul(self.depth()) / MIN_TASK_WORK).clamp(1, threads)
+        task_count((self.pixels() * self.features).saturating_mul(self.depth()), MIN_TASK_WORK, threads)
     }
 
     /// The distances between the images, rows and columns of a channels-last result.

@@ -13,7 +13,7 @@ mod pack;
 mod tile;
 
 use super::matrix::assert_fits;
-use super::tiling::{Panels, TileShape, share};
+use super::tiling::{Panels, TileShape, share, task_count};
 use super::workspace::Disjoint;
 use super::{Activation, Matrix, Workspace};
 use blocked::Part;
@@ -145,7 +145,7 @@ impl<'a> Gemm<'a> {
         let [rows, columns] = self.shape;
         // With few rows the time goes to reading `B`, so count at least a few.
         let work = (rows.max(4) * columns).saturating_mul(self.a.columns);
-        let tasks = (work / MIN_WORK_PER_TASK).clamp(1, threads);
+        let tasks = task_count(work, MIN_WORK_PER_TASK, threads);
         if tasks == 1 {
             return [1, 1];
         }

@@ -6,6 +6,7 @@ mod copy;
 pub use arithmetic::Arithmetic;
 
 use super::Workspace;
+use super::tiling::task_count;
 use super::workspace::Disjoint;
 
 /// The elements in a block, which fits the L1 cache with its inputs.
@@ -114,7 +115,7 @@ impl<const N: usize> Walk<N> {
         let (across, down) = (self.columns.size.div_ceil(width), self.rows.size.div_ceil(height));
         let planes: usize = self.outer.iter().map(|axis| axis.size).product();
         let blocks = planes * down * across;
-        let tasks = (planes * self.rows.size * self.columns.size / MIN_TASK_AREA).clamp(1, workspace.threads());
+        let tasks = task_count(planes * self.rows.size * self.columns.size, MIN_TASK_AREA, workspace.threads());
         workspace.for_each(tasks, |task, _| {
             for index in blocks * task / tasks..blocks * (task + 1) / tasks {
                 let (column, row, mut plane) =

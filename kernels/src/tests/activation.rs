@@ -132,3 +132,19 @@ fn in_place_gives_the_same_and_stops_at_the_end() {
         }
     }
 }
+
+mod small {
+    use super::*;
+
+    #[test]
+    fn a_slice_that_ends_in_a_partial_vector() {
+        let x = random(17, 1);
+        let want: Vec<f32> = x.iter().map(|x| x.max(0.0)).collect();
+        for isa in Isa::available() {
+            let (mut apart, mut in_place) = (vec![f32::NAN; x.len()], x.clone());
+            Activation::Relu.apply(&x, &mut apart, isa);
+            Activation::Relu.apply_in_place(&mut in_place, isa);
+            assert!(apart == want && in_place == want, "{isa}");
+        }
+    }
+}

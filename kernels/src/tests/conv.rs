@@ -103,9 +103,9 @@ impl Case {
         let pool = Arc::new(ThreadPool::new(self.threads));
         for isa in Isa::available() {
             let (plan, mut workspace) = (self.plan(isa), Workspace::new().with_isa(isa).with_pool(pool.clone()));
-            // Neither old results nor old scratch memory may show through.
+            // Neither old results nor old scratch memory may show through. For Miri, spare scratch would hide overruns.
             let mut y = vec![f32::NAN; y_len];
-            workspace.scratch(1 << 14).fill(f32::NAN);
+            workspace.scratch(if cfg!(miri) { 0 } else { 1 << 14 }).fill(f32::NAN);
             let epilogue = Epilogue { bias, residual, activation: self.activation };
             plan.run(&x, &plan.pack(&w).unwrap(), epilogue, &mut y, &mut workspace);
             for (index, (&got, &want)) in y.iter().zip(&wanted).enumerate() {
@@ -353,5 +353,39 @@ fn winograd_errors_of_wide_towers() {
         let errors = tower_errors(layers, channels, 12);
         println!("{layers} layers of {channels}: {}", errors.map(|error| format!("{error:.1e}")).join(" | "));
         assert!(errors.iter().all(|&error| error < 2e-5));
+    }
+}
+
+mod small {
+    use super::*;
+
+    const PLAIN: Method = Method::Plain(Storage::ChannelsLast);
+
+    fn check(channels: [usize; 3], axes: [Axis; 2], method: Method) {
+        Case { threads: 2, ..Case::new(shape(1, channels, axes), method) }.check();
+    }
+
+    #[test]
+    fn direct_pointwise_and_transposed() {
+        check([2, 5, 1], [centered(2, 1, 1), centered(3, 3, 1)], PLAIN);
+        check([1, 2, 2], [centered(3, 3, 2), centered(2, 1, 1)], Method::Plain(Storage::Planar));
+        check([5, 9, 1], [Axis::pointwise(1), Axis::pointwise(5)], PLAIN);
+        check([2, 3, 1], [Axis::pointwise(1), Axis { input: 2, output: 3, ..centered(3, 3, 2) }], Method::Transposed);
+    }
+
+    #[test]
+    fn depthwise() {
+        check([1, 1, 5], [centered(2, 3, 1), centered(3, 3, 1)], PLAIN);
+        check([1, 1, 2], [centered(1, 1, 1), centered(5, 2, 2)], PLAIN);
+    }
+
+    #[test]
+    fn winograd() {
+        check([16, 1, 1], [centered(1, 3, 1), centered(3, 3, 1)], Method::Winograd(2));
+    }
+
+    #[test]
+    fn a_chain() {
+        check_chain(&[(0, 1, 2, 1), (2, 3, 2, 1)], 1, 5, 1, 2);
     }
 }

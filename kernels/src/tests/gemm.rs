@@ -72,6 +72,11 @@ impl Case {
 
     /// Compares with a naive loop: on each instruction set, and with each way to supply `B`.
     fn check(self) {
+        self.check_on(1);
+    }
+
+    fn check_on(self, threads: usize) {
+        let pool = Arc::new(ThreadPool::new(threads));
         let Case { sizes: [m, k, n], alpha, beta, .. } = self;
         let (mut a, mut b) = (Stored::new([m, k], self.layouts[0], 1), Stored::new([k, n], self.layouts[1], 2));
         let mut residual = Stored::new([m, n], Layout::PaddedRows, 3);
@@ -93,7 +98,7 @@ impl Case {
 
         for isa in Isa::available() {
             let packed = PackedMatrix::new(b.view(), isa);
-            let mut workspace = Workspace::new().with_isa(isa);
+            let mut workspace = Workspace::new().with_isa(isa).with_pool(Arc::clone(&pool));
             for (form, b) in [RightOperand::from(b.view()), (&packed).into()].into_iter().enumerate() {
                 let gemm = Gemm::new(a.view(), b).alpha(alpha).beta(beta).bias(bias);
                 let mut y = vec![77.0; (m + 1) * (n + 2)];
@@ -228,4 +233,18 @@ fn a_short_result_is_refused() {
 #[should_panic = "does not fit 4 elements"]
 fn strides_that_overflow_are_refused() {
     Matrix::strided(&[0.0; 4], [3, 1], [usize::MAX / 2 + 1, 1]);
+}
+
+mod small {
+    use super::{Case, Layout};
+
+    #[test]
+    fn tiles_single_rows_and_dot_products() {
+        Case::new([9, 2, 9], [Layout::PaddedRows, Layout::Rows]).check_on(2);
+        Case::new([5, 5, 5], [Layout::Columns, Layout::Columns]).check_on(2);
+        Case::new([2, 2, 3], [Layout::Scattered, Layout::Scattered]).check();
+        Case::new([1, 2, 49], [Layout::Rows, Layout::Rows]).check_on(2);
+        Case::new([2, 33, 2], [Layout::Rows, Layout::Columns]).check();
+        Case::new([2, 0, 3], [Layout::Rows, Layout::Rows]).check();
+    }
 }

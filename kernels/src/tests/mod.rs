@@ -1,7 +1,10 @@
 //! Every kernel against a naive loop in `f64`, on every instruction set of this CPU and on the stand-ins.
+//!
+//! `scripts/miri` runs the modules named `small`, whose operands are tiny but end in partial vectors and tiles.
 
 mod activation;
 mod attention;
+mod buffer;
 mod conv;
 mod gemm;
 mod normalize;

@@ -97,3 +97,10 @@ fn a_confident_prediction_keeps_its_small_loss() {
         assert!(is_close(row[0], -(-20f64).exp(), 1e-14), "{isa}: {row:?}");
     }
 }
+
+mod small {
+    #[test]
+    fn rows_that_end_in_a_partial_vector() {
+        super::check(&super::random(2 * 5, 1), 5, 1e-5);
+    }
+}

@@ -81,3 +81,15 @@ fn threads_may_part_within_a_long_row() {
     let axis = |input| Axis { input, output: input, taps: 3, stride: 1, dilation: 1, pad: 1 };
     check(Pooling { pool: Pool::Max, channels: 19, axes: [axis(2), axis(301)] }, 1, 3, None);
 }
+
+mod small {
+    use super::*;
+
+    #[test]
+    fn windows_that_reach_into_the_padding() {
+        let axis = Axis { input: 3, output: 2, taps: 3, stride: 2, dilation: 1, pad: 1 };
+        for pool in [Pool::Max, Pool::Average] {
+            check(Pooling { pool, channels: 5, axes: [axis; 2] }, 1, 2, None);
+        }
+    }
+}

@@ -7,6 +7,7 @@ mod layouts;
 mod precision;
 mod products;
 mod session;
+mod small;
 
 use indexmap::IndexMap;
 use rand::{Rng, SeedableRng};

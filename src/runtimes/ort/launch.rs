@@ -94,6 +94,10 @@ mod system {
     static BEFORE_MAIN: extern "C" fn() = before_main;
 
     extern "C" fn before_main() {
+        // Miri has neither the calls below nor a way to start a worker.
+        if cfg!(miri) {
+            return;
+        }
         // SAFETY: the function only reads values that the kernel gave to the process.
         let [entry, is_privileged] = [libc::AT_ENTRY, libc::AT_SECURE].map(|key| unsafe { libc::getauxval(key) });
         // A program that loads this crate as a shared library would run its own `main` if it were started again.
