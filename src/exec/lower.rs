@@ -232,7 +232,11 @@ impl<'a> Lowering<'a> {
     }
 
     /// Appends a step.
-    pub fn emit(&mut self, mut step: Step, code: impl Fn(&mut Io) -> Result<()> + Send + Sync + 'static) {
+    pub fn emit(&mut self, step: Step, code: impl Fn(&mut Io) -> Result<()> + Send + Sync + 'static) {
+        self.emit_boxed(step, Box::new(code));
+    }
+
+    fn emit_boxed(&mut self, mut step: Step, code: Code) {
         let mut alignment = Ok(());
         for read in step.reads.iter_mut().filter(|read| read.needs_alignment) {
             if let Place::Constant(tensor) = &mut read.place {
@@ -240,7 +244,7 @@ impl<'a> Lowering<'a> {
             }
         }
         let code: Code = match alignment {
-            Ok(()) => Box::new(code),
+            Ok(()) => code,
             Err(bytes) => Box::new(move |_| Err(Error::Limit(format!("{bytes} bytes do not fit in memory")))),
         };
         let origin = Origin::of(self.covered.iter().map(|task| task.node()));

@@ -69,7 +69,12 @@ impl Fact {
     /// are too many or do not fit the shape, and so is a number that the element type cannot hold. For an expression
     /// that it has computed, the caller must have ruled that out.
     #[must_use]
-    pub fn with_elements(mut self, elements: impl IntoIterator<Item = Option<Dim>>) -> Fact {
+    pub fn with_elements(self, elements: impl IntoIterator<Item = Option<Dim>>) -> Fact {
+        self.with_elements_from(&mut elements.into_iter())
+    }
+
+    /// Not generic, so that it is compiled once and not for each operator.
+    fn with_elements_from(mut self, elements: &mut dyn Iterator<Item = Option<Dim>>) -> Fact {
         let (Some(dtype), Some(shape)) = (self.dtype, self.static_shape()) else { return self };
         let range = if dtype == DType::Bool { Some((0, 1)) } else { dtype.integer_range() };
         let count = crate::tensor::element_count(&shape).ok().filter(|&count| count <= MAX_SYMBOLIC_ELEMENTS);
@@ -78,7 +83,7 @@ impl Fact {
             Some(number) => (least..=greatest).contains(&i128::from(number)),
             None => dtype != DType::Bool,
         };
-        let elements: Arc<[_]> = elements.into_iter().take(count + 1).map(|dim| dim.filter(fits)).collect();
+        let elements: Arc<[_]> = elements.take(count + 1).map(|dim| dim.filter(fits)).collect();
         if elements.len() != count {
             return self;
         }
