@@ -20,8 +20,9 @@ const QUIET: [&str; 6] = [
 fn chromium() -> PathBuf {
     let folders = std::env::var_os("PATH").unwrap_or_default();
     let mut on_path = std::env::split_paths(&folders).flat_map(|folder| NAMES.map(|name| folder.join(name)));
-    let found = std::env::var_os("CHROMIUM").map(PathBuf::from).or_else(|| on_path.find(|path| path.is_file()));
-    found.expect("the page's tests need Chromium: install it (`apt-get install chromium`), or set CHROMIUM to its path")
+    let found = std::env::var_os("CHROMIUM").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let found = found.or_else(|| on_path.find(|path| path.is_file()));
+    found.expect("the page's tests need Chromium: run them with scripts/test, or set CHROMIUM to its path")
 }
 
 /// Chromium refuses to start its sandbox as root. A folder that this process has just made tells who it is.
