@@ -7,7 +7,7 @@ use std::fmt::{Display, Write};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Match, Node, Pass, decline};
+use super::{Match, Node, OrMiss, Pass};
 use crate::dim::Dim;
 use crate::ir::{AttrValue, NodeId, Operator};
 use crate::ops::Fact;
@@ -116,7 +116,7 @@ impl Node<'_> {
             }
             chosen = chosen.or(is_chosen.then_some(form));
         }
-        chosen.ok_or_else(|| decline!("no form of it is chosen for {layer}"))
+        chosen.or_miss()
     }
 
     /// Whether a pass of alternatives is at work, and not just asked what it has to offer.

@@ -33,9 +33,13 @@ impl Exposure {
                 self.guard_sources(model, vec![new], hazard);
             }
         }
+        self.take_in(model, facts, None);
+    }
+
+    fn take_in(&mut self, model: &Model, facts: &Facts, ignored: Option<NodeId>) {
         for (node, hazard) in facts.hazards_from(self.hazards_seen) {
             self.hazards_seen += 1;
-            if model[node].is_removed() {
+            if model[node].is_removed() || Some(node) == ignored {
                 continue;
             }
             let values = match hazard {
@@ -68,9 +72,16 @@ impl Exposure {
 /// Declines a patch that could show ONNX's inference a guarded shape.
 pub(super) fn check(context: &Context, patch: &Patch, removal: &Removal) -> Match<()> {
     let model = context.model;
-    let Some(&hazard) = patch.replacements.iter().find_map(|(old, _)| context.exposure.guarded.get(old)) else {
-        return Ok(());
-    };
+    let guard_in =
+        |exposure: &Exposure| patch.replacements.iter().find_map(|(old, _)| exposure.guarded.get(old).copied());
+    let Some(mut hazard) = guard_in(context.exposure) else { return Ok(()) };
+    // An STFT of a matrix runs, and is a hazard only for as long as it is there.
+    if model[hazard].op().is("STFT") && removal.nodes.contains(&hazard) {
+        let mut others = Exposure::default();
+        others.take_in(model, context.facts, Some(hazard));
+        let Some(other) = guard_in(&others) else { return Ok(()) };
+        hazard = other;
+    }
     // ONNX's inference looks into functions anyway.
     let is_call = |node: &NodeId| model.function(model[*node].op()).is_some();
     if (patch.inlines() && removal.nodes.iter().any(is_call))

@@ -16,8 +16,8 @@ use crate::check::verify::determinism::Seeds;
 use crate::error::{Context, Result};
 use crate::ir::Model;
 use crate::passes;
-use crate::rewrite::Record;
 use crate::rewrite::choices::{Choice, Choices};
+use crate::rewrite::{Decline, Record};
 use crate::runtimes::runtime::Runtime;
 
 const TURN: Duration = Duration::from_millis(20);
@@ -49,11 +49,15 @@ impl<'a> Workshop<'a> {
         Contender::open(self.runtime, &seeded, &self.options.inputs, TURN)
     }
 
-    fn build(&self, choices: Choices) -> Result<Candidate<'a>> {
-        let (mut model, options) =
-            (self.model.clone(), passes::Options { choices, surveys: true, ..self.passes.clone() });
+    fn optimize(&self, choices: &Choices) -> Result<(Model, Record)> {
+        let mut model = self.model.clone();
+        let options = passes::Options { choices: choices.clone(), surveys: true, ..self.passes.clone() };
         let record = passes::optimize(&mut model, &options)?;
-        Ok(Candidate { contender: self.load(&model)?, choices: options.choices, model, record })
+        Ok((model, record))
+    }
+
+    fn enter(&self, choices: Choices, (model, record): (Model, Record)) -> Result<Candidate<'a>> {
+        Ok(Candidate { contender: self.load(&model)?, choices, model, record })
     }
 }
 
@@ -78,7 +82,7 @@ pub(super) fn run<'a>(
     progress: &'a mut dyn FnMut(Progress),
 ) -> Result<Tuning> {
     let (start, workshop) = (Instant::now(), Workshop { model, passes, runtime, options, seeds: Seeds::of(model) });
-    let mut untuned = workshop.build(passes.choices.clone())?;
+    let mut untuned = workshop.enter(passes.choices.clone(), workshop.optimize(&passes.choices)?)?;
     // A model may need optimizing before its runtime can load it at all.
     let mut original = workshop
         .load(model)
@@ -186,7 +190,18 @@ impl Search<'_> {
     }
 
     fn challenge(&mut self, choices: Choices, trial: &mut Trial) -> Result<()> {
-        let mut candidate = self.workshop.build(choices)?;
+        let (model, record) = self.workshop.optimize(&choices)?;
+        // The driver may decline a form that a rule has offered.
+        let has_fired = |choice: &Choice| record.rewrites.iter().any(|rewrite| rewrite.pass == choice.pass);
+        let mut new = choices.0.difference(&self.best.choices.0).filter(|choice| !choice.leaves_out());
+        if let Some(choice) = new.find(|choice| !has_fired(choice)) {
+            let is_offered = |node| record.offers.iter().any(|offer| offer.node == node && offer.choice == *choice);
+            let is_about_it = |decline: &&Decline| decline.pass == choice.pass && is_offered(decline.node);
+            trial.fault = record.declines.iter().find(is_about_it).map(|decline| decline.reason.clone());
+            trial.fault.get_or_insert_with(|| "it does not apply".into());
+            return Ok(());
+        }
+        let mut candidate = self.workshop.enter(choices, (model, record))?;
         trial.fault = self.reference.fault(&std::mem::take(&mut candidate.contender.outputs));
         if trial.fault.is_none() {
             let outcome = race(&mut candidate.contender, &mut self.best.contender)?;
