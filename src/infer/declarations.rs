@@ -125,7 +125,8 @@ fn mend_entry(info: &mut ValueInfo, fact: &Fact, facts: &Facts) {
     }
 }
 
-/// A port is part of an interface, so it changes only where it is provably false.
+/// A port is part of an interface, so it changes only where it is false, or ties an axis to an input that it need not
+/// follow.
 fn mend_port(info: &mut ValueInfo, fact: &Fact, may_state_numbers: bool, input_sizes: &FxHashSet<Symbol>) {
     let declared = info.tensor_mut().and_then(|tensor| tensor.shape.as_mut());
     let Some((declared, shape)) = declared.zip(fact.shape.as_ref()) else { return };

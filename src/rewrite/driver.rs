@@ -162,6 +162,7 @@ impl<'m> Driver<'m> {
         while !self.has_stopped() && inferred_at < self.record.rewrites.len() {
             inferred_at = self.record.rewrites.len();
             self.facts = Facts::of(self.model);
+            (self.sensitivity, self.analysed_at) = (Sensitivity::of(self.model, &self.facts), inferred_at);
             self.settled.clear();
             self.run(passes)?;
         }
