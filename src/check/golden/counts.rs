@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::files;
 use crate::ir::Model;
 use crate::ir::census::Census;
+use crate::passes;
 use crate::runtimes::{Engine, ort_dump};
 
 /// The nodes that each side leaves, written as `2 here, 3 there`.
@@ -89,11 +90,12 @@ impl Harness {
     }
 }
 
-/// ONNX Runtime has no count for a model that it cannot run, for a conversion, or for a custom pass.
+/// ONNX Runtime has no count for a model that it cannot run, for a conversion, or for a custom pass or an alternative.
 fn has_counterpart(case: &Case) -> bool {
     let options = case.options();
-    let is_custom = options.custom.iter().any(|pass| options.selects(pass));
-    !case.directives.excused.contains(&Engine::Ort) && case.directives.opset.is_none() && !is_custom
+    let alternatives = passes::all().filter(|pass| pass.is_alternative());
+    let is_ours_alone = options.custom.iter().chain(alternatives.map(|pass| pass as &_)).any(|pass| options.selects(pass));
+    !case.directives.excused.contains(&Engine::Ort) && case.directives.opset.is_none() && !is_ours_alone
 }
 
 /// Leaves every other byte of the file as it is, its line endings included.
