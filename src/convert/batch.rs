@@ -25,7 +25,7 @@ use crate::ops::{self, Builder, Call, Class, Fact};
 ///
 /// # Errors
 /// The first input has no batch axis of a fixed size, or the name is in use or a placeholder.
-pub fn make_batch_dynamic(model: &mut Model, name: &str) -> Result<()> {
+pub fn free_batch(model: &mut Model, name: &str) -> Result<()> {
     let (size, inputs) = batch_axes(model, name)?;
     let (main, fixed) = (model.main(), Facts::of(model));
     for &(input, axis) in &inputs {

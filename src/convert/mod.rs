@@ -16,7 +16,7 @@ mod sizes;
 mod standard;
 mod unblock;
 
-pub use batch::make_batch_dynamic;
+pub use batch::free_batch;
 pub use cut::cut;
 pub(crate) use half::with_interface_of;
 pub use half::{HalfOptions, HalfSummary, Kept, optimize_to_half, to_half};

@@ -50,7 +50,7 @@ fn a_placeholder_or_a_repeated_name_spreads_no_size() {
         assert_contains(&text::print(&model), &format!("(float[3,7] x, float[{name}] z) => (float[{name}] y)"));
     }
     let mut fixed = model("g (float[1] x) => (float[1] y) { y = Neg(x) }");
-    assert_contains(&convert::make_batch_dynamic(&mut fixed, "None").unwrap_err().to_string(), "any size");
+    assert_contains(&convert::free_batch(&mut fixed, "None").unwrap_err().to_string(), "any size");
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn a_baked_batch_is_repaired() {
     for case in cases {
         let fixed = model(case);
         let mut freed = fixed.clone();
-        convert::make_batch_dynamic(&mut freed, "N").unwrap();
+        convert::free_batch(&mut freed, "N").unwrap();
         passes::optimize(&mut freed, &Options::default()).unwrap();
         let tried = check::verify_batch(&fixed, &freed, "N", &on_ort());
         assert!(
@@ -100,7 +100,7 @@ fn a_baked_batch_is_repaired() {
 fn a_constant_that_differs_between_entries_is_caught() {
     let fixed = model("g (float[2,1] x) => (float[2,1] y) <float[2,1] b = {1, 2}> { y = Add(x, b) }");
     let mut freed = fixed.clone();
-    convert::make_batch_dynamic(&mut freed, "N").unwrap();
+    convert::free_batch(&mut freed, "N").unwrap();
     let Ok(BatchCheck::Fails(found)) = check::verify_batch(&fixed, &freed, "N", &on_ort()) else { panic!("it holds") };
     assert_contains(&found.summary(), "`y` differs");
 }

@@ -49,7 +49,7 @@ impl Interface {
 
         let Some(name) = &self.dynamic_batch else { return Ok(BatchCheck::Holds(Vec::new())) };
         let fixed = model.clone();
-        convert::make_batch_dynamic(model, name)?;
+        convert::free_batch(model, name)?;
         check::verify_batch(&fixed, model, name, &comparing(&fixed)?).context(|| "the batch cannot be made dynamic")
     }
 

@@ -94,7 +94,8 @@ impl Harness {
 fn has_counterpart(case: &Case) -> bool {
     let options = case.options();
     let alternatives = passes::all().filter(|pass| pass.is_alternative());
-    let is_ours_alone = options.custom.iter().chain(alternatives.map(|pass| pass as &_)).any(|pass| options.selects(pass));
+    let is_ours_alone =
+        options.custom.iter().chain(alternatives.map(|pass| pass as &_)).any(|pass| options.selects(pass));
     !case.directives.excused.contains(&Engine::Ort) && case.directives.opset.is_none() && !is_ours_alone
 }
 
