@@ -129,6 +129,7 @@ class QuantizeOptions(PassOptions, total=False):
 class RepairOptions(CheckOptions, total=False):
     """The keywords of `portable` with `fix=True`."""
 
+    target: Target
     block_size: int | None
     verify: bool
 

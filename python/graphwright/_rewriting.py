@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar, overload
 from . import _native
 from ._errors import UsageError, VerificationError
 from ._models import FilePath, ModelLike, is_path, is_proto, read, to_bytes, to_proto
-from ._options import CheckOptions, Keywords, OptimizeOptions, QuantizeOptions, RepairOptions, Samples
+from ._options import CheckOptions, Keywords, OptimizeOptions, QuantizeOptions, RepairOptions, Samples, Target
 from .results import Optimization, Portability, Quantization, Repair, Result
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def optimize(
         keep_fp32: Leave these nodes in float32.
         dump: Write the graph as text after each pass, into this folder.
         save_case: If verification fails, write the smallest golden case that shows the fault.
-        **options: Also the `PassOptions` (`passes`, `skip`, `rules`, `exact`, `freeze_initializers`, ...) and the
+        **options: Also the `PassOptions` (`target`, `passes`, `skip`, `rules`, `exact`, ...) and the
             `CheckOptions` (`engine`, `inputs`, `ranges`, `tolerance`, ...).
 
     Returns:
@@ -156,7 +156,7 @@ def quantize(
         report: Return `(model, Quantization)` in place of the model.
         method: How ranges are chosen: "min-max" (the default), "percentile" or "entropy".
         percentile: The percentage of values that the "percentile" method keeps in range; 99.999 by default.
-        form: "compact" (the default) stores weights as int8; "tensorrt" is the form that TensorRT accepts.
+        form: "compact" stores weights as int8; "tensorrt" is the form that TensorRT accepts. It follows `target`.
         exclude: Layers to leave in float32, by name or operator.
         evaluate: Inputs to measure the error on, in place of the calibration's.
         cache: Start from this saved calibration.
@@ -177,11 +177,12 @@ def quantize(
     given.need(("tensorrt_version",), given.path("tensorrt_table") is not None, "`tensorrt_table=`")
     if calibration is None and given.path("cache") is None:
         raise UsageError("quantize needs typical inputs as `calibration=`, or a saved `cache=`")
+    forms = ("tensorrt", "compact") if given.target() == "tensorrt" else ("compact", "tensorrt")
     job = {
         "output": _destination(model, output),
         "method": method,
         "percentile": given.number("percentile"),
-        "tensorrt": given.choice("form", "compact", "tensorrt") == "tensorrt",
+        "tensorrt": given.choice("form", *forms) == "tensorrt",
         "tensorrt_version": given.count("tensorrt_version", least=1) or 8600,
         "exclude": given.names("exclude"),
         **given.engine(),
@@ -194,7 +195,7 @@ def quantize(
 
 
 @overload
-def portable(model: ModelLike, *, fix: Literal[False] = False) -> Portability: ...
+def portable(model: ModelLike, *, fix: Literal[False] = False, target: Target = "any") -> Portability: ...
 @overload
 def portable(
     model: InMemory,
@@ -229,12 +230,13 @@ def portable(
     report: bool = False,
     **options: Unpack[RepairOptions],
 ) -> object:
-    """Checks whether a standard runtime can open a model, or makes it so.
+    """Checks whether a standard runtime can open a model, or a named one run it, or makes it so.
 
     Args:
         model: A path, bytes or an `onnx.ModelProto`.
         output: Where to write the standard model. A model that is given by its path needs this to be fixed.
-        fix: Expand ONNX Runtime's operators and undo its layout.
+        fix: Decompose what is not standard, or what the target lacks, and undo the blocked layout.
+        target: The runtime to check against. The default, "any", checks against the standard.
         report: Return `(model, Repair)` in place of the fixed model.
         block_size: The channels per block on the CPU that wrote a blocked model: 8 for AVX2, 16 for AVX-512.
         verify: Compare the fixed model's outputs with the model's.
@@ -249,12 +251,12 @@ def portable(
     """
     known = [*RepairOptions.__annotations__, "output", "report"]
     given = Keywords("portable", {**options, "output": output, "report": report}, known)
-    given.need(known, fix, "`fix=True`")
+    given.need([name for name in known if name != "target"], fix, "`fix=True`")
     if not fix:
-        return Portability._of(_native.portability(read(model)))
+        return Portability._of(_native.portability(read(model), given.target()))
     verify = given.flag("verify")
     given.need(CheckOptions.__annotations__, verify, "`verify=True`")
-    job = {"output": _destination(model, output), "block_size": given.count("block_size")}
+    job = {"output": _destination(model, output), "block_size": given.count("block_size"), "target": given.target()}
     reply = _native.repair(read(model), job, given.comparing() if verify else None)
     return _answer(reply, Repair._of(reply), model, output, report)
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use graphwright::check::{self, Engine, LevelsOptions, Samples, Verdict};
 use graphwright::convert::{HalfOptions, QuantizeOptions, QuantizedForm, RangeMethod};
 use graphwright::internal::jobs::{self, Host, Interface, Origin, Outcome, Report, Study};
+use graphwright::target::portability_to;
 use graphwright::{Result, ir};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -128,18 +129,23 @@ pub fn verify(reference: &Model, candidate: &Model, comparing: &Options) -> PyRe
 }
 
 #[pyfunction]
-pub fn portability(py: Python<'_>, model: &Model) -> PyResult<Reply> {
-    reply(py, |_| of_report(&check::portability(&model.0)))
+pub fn portability(py: Python<'_>, model: &Model, target: &str) -> PyResult<Reply> {
+    reply(py, |_| of_report(&portability_to(&model.0, target.parse()?)))
 }
 
 #[pyfunction]
 pub fn repair(model: &Model, job: &Options, comparing: Option<&Options>) -> PyResult<Reply> {
     let (block_size, output) = (get(job, "block_size")?, get(job, "output")?);
+    let target: String = get(job, "target")?;
     let options = comparing.map(options::comparing).transpose()?;
     reply(job.py(), |host| {
         let comparing = options.map(|options| move |model: &ir::Model| options.of(model));
         let verify = comparing.as_ref().map(|comparing| comparing as jobs::Comparing);
-        of_outcome(jobs::Repair { block_size, verify, output }.run(model.0.clone(), ORIGIN, host)?)
+        of_outcome(jobs::Repair { target: target.parse()?, block_size, verify, output }.run(
+            model.0.clone(),
+            ORIGIN,
+            host,
+        )?)
     })
 }
 

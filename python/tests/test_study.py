@@ -57,6 +57,19 @@ def test_portable_checks_and_fixes() -> None:
         gw.portable(fused, "out.onnx")
 
 
+def test_a_target_is_checked_fixed_for_and_optimized_for() -> None:
+    fused = gw.optimize(dense(), level="extended")
+    assert gw.portable(fused, target="ort-cpu")
+    found = gw.portable(fused, target="tensorrt")
+    assert not found and [(gap.operator, gap.consequence) for gap in found.gaps] == [
+        ("com.microsoft.FusedGemm", "fails")
+    ]
+    assert operators(gw.portable(fused, fix=True, target="ort-cuda")) == ["Gemm", "Relu"]
+    assert operators(gw.optimize(dense(), level="extended", target="opencv")) == ["Gemm", "Relu"]
+    with pytest.raises(gw.UsageError, match="ort-cuda"):
+        gw.optimize(dense(), target="cuda")  # type: ignore[call-overload]
+
+
 def samples() -> Iterator[dict[str, np.ndarray]]:
     """Fills one array again and again, as some loaders do."""
     x = floats(8, 32)

@@ -8,7 +8,7 @@ use crate::ir::Model;
 use crate::ir::census::{Census, OpCounts};
 use crate::passes::{self, Level};
 use crate::runtimes::ort_dump;
-use crate::target::{Portability, portability};
+use crate::target::{Portability, portability_to};
 
 /// What [`levels`] does besides optimizing.
 #[derive(Clone, Debug)]
@@ -90,7 +90,7 @@ pub(crate) fn levels_with(
             vanished: before.surplus_over(&census),
             appeared: census.surplus_over(&before),
             census: census.clone(),
-            portability: portability(&optimized),
+            portability: portability_to(&optimized, passes.target),
             unverified: checked.clone().and_then(Result::err),
             verification: checked.and_then(Result::ok),
             ort: options.ort.then(|| ort_dump(model, level)).transpose()?.as_ref().map(Census::of),

@@ -1,8 +1,8 @@
 //! The pass that spells each non-standard operator out, by the expansion in its table entry.
 
-use super::retired;
-use crate::rewrite::{Answer, Node, OrMiss, Pass, Roots, Rule, decline, require};
-use crate::target::{Objection, objection};
+use crate::passes::decompose::formula_of;
+use crate::rewrite::{Answer, Node, OrMiss, Pass, Roots, Rule, decline};
+use crate::target::objection;
 
 /// One expansion may use an operator that needs expanding in turn, so the pass cannot promise standard ones.
 pub(super) const PASS: Pass = Pass::rounding(
@@ -15,16 +15,6 @@ pub(super) const PASS: Pass = Pass::rounding(
 fn expand(node: Node) -> Answer {
     let model = node.model();
     let objection = objection(model, node.op(), &model.header.opsets).or_miss()?;
-    let call = node.call().map_err(|_| decline!("{objection}"))?;
-    let mut patch = node.patch();
-    let results = match objection {
-        Objection::Deprecated { .. } => retired::replace(&call, node.input_slots(), &mut patch)?,
-        _ => call.expand(node.input_slots(), &mut patch)?,
-    };
-    for slot in 0..call.outputs {
-        let is_lost = results.get(slot).copied().flatten().is_none();
-        require!(!is_lost || node.output_at(slot).is_none_or(|lost| !lost.is_used()), "output {slot} has no formula");
-    }
-    patch.replace_outputs(node, results);
-    Ok(patch)
+    node.call().map_err(|_| decline!("{objection}"))?;
+    formula_of(node)
 }

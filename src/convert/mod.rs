@@ -11,7 +11,6 @@ mod half;
 mod labels;
 mod opset;
 mod ports;
-mod retired;
 mod sizes;
 mod standard;
 mod unblock;
@@ -23,6 +22,7 @@ pub use half::{HalfOptions, HalfSummary, Kept, optimize_to_half, to_half};
 pub use labels::{set_denotation, set_metadata, strip};
 pub use opset::{OpsetChange, to_opset};
 pub use sizes::{fix_dim, fix_shape};
+pub(crate) use standard::undo_layout;
 pub use standard::{Repair, StandardOptions, to_standard};
 
 // These are defined in other modules, and have their one public path here.

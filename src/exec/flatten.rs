@@ -196,7 +196,7 @@ impl<'a> Flattener<'a> {
                 op.attributes.graph(name).and_then(|graph| graph.ok_or_else(|| invalid!("`{name}` is missing")));
             bodies.push(self.graph(graph.context(|| model.describe(id))?, place.deeper()?)?);
         }
-        if bodies.is_empty() && !entry.is_some_and(|entry| entry.can_evaluate() || steps::draws(&op)) {
+        if !can_run(&op, opset) {
             let is_known = ops::first_opset(&op).is_some() && entry.is_none();
             let name = if is_known { format!("{op} in opset {opset}") } else { op.to_string() };
             self.missing.entry(name).or_insert_with(|| model.label(id).to_owned());
@@ -263,6 +263,11 @@ impl<'a> Flattener<'a> {
 }
 
 /// The attributes that hold the bodies of a control-flow operator.
+/// Whether the engine has an operator at this version of its domain.
+pub(crate) fn can_run(op: &Operator, opset: i64) -> bool {
+    !body_names(op).is_empty() || ops::lookup(op, opset).is_some_and(|entry| entry.can_evaluate() || steps::draws(op))
+}
+
 fn body_names(op: &Operator) -> &'static [&'static str] {
     match (op.domain(), op.op_type.as_str()) {
         ("", "If") => &["then_branch", "else_branch"],

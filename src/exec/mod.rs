@@ -41,6 +41,7 @@ mod tests;
 mod trace;
 mod weights;
 
+pub(crate) use flatten::can_run;
 pub(crate) use interpret::{Budget, evaluate_node};
 pub use plan::{Options, Plan};
 pub use session::{Session, Timing};

@@ -5,7 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Facts, Hazard};
+use super::Facts;
 use crate::dim::{Dim, Symbol};
 use crate::ir::{DeclaredDim, DimSize, GraphId, Model, NodeId, Port, Use, ValueId, ValueInfo};
 use crate::ops::Fact;
@@ -47,10 +47,8 @@ pub(crate) fn declare_fixed_outputs(model: &mut Model, facts: &Facts) {
     }
 }
 
-/// The values that are computed from a node whose size ONNX's inference gets wrong.
-pub(crate) fn after_disputed_sizes(model: &Model, facts: &Facts) -> FxHashSet<ValueId> {
-    let disputed = facts.hazards_from(0).filter(|(_, hazard)| **hazard == Hazard::DisputedSize);
-    let mut pending: Vec<NodeId> = disputed.map(|(node, _)| node).collect();
+/// The outputs of some nodes, and all that is computed from them.
+pub(super) fn computed_from(model: &Model, mut pending: Vec<NodeId>) -> FxHashSet<ValueId> {
     let mut affected: FxHashSet<ValueId> = FxHashSet::default();
     while let Some(node) = pending.pop() {
         for &output in model[node].outputs().iter().flatten().filter(|&&output| affected.insert(output)) {
@@ -66,7 +64,7 @@ pub(crate) fn after_disputed_sizes(model: &Model, facts: &Facts) -> FxHashSet<Va
 /// Leaves open the sizes that are declared after a node whose size ONNX's inference gets wrong. The checker lets them
 /// pass while a model has an operator that it does not know, and refuses them once that is gone.
 pub(crate) fn withdraw_disputed_sizes(model: &mut Model, facts: &Facts) {
-    let affected = after_disputed_sizes(model, facts);
+    let affected = computed_from(model, facts.disputed_nodes().collect());
     let names: FxHashSet<String> = affected.iter().map(|&value| model[value].name.clone()).collect();
     let open = |info: &mut ValueInfo| {
         let sizes = info.tensor_mut().and_then(|tensor| tensor.shape.as_mut()).into_iter().flatten();

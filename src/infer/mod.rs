@@ -7,6 +7,7 @@
 mod annotate;
 mod control;
 mod declarations;
+mod disputes;
 mod emptiness;
 mod hazards;
 mod lattice;
@@ -17,9 +18,8 @@ mod walk;
 
 pub use crate::ops::Fact;
 pub use annotate::annotate;
-pub(crate) use declarations::{
-    after_disputed_sizes, declare_fixed_outputs, mend_declarations, withdraw_disputed_sizes,
-};
+pub(crate) use declarations::{declare_fixed_outputs, mend_declarations, withdraw_disputed_sizes};
+pub(crate) use disputes::check_new_nodes_load;
 pub(crate) use hazards::{Hazard, check_branches_still_load, shapes_clash};
 pub(crate) use sensitivity::Sensitivity;
 pub(crate) use walk::declared;
@@ -91,7 +91,12 @@ impl Facts {
 
     /// Whether ONNX's own inference may get a size of the model wrong, so that the true one would clash with it.
     fn has_disputed_size(&self) -> bool {
-        self.hazards.values().any(|hazard| *hazard == Hazard::DisputedSize)
+        self.disputed_nodes().next().is_some()
+    }
+
+    /// The nodes whose size ONNX's own inference gets wrong.
+    fn disputed_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.hazards.iter().filter(|(_, hazard)| **hazard == Hazard::DisputedSize).map(|(&node, _)| node)
     }
 
     /// Replaces what is known about a value.
@@ -162,7 +167,7 @@ pub fn check_arity(model: &Model) -> Result<()> {
 }
 
 /// The opsets that a graph is written in: its function's, or else the model's.
-fn opsets_of(model: &Model, graph: GraphId) -> &Opsets {
+pub(crate) fn opsets_of(model: &Model, graph: GraphId) -> &Opsets {
     let root = model.scopes(graph).last().filter(|&root| root != model.main());
     let function = root.and_then(|root| model.functions.with_body(root));
     function.map_or(&model.header.opsets, |function| &function.opsets)

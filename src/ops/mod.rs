@@ -17,7 +17,6 @@ mod join;
 mod microsoft;
 mod movement;
 pub(crate) mod nchwc;
-mod onnx_runtime;
 mod table;
 pub(crate) mod work;
 
@@ -47,7 +46,6 @@ pub use movement::pad::{Pad, PadMode};
 pub use movement::reshape::Reshape;
 pub use movement::slice::{Slice, SliceRange};
 pub use movement::transpose::{Transpose, transpose};
-pub(crate) use onnx_runtime::{NEWEST_OPSET_IN_ONNX_RUNTIME, last_opset_in_onnx_runtime};
 pub(crate) use table::entries;
 pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 

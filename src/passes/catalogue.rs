@@ -6,7 +6,8 @@ use rustc_hash::FxHashSet;
 
 use super::Level::{self, All, Basic, Extended};
 use super::{
-    algebra, alternatives, attention, cleanup, control, fused, layout, linear, movement, recognize, shapes, transposes,
+    algebra, alternatives, attention, cleanup, control, decompose, fused, layout, linear, movement, recognize, shapes,
+    transposes,
 };
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
@@ -25,6 +26,7 @@ pub(crate) const STAGES: &[Stage] = &[
     WIDEN,
     RECOGNIZE,
     ABSORB,
+    DECOMPOSE,
     RESPELL,
     RESPELL_CONVOLUTIONS,
     FUSE,
@@ -123,6 +125,9 @@ const ABSORB: Stage = Stage {
         (Basic, &linear::summed_convs::PASS),
     ],
 };
+
+/// Replaces what a named target lacks, and the stages above have not removed.
+const DECOMPOSE: Stage = Stage { name: "decompose", stays_on: true, passes: &[(Basic, &decompose::PASS)] };
 
 /// Offers other spellings, once the weights have absorbed what they can. Several of them write a Conv.
 const RESPELL: Stage = Stage {

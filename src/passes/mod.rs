@@ -13,6 +13,7 @@ mod bounds;
 mod catalogue;
 mod cleanup;
 mod control;
+pub(crate) mod decompose;
 mod fused;
 mod guards;
 mod layout;

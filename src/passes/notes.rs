@@ -99,6 +99,7 @@ const NOTES: &[Notes] = notes! {
     "gemm-transpose" / "operands": ["GemmTransposeFusion"] ["fuse_transpose_into_gemm"] ["arithmetic_optimization"];
     "fold-pad" / "conv": ["Pad_Fusion"] ["fuse_pad_into_conv", "fuse_pad_into_pool"] [];
     "summed-convs" / "centre-tap": [] [] [];
+    "decompose" / "activations": ["always, on loading"] [] [];
     "integer-matmul" / "one-scale": ["MatMulIntegerToFloatFusion", "DynamicQuantizeMatMulFusion"] [] [];
     "attention-projections" / "separate": ["AttentionFusion"] ["fuse_qkv"] [];
     "embed-layer-norm" / "position-ids": ["EmbedLayerNormFusion"] [] [];

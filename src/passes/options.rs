@@ -1,7 +1,7 @@
 //! Choosing passes.
 
-use super::Level;
 use super::catalogue::{find_among, level_of};
+use super::{Level, decompose};
 use crate::error::{Error, Result};
 use crate::rewrite::Pass;
 use crate::rewrite::choices::Choices;
@@ -13,7 +13,8 @@ use crate::target::Target;
 pub struct Options {
     /// Run the passes of this level and below.
     pub level: Level,
-    /// Where the result will run. No rewrite brings in what the target lacks, or runs more slowly.
+    /// Where the result will run. No rewrite brings in what the target lacks, or runs more slowly, and
+    /// what it lacks is decomposed where possible.
     pub target: Target,
     /// If not empty, run these passes instead, whatever their level.
     pub only: Vec<String>,
@@ -37,7 +38,8 @@ pub struct Options {
     /// Take it on trust that no batch or sequence that the caller passes is empty, as the levels above `basic` do.
     pub nonempty_inputs: bool,
     /// Let level `basic` bring in standard operators that some runtimes lack, such as Attention. The command's
-    /// `--opset` sets this. A higher level allows them too, and so does naming the passes in `only`.
+    /// `--opset` sets this. A higher level allows them too, and so does naming the passes in `only`. A named `target`
+    /// gets those that it is known to run without being asked.
     pub uncommon_operators: bool,
     /// Passes of the caller's own. They run in every stage, ahead of the built-in ones, and are chosen like those:
     /// a portable one from level `basic`, any other from `extended`.
@@ -64,7 +66,12 @@ impl Options {
         let among = |names: &[String]| names.iter().any(|name| name == pass.name());
         let is_due = !pass.is_alternative() || self.surveys || self.choices.name(pass);
         let wanted = if self.only.is_empty() { level_of(pass) <= self.level && is_due } else { among(&self.only) };
-        wanted && !self.choices.leave_out(pass) && !among(&self.skip) && (pass.is_exact() || !self.exact_only)
+        let is_left_out = self.choices.leave_out(pass) || among(&self.skip) || self.lacks_target_for(pass);
+        wanted && !is_left_out && (pass.is_exact() || !self.exact_only)
+    }
+
+    fn lacks_target_for(&self, pass: &Pass) -> bool {
+        self.target == Target::Any && pass.name() == decompose::PASS.name()
     }
 
     /// The flag that turns a pass off, in words; `None` if it runs.
@@ -75,6 +82,8 @@ impl Options {
             Some("--skip leaves it out".into())
         } else if self.exact_only && !pass.is_exact() {
             Some("--exact leaves it out".into())
+        } else if self.lacks_target_for(pass) {
+            Some("it needs a --target".into())
         } else if self.choices.leave_out(pass) {
             Some("tuning has left it out".into())
         } else if self.only.is_empty() && level_of(pass) <= self.level {

@@ -4,12 +4,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::catalogue::{STAGES, Stage};
-use super::{Level, Options, cleanup, control};
+use super::{Level, Options, cleanup, control, decompose};
 use crate::error::{Context, Result};
 use crate::infer;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, Use, ValueId, ValueInfo};
 use crate::rewrite::choices::{Choice, EVERY_LAYER};
 use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings, Watcher};
+use crate::target::Target;
 
 /// The default growth budget of a model with few weights.
 const LEAST_GROWTH_BUDGET: u64 = 256 << 10;
@@ -17,10 +18,10 @@ const LEAST_GROWTH_BUDGET: u64 = 256 << 10;
 /// Optimizes a model in place, and returns the record of what was done and declined.
 ///
 /// # Errors
-/// An unknown name of a pass or node, or a malformed node is refused before anything changes. With custom passes,
-/// any error leaves the model as it was.
+/// An unknown name of a pass or node, or a malformed node is refused before anything changes, and so is an opset that
+/// the target does not load. With custom passes or a named target, any error leaves the model as it was.
 pub fn optimize(model: &mut Model, options: &Options) -> Result<Record> {
-    let original = (!options.custom.is_empty()).then(|| model.clone());
+    let original = (!options.custom.is_empty() || options.target != Target::Any).then(|| model.clone());
     let outcome = optimize_watched(model, options, None);
     if let (Err(_), Some(original)) = (&outcome, original) {
         *model = original;
@@ -31,6 +32,7 @@ pub fn optimize(model: &mut Model, options: &Options) -> Result<Record> {
 /// As [`optimize`], showing the model to a watcher around each rewrite.
 pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Option<Watcher>) -> Result<Record> {
     options.check()?;
+    options.target.check_loads(model)?;
     infer::check_arity(model)?;
     let keep = kept_nodes(model, &options.keep)?;
     // Until IR version 4, every initializer had to be listed as an input, and none could be overridden.
@@ -59,9 +61,11 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         level: options.level,
         target: options.target,
         uncommon_operators: options.uncommon_operators || !options.only.is_empty(),
+        names_passes: !options.only.is_empty(),
         choices: options.choices.clone(),
         surveys: options.surveys,
     };
+    let first_new = model.node_capacity();
     let mut driver = Driver::new(model, settings);
     if let Some(watcher) = watcher {
         driver.watch(watcher);
@@ -92,6 +96,11 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         list_weights_as_inputs(model, listed.into_iter().map(|port| (port.value(), port.info)).collect());
     }
     infer::mend_declarations(model, &facts);
+    let has_decomposed = || record.rewrites.iter().any(|rewrite| rewrite.pass == decompose::PASS.name());
+    if options.target.is_onnx_runtime() && has_decomposed() {
+        infer::check_new_nodes_load(model, first_new)?;
+        infer::withdraw_disputed_sizes(model, &facts);
+    }
     model.verify().context(|| "the optimizer broke the graph, which is a bug")?;
     record.hints = hints(model, options, &record);
     Ok(record)

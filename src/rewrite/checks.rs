@@ -6,7 +6,7 @@ use super::driver::Context;
 use super::node::is_custom;
 use super::removal::Removal;
 use super::worklist::Site;
-use super::{Match, Miss, Pass, Patch, decline, exactness, growth, keep, reach, require};
+use super::{Match, Miss, Pass, Patch, decline, exactness, growth, keep, reach, require, suitability};
 use crate::error::{Result, ensure};
 use crate::infer;
 use crate::ir::{Def, Fragment, GraphId, Model, NodeId, Operator, Step, TiedAxes, Use, ValueId};
@@ -45,8 +45,9 @@ pub(super) fn approve(context: &Context, pass: &Pass, site: Site, patch: Patch) 
     nothing_else_needs(model, &matched, &removal, &replaced, &kept)?;
     outputs_keep_their_names(context, &patch, root)?;
     operators_exist(context, pass, &patch, &matched)?;
-    types_are_kept(context, &patch)?;
+    let (inferred, unknown) = (types_are_kept(context, &patch)?, Fact::default());
     reach::check(context, pass, &patch, &matched)?;
+    suitability::check(context, &patch, &removal, |value| fact_of(context, &inferred, &unknown, value))?;
     exactness::check(context, pass, &patch, &matched)?;
     let position = place(model, &patch, root, graph, &removal, &operands)?;
     let added = patch.builder.fragment.steps().iter().map(|step| match step {
@@ -133,7 +134,7 @@ fn operators_exist(context: &Context, pass: &Pass, patch: &Patch, matched: &[Nod
         }
         require!(model.function(op).is_none(), "the model defines its own {op}");
         let entry = ops::lookup(op, context.version_or_first(op.domain()));
-        let is_allowed = match pass.is_portable() {
+        let is_allowed = match pass.is_portable() && patch.decomposes.is_none() {
             true => entry.is_some_and(|entry| entry.standard),
             false => entry.is_some() || is_custom(op),
         };
@@ -155,7 +156,8 @@ fn missing_operator(op: &Operator, opset: i64) -> Miss {
 }
 
 /// Infers the new nodes, and refuses one that does not take its types, or a replacement of another type or shape.
-fn types_are_kept(context: &Context, patch: &Patch) -> Match<()> {
+/// Returns the facts of the new values.
+fn types_are_kept(context: &Context, patch: &Patch) -> Match<FxHashMap<ValueId, Fact>> {
     let mut inferred: FxHashMap<ValueId, Fact> = FxHashMap::default();
     let unknown = Fact::default();
     for step in patch.builder.fragment.steps() {
@@ -173,7 +175,7 @@ fn types_are_kept(context: &Context, patch: &Patch) -> Match<()> {
         let (before, after) = (context.facts.get(old), fact_of(context, &inferred, &unknown, new));
         require!(!contradict(before, after), "`{}` would change from {before} to {after}", context.model[old].name);
     }
-    Ok(())
+    Ok(inferred)
 }
 
 fn fact_of<'a>(context: &Context<'a>, new: &'a FxHashMap<ValueId, Fact>, unknown: &'a Fact, id: ValueId) -> &'a Fact {

@@ -45,6 +45,8 @@ pub(crate) struct Settings {
     pub target: Target,
     /// Whether the user has asked for standard operators that some runtimes lack.
     pub uncommon_operators: bool,
+    /// Whether the user has chosen the passes by name, and not by level.
+    pub names_passes: bool,
     /// The alternatives to apply.
     pub choices: Choices,
     /// Whether to record the alternatives that are not chosen too.

@@ -4,11 +4,12 @@ use super::driver::Context;
 use super::{Match, Pass, Patch, Value, decline};
 use crate::ir::NodeId;
 use crate::ops::Jump;
+use crate::target::Consequence;
 
 /// Declines a patch that may change a bit where [that matters](crate::infer::Sensitivity).
 pub(super) fn check(context: &Context, pass: &Pass, patch: &Patch, matched: &[NodeId]) -> Match<()> {
-    // A pass of the caller's own answers for its rounding itself.
-    if pass.is_exact() || patch.is_exact || pass.listed_at.is_none() {
+    // A pass of the caller's own answers for its rounding itself. A node that the target cannot run has no bits to keep.
+    if pass.is_exact() || patch.is_exact || pass.listed_at.is_none() || patch.decomposes == Some(Consequence::Fails) {
         return Ok(());
     }
     for &(id, _) in &patch.replacements {

@@ -5,7 +5,8 @@
 //! remember, applies the patch, keeps the inferred facts current, and writes each answer to a [`Record`].
 
 // To follow one rewrite: `worklist` picks a node and `roster` the rules to ask about it. `checks` judges their patch,
-// with `removal`, `exactness`, `reach`, `growth` and `keep`, and `apply` carries it out. `driver` is the loop around them.
+// with `removal`, `exactness`, `reach`, `suitability`, `growth` and `keep`, and `apply` carries it out. `driver` is the
+// loop around them.
 
 mod answer;
 mod apply;
@@ -28,6 +29,7 @@ mod reach;
 mod record;
 mod removal;
 mod roster;
+mod suitability;
 #[cfg(test)]
 mod tests;
 mod value;

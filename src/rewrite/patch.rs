@@ -8,6 +8,7 @@ use super::removal::reads;
 use super::{Answer, Match, Node, OrMiss};
 use crate::ir::{Attributes, Fragment, GraphId, Model, NodeId, Step, ValueId, ValueList};
 use crate::ops::Builder;
+use crate::target::Consequence;
 
 /// New nodes, the values that they replace, and the nodes that must go. It is a [`Builder`] too.
 ///
@@ -20,6 +21,8 @@ pub struct Patch {
     pub(super) ahead_of: Option<NodeId>,
     pub(super) is_outside_budget: bool,
     pub(super) is_exact: bool,
+    /// What became of the root in the target, if the patch is its formula.
+    pub(super) decomposes: Option<Consequence>,
     result: Option<ValueId>,
 }
 
@@ -33,6 +36,7 @@ impl Patch {
             ahead_of: None,
             is_outside_budget: false,
             is_exact: false,
+            decomposes: None,
             result,
         }
     }
@@ -107,6 +111,12 @@ impl Patch {
     /// Says that this patch of a rounding pass keeps every bit that matters, which the rule answers for.
     pub(crate) fn keeps_what_matters(&mut self) {
         self.is_exact = true;
+    }
+
+    /// Says that the patch is the formula of a node that the target lacks. It may then use operators that need
+    /// decomposing in their turn, and the growth budget does not apply.
+    pub(crate) fn decomposes(&mut self, lack: Consequence) {
+        (self.decomposes, self.is_outside_budget) = (Some(lack), true);
     }
 
     pub(super) fn inlines(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Whether a standard ONNX runtime can open a model.
+//! Whether a standard ONNX runtime can open a model, or a named one run it.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,19 @@ use serde::Serialize;
 use crate::ir::Model;
 use crate::ir::census::domain_name;
 use crate::ops::NEWEST_OPSET;
-use crate::target::{BlockSize, Objection};
+use crate::target::{BlockSize, Consequence, Gap, Objection, Survey, Target};
 
 /// The verdict on one model, and its grounds.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Portability {
-    /// Whether every operator is standard at the model's opset, and the file follows its IR version.
+    /// Whether every operator is standard at the model's opset, and the file follows its IR version. For a named
+    /// target, whether that loads the file and runs every node, if only on the CPU.
     pub portable: bool,
+    /// The runtime that the verdict is for.
+    pub target: Target,
+    /// The nodes that a named target does not run itself.
+    pub gaps: Vec<Gap>,
     /// The domains that nodes use, in subgraphs and local functions too. The default one is `ai.onnx`.
     pub domains: Vec<DomainUse>,
     /// The operators that are not standard.
@@ -64,12 +69,18 @@ impl Portability {
         };
         let needs = match self.block_size {
             _ if self.portable => return None,
+            _ if self.target != Target::Any => format!("another runtime than {}", self.target.runtime()),
             _ if !self.operators.iter().all(is_onnx_runtimes) => "a runtime with its non-standard operators".into(),
             Some(size) => format!("ONNX Runtime on {}", size.cpu()),
             None if self.operators.is_empty() => "a lenient runtime".into(),
             None => "ONNX Runtime".into(),
         };
         Some(needs)
+    }
+
+    /// How many nodes a named target lacks, with this consequence.
+    pub fn nodes_that(&self, consequence: Consequence) -> usize {
+        self.gaps.iter().filter(|gap| gap.consequence == consequence).map(|gap| gap.nodes.len()).sum()
     }
 }
 
@@ -109,12 +120,27 @@ pub fn portability(model: &Model) -> Portability {
     }
     Portability {
         portable: operators.is_empty() && faults.is_empty(),
+        target: Target::Any,
+        gaps: Vec::new(),
         domains: domains(model),
         operators: operators.into_values().collect(),
         block_size,
         faults,
         notes,
     }
+}
+
+/// Checks each node against the table of a target. For `any` this is [`portability`].
+pub fn portability_to(model: &Model, target: Target) -> Portability {
+    let standard = portability(model);
+    let Some(table) = target.table() else { return standard };
+    let survey = Survey::of(model, target);
+    let refusal = target.check_loads(model).err();
+    let faults: Vec<String> = refusal.iter().map(|refusal| format!("{refusal}.")).collect();
+    let mut found = Portability { target, gaps: survey.gaps(model), faults, ..standard };
+    found.portable = found.faults.is_empty() && found.nodes_that(Consequence::Fails) == 0;
+    found.notes = survey.reservations(target).chain([format!("The table's source: {}", table.source)]).collect();
+    found
 }
 
 fn domains(model: &Model) -> Vec<DomainUse> {

@@ -6,8 +6,9 @@ use std::fmt;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
+use super::Target;
 use crate::ir::{MICROSOFT, Model, NCHWC, NodeId, Operator, Opsets};
-use crate::ops::{self, NEWEST_OPSET, NEWEST_OPSET_IN_ONNX_RUNTIME};
+use crate::ops::{self, NEWEST_OPSET};
 
 const ML: &str = "ai.onnx.ml";
 
@@ -114,10 +115,11 @@ pub(crate) fn unused_imports(model: &Model) -> Vec<String> {
 pub(crate) fn lost_to_onnx_runtime(model: &Model) -> Vec<String> {
     let operators = model.all_nodes().into_iter().map(|node| model[node].op());
     let lost: BTreeSet<(i64, &str)> = operators
-        .filter(|op| model.function(op).is_none())
-        .filter_map(|op| Some((ops::last_opset_in_onnx_runtime(op)?, op.op_type.as_str())))
-        .chain([(NEWEST_OPSET_IN_ONNX_RUNTIME, "models")])
+        .filter(|op| model.function(op).is_none() && objection(model, op, &model.header.opsets).is_none())
+        .filter_map(|op| Some((Target::OrtCpu.last_opset_of(op)?, op.op_type.as_str())))
+        .chain([(Target::OrtCpu.newest_opset(), "models")])
         .filter(|&(last, _)| last < model.opset())
         .collect();
-    lost.iter().map(|(last, what)| format!("ONNX Runtime 1.32 runs {what} only up to opset {last}")).collect()
+    let runtime = Target::OrtCpu.runtime();
+    lost.iter().map(|(last, what)| format!("{runtime} runs {what} only up to opset {last}")).collect()
 }

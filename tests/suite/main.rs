@@ -19,6 +19,7 @@ mod providers;
 mod quantize;
 mod study;
 mod support;
+mod targets;
 mod tune;
 mod verify;
 mod workers;

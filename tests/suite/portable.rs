@@ -356,13 +356,43 @@ fn a_size_that_the_checker_gets_wrong_is_left_open_once_it_would_look() {
     assert_contains(&text::print(&fixed(&parse(17, graph))), "(float[?,?,?] y, float[3] other)");
 }
 
+/// Each gives a `small` of shape `[1, 2, 1, 7]`, for which ONNX's inference finds another width.
+const DISPUTED: [&str; 2] = [
+    "small = MaxPool <kernel_shape = [1, 2], strides = [1, 2], pads = [0, 1, 0, 1], ceil_mode = 1> (wide)",
+    "small = Resize(ten, , scales)",
+];
+
+fn after_disputed_size(source: &str, nodes: &str) -> Model {
+    let graph = format!(
+        "g (float[1,2,1,13] wide, float[1,2,1,10] ten, float[1,2,1,7] z) => (float[?,?,?,?] y)
+        <float[4] scales = {{1, 1, 1, 0.7}}, float[2,2,1,1] w, float[2] b, float[7] bias> {{
+        {source} {nodes} }}"
+    );
+    parse(17, &graph)
+}
+
 #[test]
-fn a_residual_beside_a_size_that_the_checker_gets_wrong_is_refused() {
-    let graph = "g (float[1,1,1,10] x, float[1,2,1,7] z) => (float[?,?,?,?] y)
-        <float[4] scales = {1, 1, 1, 0.7}, float[2,1,1,1] w, float[2] b> {
-        small = Resize(x, , scales)
-        y = com.microsoft.FusedConv(small, w, b, z)
-    }";
-    let error = convert::to_standard(&mut parse(17, graph), &StandardOptions::default()).unwrap_err();
-    assert_contains(&error.to_string(), "the sum would not load");
+fn an_expansion_that_would_clash_with_a_size_that_the_checker_gets_wrong_is_refused() {
+    for source in DISPUTED {
+        for nodes in [
+            "y = com.microsoft.FusedConv(small, w, b, z)",
+            "y = com.microsoft.FusedConv(z, w, b, small)",
+            "y = com.microsoft.BiasGelu(small, bias)",
+            "y = com.microsoft.FastGelu(small, bias)",
+        ] {
+            let error = convert::to_standard(&mut after_disputed_size(source, nodes), &StandardOptions::default());
+            assert_contains(&error.unwrap_err().to_string(), "would not load at Add");
+        }
+    }
+}
+
+#[test]
+fn an_expansion_that_only_passes_such_a_size_on_is_made() {
+    require(&[Engine::Ort]);
+    for source in DISPUTED {
+        for nodes in ["y = com.microsoft.Gelu(small)", "y = com.microsoft.FusedConv(small, w, b, small)"] {
+            let model = after_disputed_size(source, nodes);
+            assert_same(&model, &fixed(&model), Engine::Ort);
+        }
+    }
 }

@@ -87,6 +87,15 @@ fn weights(model: &Model) -> Vec<(DType, usize)> {
 }
 
 #[test]
+fn the_form_follows_the_target_unless_it_is_given() {
+    let workspace = workspace_with(&weighted(NETWORK, 0.0));
+    let form = |flags: &str| quantize(&workspace, &format!("--calibration samples {flags}")).0["form"].clone();
+    assert_eq!(form("--target tensorrt"), form("--form tensorrt"));
+    assert_eq!(form("--target tensorrt --form compact"), form("--target ort-cpu"));
+    assert_ne!(form("--target tensorrt"), form("--target ort-cpu"));
+}
+
+#[test]
 fn every_method_stays_close_to_the_float_model() {
     let workspace = workspace_with(&weighted(NETWORK, 0.0));
     for flags in ["--method entropy", "--method percentile --percentile 99.99", "--form tensorrt", "--engine native"] {

@@ -1,7 +1,7 @@
 """What the functions of the package answer with."""
 
 from ._base import Result
-from ._checks import NonStandard, OutputCheck, Portability, Repair, Trial, Verification
+from ._checks import Gap, NonStandard, OutputCheck, Portability, Repair, Trial, Verification
 from ._explanation import Explanation, NearMiss, Rewrite
 from ._optimization import Activity, Bisection, Census, LevelOutcome, Levels, Optimization, Tuning, TuningTrial
 from ._quantization import OutputLoss, Quantization
@@ -11,6 +11,7 @@ __all__ = [
     "Bisection",
     "Census",
     "Explanation",
+    "Gap",
     "LevelOutcome",
     "Levels",
     "NearMiss",

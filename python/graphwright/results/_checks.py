@@ -115,13 +115,25 @@ class NonStandard:
     first: str
 
 
+@dataclass(frozen=True)
+class Gap:
+    """The nodes of one operator that a named target lacks, and whether they fail or fall back to the CPU."""
+
+    operator: str
+    consequence: Literal["fails", "falls_back"]
+    reason: str
+    nodes: list[str]
+
+
 class Portability(Result):
-    """Whether a standard runtime can open a model. It is true if one can.
+    """Whether a standard runtime can open a model, or a named target run it. It is true if so.
 
     Attributes:
         portable: The answer.
         domains: The version of each operator domain.
-        operators: The operators that are in the way.
+        target: The runtime that the answer is for.
+        operators: The operators that are not standard.
+        gaps: The nodes that a named target does not run itself.
         faults: What else is in the way.
         notes: What else a reader should know.
     """
@@ -132,7 +144,12 @@ class Portability(Result):
         self.operators = [record(NonStandard, use, objection=use["objection"]["kind"]) for use in data["operators"]]
         self.faults: list[str] = data["faults"]
         self.notes: list[str] = data["notes"]
-        obstacles = ", ".join([use.operator for use in self.operators] + self.faults)
+        self.target: str = data["target"]
+        self.gaps = [record(Gap, gap) for gap in data["gaps"]]
+        failing = [gap.operator for gap in self.gaps if gap.consequence == "fails"]
+        obstacles = ", ".join(
+            ([use.operator for use in self.operators] if self.target == "any" else failing) + self.faults
+        )
         super().__init__(data, text or ("portable" if self.portable else f"not portable: {obstacles}"))
 
     def __bool__(self) -> bool:
@@ -140,10 +157,12 @@ class Portability(Result):
 
     def _repr_html_(self) -> str:
         operators = ((use.operator, use.objection.replace("_", " "), use.nodes, use.first) for use in self.operators)
+        gaps = ((gap.reason, gap.consequence.replace("_", " "), len(gap.nodes), gap.nodes[0]) for gap in self.gaps)
         return (
             _html.line("Portable" if self.portable else "Not portable")
             + _html.table(("domain", "version"), self.domains.items())
             + _html.table(("operator", "objection", "nodes", "first"), operators)
+            + _html.table(("lack", "consequence", "nodes", "first"), gaps)
             + _html.lines(self.faults + self.notes)
         )
 

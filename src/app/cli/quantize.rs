@@ -13,6 +13,7 @@ use crate::inputs::Samples;
 use crate::passes::Level;
 use crate::quantize::{QuantizeOptions, QuantizedForm, RangeMethod};
 use crate::runtimes::Engine;
+use crate::target::Target;
 
 #[derive(Args)]
 pub(super) struct Quantize {
@@ -30,9 +31,9 @@ pub(super) struct Quantize {
     /// The percentage of values that `--method percentile` keeps in range [default: 99.999]
     #[arg(long, value_name = "P")]
     percentile: Option<f64>,
-    /// Where QuantizeLinear and DequantizeLinear go
-    #[arg(long, value_enum, default_value = "compact")]
-    form: Form,
+    /// Where QuantizeLinear and DequantizeLinear go [default: tensorrt for that target, else compact]
+    #[arg(long, value_enum)]
+    form: Option<Form>,
     /// Leave this layer in float32, given by its name or operator; `*` stands for any text; may be repeated
     #[arg(long, value_name = "LAYER")]
     exclude: Vec<String>,
@@ -107,8 +108,9 @@ impl Quantize {
             (Method::Entropy, None) => RangeMethod::Entropy,
         };
         let form = match self.form {
-            Form::Compact => QuantizedForm::Compact,
-            Form::Tensorrt => QuantizedForm::TensorRt,
+            Some(Form::Tensorrt) => QuantizedForm::TensorRt,
+            None if self.passes.target == Target::TensorRt => QuantizedForm::TensorRt,
+            Some(Form::Compact) | None => QuantizedForm::Compact,
         };
         Ok(QuantizeOptions { method, form, exclude: self.exclude.clone() })
     }

@@ -1,6 +1,6 @@
 //! Optimizing in order to tell what happened.
 
-use super::{Host, Origin, Report, to_opset};
+use super::{Host, Origin, Report, suit_layout, to_opset};
 use crate::app::report::{Explanation, Question, Run};
 use crate::error::Result;
 use crate::ir::Model;
@@ -25,6 +25,7 @@ impl Explain {
     pub fn run(self, mut original: Model, origin: Origin, host: &dyn Host) -> Result<impl Report + use<>> {
         let options = &self.passes.for_opset(self.opset);
         let pass = self.pass.map(|name| options.find_pass(&name).cloned()).transpose()?;
+        origin.blame(suit_layout(&mut original, options, host))?;
         if let Some(opset) = self.opset {
             origin.blame(to_opset(&mut original, opset, options, host))?;
         }

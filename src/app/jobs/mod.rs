@@ -32,6 +32,7 @@ use crate::files::{self, Staged};
 use crate::ir::Model;
 use crate::target;
 use crate::target::{BlockSize, Evidence};
+use crate::target::{Consequence, Portability, Target};
 use crate::{Saved, passes};
 
 /// Whoever asked for a job, and hears what it has to say on the way.
@@ -96,6 +97,28 @@ fn to_opset(model: &mut Model, opset: i64, options: &passes::Options, host: &dyn
     Ok(change)
 }
 
+/// Undoes a blocked layout that a named target does not run, which no pass can do.
+fn suit_layout(model: &mut Model, options: &passes::Options, host: &dyn Host) -> Result<bool> {
+    if options.target == Target::Any {
+        return Ok(false);
+    }
+    let size = convert::undo_layout(model, options.target, options.block_size)?;
+    size.iter().for_each(|&size| warn_if_guessed(size, host));
+    Ok(size.is_some())
+}
+
+/// Says what a named target still lacks in a result.
+fn tell_of_gaps(found: &Portability, host: &dyn Host) {
+    let advice = format!("`graphwright portable --target {}` lists the nodes", found.target);
+    for (consequence, fate) in [(Consequence::Fails, "will not run"), (Consequence::FallsBack, "falls back to the CPU")]
+    {
+        let mut gaps = found.gaps.iter().filter(|gap| gap.consequence == consequence);
+        let Some(first) = gaps.next() else { continue };
+        let more = if gaps.next().is_some() { ", and there is more" } else { "" };
+        host.tell("warning", &format!("the result {fate}: {}{more}; {advice}", first.reason));
+    }
+}
+
 fn save(model: &Model, path: &Path, host: &dyn Host) -> Result<Saved> {
     commit(files::stage(model, path)?, host)
 }
@@ -113,10 +136,14 @@ fn as_written(model: &Model, staged: Option<&Staged<'_>>) -> Result<Model> {
 
 /// Notes a blocked model's block size in it, and warns if nothing but this CPU tells the size.
 fn settle_block_size(model: &mut Model, size: BlockSize, host: &dyn Host) -> Result<()> {
+    warn_if_guessed(size, host);
+    target::record_block_size(model, size)
+}
+
+fn warn_if_guessed(size: BlockSize, host: &dyn Host) {
     if size.evidence == Evidence::ThisCpu {
         host.tell("warning", &format!("the model is read in {size}"));
     }
-    target::record_block_size(model, size)
 }
 
 /// Whether a result may be written.

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{Comparing, Host, Interface, Origin, Outcome, Study, Tune, as_written, commit, has_passed, to_opset};
+use super::{
+    Comparing, Host, Interface, Origin, Outcome, Study, Tune, as_written, commit, has_passed, suit_layout,
+    tell_of_gaps, to_opset,
+};
 use crate::app::report::OptimizationReport;
 use crate::check::{self, BatchCheck, Verdict, Verification, VerifyOptions};
 use crate::convert::{self, HalfOptions};
@@ -12,6 +15,7 @@ use crate::ir::Model;
 use crate::ir::census::Census;
 use crate::passes;
 use crate::rewrite::Record;
+use crate::target::{Target, portability_to};
 
 /// The job of `optimize`.
 pub struct Optimize<'a> {
@@ -53,9 +57,10 @@ impl Optimize<'_> {
             None
         };
 
+        let is_unblocked = origin.blame(suit_layout(&mut model, options, host))?;
         let converted = origin.blame(self.opset.map(|opset| to_opset(&mut model, opset, options, host)).transpose())?;
         // Bisection replays the passes alone.
-        let start = (self.verify && converted.is_some()).then(|| model.clone());
+        let start = (self.verify && (is_unblocked || converted.is_some())).then(|| model.clone());
         let tune = |tune: Tune| tune.run(&model, options, (self.comparing)(&model)?, host);
         let tuning = origin.blame(self.tune.take().map(tune).transpose())?;
         let choices = tuning.as_ref().map_or(&options.choices, |tuning| &tuning.choices).clone();
@@ -70,7 +75,9 @@ impl Optimize<'_> {
         };
         record.hints.iter().for_each(|hint| host.tell("hint", hint));
 
-        let mut report = OptimizationReport::new(before, Census::of(&model), check::portability(&model), &record);
+        let portability = portability_to(&model, options.target);
+        tell_of_gaps(&portability, host);
+        let mut report = OptimizationReport::new(before, Census::of(&model), portability, &record);
         (report.batches_checked, report.opset, report.fp16) = (batches, converted, halving);
         report.tuning = tuning;
         let staged = self.output.as_ref().map(|output| files::stage(&model, output)).transpose()?;
@@ -94,7 +101,7 @@ impl Optimize<'_> {
         }
         if let Some((staged, output)) = staged.zip(self.output.clone()).filter(|_| has_passed(verdict)) {
             let saved = commit(staged, host)?;
-            if let Some(needs) = report.portability.needs() {
+            if let Some(needs) = report.portability.needs().filter(|_| options.target == Target::Any) {
                 let advice = "`graphwright portable` says why";
                 host.tell("warning", &format!("{} is not portable: it needs {needs}; {advice}", output.display()));
             }

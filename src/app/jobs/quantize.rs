@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Host, Origin, Outcome, save};
+use super::{Host, Origin, Outcome, save, tell_of_gaps};
 use crate::app::report::QuantizationReport;
 use crate::check;
 use crate::error::Result;
@@ -13,6 +13,7 @@ use crate::ir::census::Census;
 use crate::passes;
 use crate::quantize::{QuantizeOptions, Quantizer};
 use crate::runtimes::{Engine, SessionOptions};
+use crate::target::portability_to;
 
 /// The job of `quantize`.
 pub struct Quantize {
@@ -83,6 +84,7 @@ impl Quantize {
                 );
             }
         }
+        tell_of_gaps(&portability_to(&quantized.model, passes.target), host);
         if let Some(output) = &self.output {
             save(&quantized.model, output, host)?;
         }

@@ -5,10 +5,11 @@ use std::fmt;
 use serde::Serialize;
 
 use super::table::{Table, write_list};
-use super::{byte_size, operator_list, write_line};
+use super::{byte_size, counted, operator_list, write_line};
 use crate::check::{Verdict, Verification};
 use crate::convert::Repair;
 use crate::target::Portability;
+use crate::target::{Consequence, Target};
 
 const CHECKER: &str =
     "Passing onnx.checker proves nothing here: it accepts any operator in a domain that it does not know.";
@@ -24,6 +25,9 @@ impl fmt::Display for Portability {
             domains.row([domain.name.clone(), version(domain.version), domain.nodes.to_string()]);
         }
         writeln!(f, "{domains}")?;
+        if self.target != Target::Any {
+            return write_gaps(f, self);
+        }
         if !self.operators.is_empty() {
             let mut operators = Table::new(["not standard", "nodes", "why"]);
             for found in &self.operators {
@@ -46,8 +50,29 @@ impl fmt::Display for Portability {
     }
 }
 
+/// The verdict for a named target.
+fn write_gaps(f: &mut fmt::Formatter<'_>, found: &Portability) -> fmt::Result {
+    for gap in &found.gaps {
+        let fate = if gap.consequence == Consequence::Fails { "Will not run" } else { "Falls back to the CPU" };
+        write_line!(f, "{fate}: {}.", gap.reason)?;
+        write_list(f, &format!("  {}:", counted(gap.nodes.len(), "node", "nodes")), &gap.nodes)?;
+    }
+    if let Some(size) = found.block_size.filter(|_| found.target == Target::OrtCpu) {
+        writeln!(f, "The layout has {size}, and needs {}.", size.cpu())?;
+    }
+    found.faults.iter().chain(&found.notes).try_for_each(|line| write_line!(f, "{line}"))?;
+    let (runtime, fix) = (found.target.runtime(), "`--fix -o OUT` tries to decompose them.");
+    match [Consequence::Fails, Consequence::FallsBack].map(|fate| found.nodes_that(fate)) {
+        [0, _] if !found.portable => writeln!(f, "Not portable: {runtime} does not load the file."),
+        [0, 0] => writeln!(f, "Portable: {runtime} has every operator."),
+        [0, count] => writeln!(f, "Portable, with {} on the CPU. {fix}", counted(count, "node", "nodes")),
+        [count, _] => writeln!(f, "Not portable: {runtime} lacks {}. {fix}", counted(count, "node", "nodes")),
+    }
+}
+
 #[derive(Serialize)]
 pub(crate) struct RepairReport {
+    pub(crate) target: Target,
     #[serde(flatten)]
     pub(crate) repair: Repair,
     pub(crate) nodes_before: usize,
@@ -75,7 +100,10 @@ impl fmt::Display for RepairReport {
             writeln!(f, "\n{verification}")?;
         }
         match &self.written {
-            Some(path) => write_line!(f, "Wrote {path} ({}), which is standard ONNX", byte_size(self.bytes)),
+            Some(path) if self.target == Target::Any => {
+                write_line!(f, "Wrote {path} ({}), which is standard ONNX", byte_size(self.bytes))
+            }
+            Some(path) => write_line!(f, "Wrote {path} ({}), for {}", byte_size(self.bytes), self.target.runtime()),
             None if self.verification.as_ref().is_none_or(|found| found.verdict == Verdict::Same) => Ok(()),
             None => writeln!(f, "Nothing was written."),
         }

@@ -10,6 +10,7 @@ use crate::ir::Model;
 use crate::ir::census::Census;
 use crate::passes;
 use crate::runtimes::{Engine, ort_dump};
+use crate::target::Target;
 
 /// The nodes that each side leaves, written as `2 here, 3 there`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,13 +91,17 @@ impl Harness {
     }
 }
 
-/// ONNX Runtime has no count for a model that it cannot run, for a conversion, or for a custom pass or an alternative.
+/// ONNX Runtime has no count for a model that it cannot run, a conversion, a named target, a custom pass or an
+/// alternative.
 fn has_counterpart(case: &Case) -> bool {
     let options = case.options();
     let alternatives = passes::all().filter(|pass| pass.is_alternative());
     let is_ours_alone =
         options.custom.iter().chain(alternatives.map(|pass| pass as &_)).any(|pass| options.selects(pass));
-    !case.directives.excused.contains(&Engine::Ort) && case.directives.opset.is_none() && !is_ours_alone
+    !case.directives.excused.contains(&Engine::Ort)
+        && case.directives.opset.is_none()
+        && options.target == Target::Any
+        && !is_ours_alone
 }
 
 /// Leaves every other byte of the file as it is, its line endings included.

@@ -165,13 +165,13 @@ fn an_operator_that_onnx_runtime_would_lose_is_reported() {
         let graph = format!("g (float[2] x, int8[2] q, float s) => (float[2] y) {{ y = {node} }}");
         let warnings = |source, target| to_opset(&mut model(source, &graph), target).unwrap().warnings;
         let name = node.split('(').next().unwrap();
-        let expected = [format!("ONNX Runtime 1.32 runs {name} only up to opset {last}")];
+        let expected = [format!("ONNX Runtime 1.32.0 runs {name} only up to opset {last}")];
         assert!(warnings(17, last).is_empty());
         assert_eq!(warnings(17, last + 1), expected);
         assert_eq!(warnings(29, last + 1), expected);
     }
     let change = to_opset(&mut model(17, "g (float[2] x) => (float[2] y) { y = Relu(x) }"), 29).unwrap();
-    assert_eq!(change.warnings, ["ONNX Runtime 1.32 runs models only up to opset 28"]);
+    assert_eq!(change.warnings, ["ONNX Runtime 1.32.0 runs models only up to opset 28"]);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::error::{Result, unsupported};
 use crate::infer::Facts;
 use crate::ir::{GraphId, MAX_RANK, Model, NodeId, Opsets, Use, ValueId, canonical_domain};
 use crate::ops::{self, Call, Fact, NEWEST_OPSET};
+use crate::target::Target;
 
 /// A function's constants are written as Constant nodes, which hold only floats before this opset.
 const OLDEST_FUNCTION_OPSET: i64 = 9;
@@ -149,7 +150,7 @@ impl Walk {
     fn step(&mut self, node: NodeId, opset: i64, next: i64) -> Result<()> {
         let (direction, crossed) = if next > opset { (Direction::Up, next) } else { (Direction::Down, opset) };
         let op = self.model[node].op();
-        if direction == Direction::Up && ops::last_opset_in_onnx_runtime(op) == Some(opset) {
+        if direction == Direction::Up && Target::OrtCpu.last_opset_of(op) == Some(opset) {
             // Written out, it goes on running. One that cannot be is still valid, and earns a warning at the end.
             if self.rewrite(node, opset, next, |draft| draft.expand()).is_ok() {
                 return Ok(());

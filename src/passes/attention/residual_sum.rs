@@ -2,8 +2,8 @@
 //! y = LayerNormalization(Add(x, skip), g, b)   =>   y = LayerNormalization(Sum(x, skip), g, b)
 //! ```
 //!
-//! Sum of two operands is Add. The spelling matters to ONNX Runtime alone: once it can see that the operands of an
-//! Add have one shape, it fuses them into `SkipLayerNormalization`. On wide
+//! Sum of two operands is Add. The spelling matters to ONNX Runtime's CPU provider alone: once it can see that the
+//! operands of an Add have one shape, it fuses them into `SkipLayerNormalization`. On wide
 //! rows that kernel takes about three times as long as the two nodes. It does not look for a Sum.
 //!
 //! This fires only where that fusion would: the operands have the same three axes, and only the normalization,
@@ -11,6 +11,7 @@
 //! are all rows if this pass is skipped. Several runtimes lack Sum, so the pass waits for level `extended`.
 
 use crate::rewrite::{Answer, Node, Pass, Rule, matching};
+use crate::target::Pitfall;
 use crate::tensor::DType;
 
 pub const PASS: Pass = Pass::exact(
@@ -33,6 +34,7 @@ fn respell(add: Node) -> Answer {
     matching!(is_normalized && !sum.is_output() && sum.fact().rank() == Some(3) && x.has_shape_of(skip));
     matching!(matches!(sum.fact().dtype, Some(DType::F32 | DType::F16)));
     matching!(sum.shape()?[2].as_int().is_none_or(|width| width > NARROW));
+    matching!(add.settings().harm_of(Pitfall::ResidualAdd).is_some());
 
     let mut patch = add.patch();
     let result = patch.node("Sum", [x, skip]);

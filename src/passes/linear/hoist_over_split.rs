@@ -16,6 +16,7 @@ use crate::ir::ValueId;
 use crate::ops::{Reshape, Split, Transpose};
 use crate::passes::transposes::Permutation;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, decline, matching, require};
+use crate::target::Pitfall;
 
 pub const PASS: Pass = Pass::exact(
     "hoist-over-split",
@@ -34,8 +35,9 @@ fn hoist_reshapes(split: Node) -> Answer {
     let reshapes = readers(split, "Reshape")?;
     let (x, cut) = (split.input(0)?, Split::of(&split.call()?)?.axis);
     let (axis, sizes) = reshaped_cut(split, &reshapes, cut)?;
-    let is_fixed = x.shape()?.get(cut).is_some_and(|size| size.as_int().is_some());
-    require!(is_fixed || !split.settings().is_basic(), "tract cannot reshape the open size of {x} to a number");
+    if x.shape()?.get(cut).is_none_or(|size| size.as_int().is_none()) {
+        split.settings().avoid(Pitfall::ReshapeOfOpenSize)?;
+    }
 
     let model = split.model();
     let earliest = reshapes.iter().copied().reduce(|a, b| if model.precedes(a.id, b.id) { a } else { b }).or_miss()?;

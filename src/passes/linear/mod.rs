@@ -14,16 +14,18 @@ pub mod summed_convs;
 
 use crate::ops::Gemm;
 use crate::rewrite::{Match, Node, Value, WEIGHT_BYTES, require};
+use crate::target::Pitfall;
 use crate::tensor::{DType, Tensor};
 
 /// Declines unless a Gemm would run wherever this MatMul of two matrices does.
 fn check_runs_as_gemm(matmul: Node) -> Match<()> {
     let ([a, b], dtype) = (matmul.operands()?, matmul.output()?.dtype()?);
     require!(matches!(dtype, DType::F16 | DType::F32 | DType::F64), "runtimes have no Gemm kernel for {dtype}");
-    if matmul.settings().is_basic() {
-        require!(dtype == DType::F32, "tract has no Gemm for {dtype}");
-        let (columns, rows) = (a.shape()?.last(), b.shape()?.first());
-        require!(columns == rows, "tract's Gemm needs the columns of {a} to be known as the rows of {b}");
+    if dtype != DType::F32 {
+        matmul.settings().avoid(Pitfall::GemmBeyondFloat)?;
+    }
+    if a.shape()?.last() != b.shape()?.first() {
+        matmul.settings().avoid(Pitfall::GemmOfOpenDepth)?;
     }
     Ok(())
 }
@@ -31,9 +33,8 @@ fn check_runs_as_gemm(matmul: Node) -> Match<()> {
 /// Declines unless a Gemm would run wherever it does now, once it adds a bias.
 fn check_takes_bias(gemm: Node) -> Match<()> {
     let adds_bias = gemm.optional(2).is_some() && Gemm::of(&gemm.call()?)?.beta != 0.0;
-    if gemm.settings().is_basic() && !adds_bias {
-        let dtype = gemm.output()?.dtype()?;
-        require!(dtype == DType::F32, "tract has no Gemm with a bias for {dtype}");
+    if !adds_bias && gemm.output()?.fact().dtype != Some(DType::F32) {
+        gemm.settings().avoid(Pitfall::GemmBeyondFloat)?;
     }
     Ok(())
 }

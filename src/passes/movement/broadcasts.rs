@@ -10,6 +10,7 @@
 use crate::ir::{Operator, ValueId};
 use crate::ops::{self, Class, Dims, Fact, broadcast_shapes};
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Roots, Rule, Value, decline, matching};
+use crate::target::Pitfall;
 use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass = Pass::rounding(
@@ -35,8 +36,7 @@ fn skip_copy(node: Node) -> Answer {
         }
         // Before opset 8 the variadic operators do not broadcast, and PRelu never broadcasts its data.
         let may_broadcast = node.opset() >= 8 && !(node.is("PRelu") && slot == 0);
-        // tract's Mean divides by a count that has the rank of the first operand.
-        let breaks_mean = node.is("Mean") && slot == 0 && node.settings().is_basic();
+        let breaks_mean = node.is("Mean") && slot == 0 && node.settings().avoid(Pitfall::MeanThatBroadcasts).is_err();
         if may_broadcast && !breaks_mean && *shape == *node.output()?.shape()? {
             let result = patch.copy_first(node, &[(slot, small)])?;
             patch.keeps_what_matters();

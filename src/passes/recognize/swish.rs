@@ -12,10 +12,10 @@
 use super::decomposition::Decomposition;
 use super::polynomial::Polynomial;
 use crate::ir::Operator;
-use crate::ops;
 use crate::passes::bounds::bounds;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching, require};
+use crate::target::Target;
 
 pub const PASS: Pass = Pass::rounding(
     "swish",
@@ -39,7 +39,7 @@ fn swish(gate: Node, name: &str) -> Answer {
     whole.expect("the offset inside Sigmoid", offset, 0.0)?;
     let operator = Operator::new(name).with("alpha", alpha as f32);
     check_float_kernel(&operator.op_type, whole.x)?;
-    if let Some(last) = ops::last_opset_in_onnx_runtime(&operator) {
+    if let Some(last) = Target::OrtCpu.last_opset_of(&operator).filter(|_| gate.target() == Target::Any) {
         require!(gate.opset() <= last, "ONNX Runtime runs {name} at opset {last} only, not at {}", gate.opset());
     }
     whole.replace_by(operator)

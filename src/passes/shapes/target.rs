@@ -4,6 +4,7 @@ use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::{self, Builder};
 use crate::rewrite::{Match, Node, Value, decline, require};
+use crate::target::Pitfall;
 
 /// A constant Reshape target that turns `from` into `to` in every run.
 ///
@@ -61,8 +62,9 @@ pub fn reshape_to(
     match (constant_target(from, to, nonzero), (0..=from.len()).find(flattens)) {
         (Ok(target), _) => Ok(builder.reshape(data, target)),
         (Err(_), Some(axis)) if builder.opset() >= 9 => {
-            let open_sizes = from.iter().filter(|size| size.as_int().is_none()).count();
-            require!(open_sizes < 2 || !root.settings().is_basic(), "tract cannot flatten {open_sizes} open sizes");
+            if from.iter().filter(|size| size.as_int().is_none()).count() > 1 {
+                root.settings().avoid(Pitfall::FlattenOfOpenSizes)?;
+            }
             Ok(builder.node(Operator::new("Flatten").with("axis", axis as i64), [data]))
         }
         (Err(miss), _) => Err(miss),

@@ -58,8 +58,11 @@ fn attention_heads(d: &mut Draft) -> Result<()> {
     Ok(())
 }
 
+/// Opset 24 pads a short mask as opset 25 does, but ONNX Runtime's kernel for it does not.
 fn attention_window(d: &mut Draft) -> Result<()> {
-    d.remove_default("left_window_size", -1).and(d.remove_default("right_window_size", -1))
+    d.remove_default("left_window_size", -1).and(d.remove_default("right_window_size", -1))?;
+    let can_be_padded = d.dtype(MASK).is_ok_and(|dtype| dtype.is_float() || dtype == DType::Bool);
+    if can_be_padded { pad_short_mask(d) } else { Ok(()) }
 }
 
 fn new_attributes(d: &mut Draft) -> Result<()> {
@@ -138,6 +141,10 @@ fn broadcast_mask(d: &mut Draft) -> Result<()> {
 /// Opset 24 adds the counts of real keys, and hides the keys beyond the end of a short mask.
 fn pad_mask(d: &mut Draft) -> Result<()> {
     need!(d.call.optional(6).is_none(), "`nonpad_kv_seqlen` is new in opset 24");
+    pad_short_mask(d)
+}
+
+fn pad_short_mask(d: &mut Draft) -> Result<()> {
     if !may_be_short(d) {
         return Ok(());
     }
