@@ -21,6 +21,14 @@ pub(crate) enum Pitfall {
     MovedQuantizer,
     /// The Add before a LayerNormalization, where the runtime would fuse the two.
     ResidualAdd,
+    /// One product and a Split, in place of several products.
+    SplitOfProjections,
+    /// A weight that is read through a Transpose.
+    TransposedWeight,
+    /// `x` times its HardSigmoid, in place of a decomposed HardSwish.
+    GatedHardSigmoid,
+    /// A float constant that a subgraph takes from an outer graph.
+    OuterConstant,
 }
 
 /// What a pitfall does to a runtime.
@@ -41,6 +49,10 @@ impl Pitfall {
             "mean-that-broadcasts" => Pitfall::MeanThatBroadcasts,
             "moved-quantizer" => Pitfall::MovedQuantizer,
             "residual-add" => Pitfall::ResidualAdd,
+            "split-of-projections" => Pitfall::SplitOfProjections,
+            "transposed-weight" => Pitfall::TransposedWeight,
+            "gated-hard-sigmoid" => Pitfall::GatedHardSigmoid,
+            "outer-constant" => Pitfall::OuterConstant,
             _ => return None,
         })
     }

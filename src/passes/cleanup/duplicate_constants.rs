@@ -5,11 +5,14 @@
 //! Equal means the same type, shape and bits, so the two zeros differ. Sharing small constants early is what
 //! lets equal nodes be seen as equal. Weights wait for `duplicate-weights`: once shared, nothing could be
 //! folded into them without storing them twice.
+//!
+//! A subgraph keeps its own floats if the target would no longer see, for one, the epsilon of a normalization.
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::ValueId;
+use crate::ir::{GraphId, ValueId};
 use crate::rewrite::{Answer, OrMiss, Pass, Rule, Value, WEIGHT_BYTES, matching};
+use crate::target::Pitfall;
 use crate::tensor::Tensor;
 
 pub const PASS: Pass = Pass::exact(
@@ -21,10 +24,12 @@ pub const PASS: Pass = Pass::exact(
     })],
 );
 
-fn share(constant: Value, seen: &mut FxHashMap<Tensor, ValueId>) -> Answer {
+fn share(constant: Value, seen: &mut FxHashMap<(Tensor, Option<GraphId>), ValueId>) -> Answer {
     let tensor = constant.fact().constant().or_miss()?;
     matching!((tensor.byte_len() as u64) < WEIGHT_BYTES && !constant.is_output());
-    let first = seen.entry(tensor.clone()).or_insert(constant.id);
+    let stays_home = tensor.dtype().is_float() && constant.settings().avoid(Pitfall::OuterConstant).is_err();
+    let scope = stays_home.then(|| constant.model()[constant.id].graph());
+    let first = seen.entry((tensor.clone(), scope)).or_insert(constant.id);
     if !can_stand_in(constant.value(*first), constant) {
         *first = constant.id;
     }

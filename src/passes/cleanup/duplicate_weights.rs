@@ -3,8 +3,8 @@
 //! Gather(a, i)  MatMul(x, b), with b the transpose of a        =>   Gather(a, i)  MatMul(x, Transpose(a))
 //! ```
 //!
-//! Exporters store a tied embedding twice, once transposed for the output layer. One more node halves that; a
-//! runtime folds the Transpose when it loads the model, so no run pays for it.
+//! Exporters store a tied embedding twice, once transposed for the output layer. One more node halves that. It
+//! suits only a target that folds the Transpose when it loads the model, so that no run pays for it.
 //!
 //! Weights are compared bit for bit, and only after a few sampled elements agree, so most are never read.
 
@@ -14,6 +14,7 @@ use super::duplicate_constants::can_stand_in;
 use crate::files::release;
 use crate::ir::ValueId;
 use crate::rewrite::{Answer, Miss, OrMiss, Pass, Rule, Value, WEIGHT_BYTES, matching};
+use crate::target::Pitfall;
 use crate::tensor::{DType, Shape, Tensor};
 
 pub const PASS: Pass = Pass::exact(
@@ -38,6 +39,7 @@ fn share(weight: Value, seen: &mut FxHashMap<Fingerprint, Vec<ValueId>>) -> Answ
     let tensor = weight.fact().constant().or_miss()?;
     matching!(tensor.byte_len() as u64 >= WEIGHT_BYTES && weight.is_used() && !weight.is_output());
     let lookalikes = seen.entry(fingerprint(tensor)).or_default();
+    let mut refusal = Miss::NoMatch;
     for other in lookalikes.iter().take(MAX_LOOKALIKES).map(|&id| weight.value(id)) {
         let Some(twin) = other.fact().constant().filter(|_| other != weight && can_stand_in(other, weight)) else {
             continue;
@@ -48,13 +50,17 @@ fn share(weight: Value, seen: &mut FxHashMap<Fingerprint, Vec<ValueId>>) -> Answ
         // Only a matrix product is sure to have its Transpose folded or absorbed.
         let is_factor = weight.readers().all(|reader| reader.is("MatMul") || reader.is("Gemm"));
         if tensor.byte_len() >= TRANSPOSED_BYTES && is_factor && is_transpose(tensor, twin) {
+            if let Err(miss) = weight.settings().avoid(Pitfall::TransposedWeight) {
+                refusal = miss;
+                continue;
+            }
             let mut patch = weight.patch();
             let transposed = patch.transpose(other.id, &[1, 0]);
             return patch.finish(transposed);
         }
     }
     lookalikes.push(weight.id);
-    Err(Miss::NoMatch)
+    Err(refusal)
 }
 
 fn fingerprint(tensor: &Tensor) -> Fingerprint {

@@ -7,7 +7,9 @@
 //! Each output channel of a MatMul, Gemm or Conv depends on its own weights only, so projections of one
 //! input can be computed side by side and cut apart afterwards.
 //!
-//! That must save nodes, and cost no time. A projection that elementwise arithmetic reads stays as it is,
+//! That saves launches on a GPU. On a CPU the Split is a copy that costs more than it saves, so the target decides.
+//!
+//! It must save nodes in any case. A projection that elementwise arithmetic reads stays as it is,
 //! because runtimes fuse the two. So does a 2-D Conv, whose blocked layout a Split would break. Large
 //! weights gain nothing, and would have to be copied in memory. ONNX's Attention in float16 measures slower
 //! behind a Split, on ONNX Runtime's CPU provider.
@@ -15,6 +17,7 @@
 use super::own_weights;
 use crate::ops::{Class, Conv, Gemm, concatenate};
 use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Rule, Value, matching, require};
+use crate::target::Pitfall;
 use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass = Pass::rounding(
@@ -85,7 +88,7 @@ fn check_gain(siblings: &[Projection]) -> Match<()> {
     require!(!is_slower, "ONNX Runtime is slower with a Split before a float16 Attention");
     let bytes: usize = siblings.iter().map(|sibling| sibling.weights.byte_len()).sum();
     require!(bytes <= MAX_MERGED_BYTES, "the weights are too large to gain from merging");
-    Ok(())
+    siblings[0].node.settings().avoid(Pitfall::SplitOfProjections)
 }
 
 impl<'a> Projection<'a> {

@@ -6,19 +6,23 @@
 //! Any `c·Clip(a·x + b, low, high) + d` that runs from 0 to 1 is a HardSigmoid, with `alpha = c·a` and
 //! `beta = c·b + d`. Exporters often multiply by `x` before they divide by 6; the factors are then regrouped.
 //!
-//! The bounds must be constant, and HardSwish has no attributes, so it needs these very two values.
+//! The bounds must be constant, and HardSwish has no attributes, so it needs these very two values. In an opset
+//! without it, stopping halfway would hide the pattern from a runtime that fuses it by itself.
 
 use super::decomposition::Decomposition;
 use crate::ir::Operator;
 use crate::ops::Clip;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching};
+use crate::target::Pitfall;
 
 pub const PASS: Pass = Pass::rounding(
     "hard-sigmoid",
     "Fuses a decomposed HardSigmoid or HardSwish",
     &[Rule::on(&["Clip"], hard_sigmoid), Rule::on(&["HardSigmoid"], hard_swish)],
 );
+
+const HARD_SWISH_SINCE: i64 = 14;
 
 fn hard_sigmoid(clip: Node) -> Answer {
     let Ok(Clip { min: Some(low), max: Some(high) }) = Clip::of(&clip.call()?) else { return Err(Miss::NoMatch) };
@@ -34,6 +38,11 @@ fn hard_sigmoid(clip: Node) -> Answer {
         plain.or_else(|miss| inner.then([&[1, 1], &[1]], spans_unit).map_err(|m| miss.or(m)))?;
     matching!(whole.len() > 1 + usize::from(is_gated));
     check_float_kernel("HardSigmoid", whole.x)?;
+    let meets_x = |reader: Node| reader.is("Mul") && reader.other(whole.result) == Ok(whole.x);
+    let is_swish = whole.is_close(alpha, 1.0 / 6.0) && whole.is_close(beta, 0.5);
+    if is_swish && (is_gated || whole.result.readers().any(meets_x)) && clip.opset() < HARD_SWISH_SINCE {
+        clip.settings().avoid(Pitfall::GatedHardSigmoid)?;
+    }
 
     let mut patch = whole.patch()?;
     let operator = Operator::new("HardSigmoid").with("alpha", alpha as f32).with("beta", beta as f32);

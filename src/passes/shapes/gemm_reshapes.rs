@@ -11,7 +11,8 @@
 use super::target::{proved_nonzero, reshape_to};
 use crate::dim::Dim;
 use crate::ops::{Class, Gemm};
-use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Roots, Rule, matching, require};
+use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Roots, Rule, WEIGHT_BYTES, matching, require};
+use crate::target::Pitfall;
 
 pub const PASS: Pass = Pass::rounding(
     "gemm-reshapes",
@@ -37,8 +38,10 @@ fn drop_reshapes(restore: Node) -> Answer {
     let mut patch = restore.patch();
     let mut right = weights.id;
     if is_transposed {
-        // Folding takes this Transpose into the weight, or ONNX Runtime does when it loads the model.
-        weights.constant()?;
+        // Folding takes this Transpose into the weight, unless that would then be stored twice.
+        if weights.constant()?.byte_len() as u64 >= WEIGHT_BYTES && weights.private_to(product).is_err() {
+            restore.settings().avoid(Pitfall::TransposedWeight)?;
+        }
         right = patch.transpose(right, &[1, 0]);
     }
     let mut result = data.id;
