@@ -47,7 +47,7 @@ pub(super) fn approve(context: &Context, pass: &Pass, site: Site, patch: Patch) 
     operators_exist(context, pass, &patch, &matched)?;
     let (inferred, unknown) = (types_are_kept(context, &patch)?, Fact::default());
     reach::check(context, pass, &patch, &matched)?;
-    suitability::check(context, &patch, &removal, |value| fact_of(context, &inferred, &unknown, value))?;
+    suitability::check(context, pass, &patch, &removal, |value| fact_of(context, &inferred, &unknown, value))?;
     exactness::check(context, pass, &patch, &matched)?;
     let position = place(model, &patch, root, graph, &removal, &operands)?;
     let added = patch.builder.fragment.steps().iter().map(|step| match step {

@@ -4,14 +4,15 @@ use super::driver::Context;
 use super::node::is_custom;
 use super::reach::is_uncommon;
 use super::removal::Removal;
-use super::{Match, Miss, Node, Patch, Settings, decline, require};
+use super::{Match, Miss, Node, Pass, Patch, Settings, decline, require};
 use crate::ir::{Step, ValueId};
-use crate::ops::{self, Fact};
+use crate::ops::Fact;
 use crate::target::{Consequence, Harm, Lack, Mark, Pitfall, Target, Usage, has_decomposition};
 
 /// Declines a patch that leaves a named target with a new node that it does not run, or runs on the CPU.
 pub(super) fn check<'a>(
     context: &Context,
+    pass: &Pass,
     patch: &Patch,
     removal: &Removal,
     fact_of: impl Fn(ValueId) -> &'a Fact,
@@ -20,6 +21,13 @@ pub(super) fn check<'a>(
     if target == Target::Any {
         return Ok(());
     }
+    // Other runtimes take what such a pass writes only in the forms that their users have met.
+    let is_for_onnx_runtime = pass.listed_at.is_some() && !pass.is_portable();
+    require!(
+        !is_for_onnx_runtime || target.is_onnx_runtime() || target == Target::Native,
+        "the pass is for ONNX Runtime, and the target is {target}"
+    );
+    let is_asked_for = context.settings.uncommon_operators || patch.decomposes.is_some();
     for step in patch.builder.fragment.steps() {
         let Step::Node { op, inputs, outputs } = step else { continue };
         let opset = context.version_or_first(op.domain());
@@ -29,19 +37,14 @@ pub(super) fn check<'a>(
             .filter(|&&old| model[old].op().op_type == op.op_type && model[old].op().domain() == op.domain())
             .peekable();
         let is_new = namesakes.peek().is_none();
-        // The user answers for an operator of their own, and one that has a formula will be decomposed in its turn.
-        if is_custom(op) || (patch.decomposes.is_some() && is_new && has_decomposition(op, opset)) {
+        // The user answers for an operator of their own.
+        if is_custom(op) {
             continue;
         }
-        // Other runtimes copy a few of ONNX Runtime's operators, in the forms that their users have met.
-        let is_standard = ops::lookup(op, opset).is_some_and(|entry| entry.standard);
-        let has_extensions = target.is_onnx_runtime() || target == Target::Native;
-        require!(is_standard || has_extensions || !is_new, "{op} is ONNX Runtime's own, and the target is {target}");
-
         let [inputs, outputs] = [inputs, outputs].map(|ids| ids.iter().map(|id| id.map(&fact_of)).collect());
         let usage = Usage { op, opset, inputs, outputs };
         match target.support(&usage) {
-            Ok(Some(mark)) if is_new && is_uncommon(context, op) && !context.settings.uncommon_operators => {
+            Ok(Some(mark)) if is_new && !is_asked_for && is_uncommon(context, op) => {
                 let verb = if mark == Mark::Inlined { "has no kernel for" } else { "may not run every" };
                 return Err(decline!("{} {verb} {op}; ask for it with --opset {opset}", target.runtime()));
             }
@@ -50,6 +53,8 @@ pub(super) fn check<'a>(
                 let was_lacking =
                     |&old: &_| Node { id: old, context }.lack().is_some_and(|old| old.consequence <= lack.consequence);
                 let is_no_loss = match patch.decomposes {
+                    // An operator that has a formula will be decomposed in its turn.
+                    Some(cause) if is_new && has_decomposition(op, opset) => cause <= lack.consequence,
                     Some(cause) => cause < lack.consequence,
                     None => namesakes.any(was_lacking),
                 };
