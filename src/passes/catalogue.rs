@@ -48,6 +48,7 @@ const SIMPLIFY: Stage = Stage {
         (Basic, &cleanup::constant_folding::PASS),
         (Basic, &cleanup::duplicate_constants::PASS),
         (Basic, &cleanup::no_ops::PASS),
+        (Basic, &cleanup::zero_states::PASS),
         (Basic, &algebra::neutral_operands::PASS),
         (Basic, &algebra::add_zero::PASS),
         (Basic, &cleanup::common_subexpressions::PASS),
@@ -123,6 +124,11 @@ const ABSORB: Stage = Stage {
         (Basic, &linear::gemm_transpose::PASS),
         (Basic, &linear::fold_pad::PASS),
         (Basic, &linear::summed_convs::PASS),
+        (Basic, &linear::chained_convs::PASS),
+        (Basic, &linear::merge_products::PASS),
+        (Basic, &linear::fold_input_scale::PASS),
+        // Work whose result is not read.
+        (Basic, &movement::early_selection::PASS),
     ],
 };
 

@@ -43,6 +43,7 @@ const NOTES: &[Notes] = notes! {
         ["arithmetic_optimization"];
     "no-ops" / "chain": ["EliminateSlice", "EliminateDropout", "ExpandElimination", "CastElimination"]
         ["eliminate_nop_*"] ["constant_folding", "arithmetic_optimization"];
+    "zero-states" / "lstm": [] [] [];
     "neutral-operands" / "arithmetic": ["NoopElimination"] ["eliminate_nop_with_unit"] ["constant_folding"];
     "add-zero" / "scalar": ["NoopElimination"] ["eliminate_nop_with_unit"] ["constant_folding"];
     "common-subexpressions" / "commuted": ["CommonSubexpressionElimination"] ["eliminate_common_subexpression"]
@@ -99,6 +100,10 @@ const NOTES: &[Notes] = notes! {
     "gemm-transpose" / "operands": ["GemmTransposeFusion"] ["fuse_transpose_into_gemm"] ["arithmetic_optimization"];
     "fold-pad" / "conv": ["Pad_Fusion"] ["fuse_pad_into_conv", "fuse_pad_into_pool"] [];
     "summed-convs" / "centre-tap": [] [] [];
+    "chained-convs" / "pointwise-second": [] [] [];
+    "merge-products" / "adapter": [] [] [];
+    "fold-input-scale" / "factor": [] [] ["arithmetic_optimization"];
+    "early-selection" / "last-position": [] [] [];
     "decompose" / "activations": ["always, on loading"] [] [];
     "integer-matmul" / "one-scale": ["MatMulIntegerToFloatFusion", "DynamicQuantizeMatMulFusion"] [] [];
     "attention-projections" / "separate": ["AttentionFusion"] ["fuse_qkv"] [];

@@ -2,11 +2,22 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Node, Patch};
+use super::{Match, Node, Patch, decline, require};
 use crate::ir::{Fragment, Step, ValueId};
 use crate::ops::{Call, Cost, Fact};
 
+/// The size that a dynamic axis is taken to have when a patch is priced.
+pub(crate) const USUAL_OPEN_SIZE: usize = 32;
+
 impl Node<'_> {
+    /// Declines unless a patch rooted here saves work at usual sizes, and takes no longer at the smallest.
+    pub(crate) fn check_costs_less(self, patch: &Patch) -> Match<()> {
+        let costs = |open| self.costs(patch, open).ok_or_else(|| decline!("its cost is not known"));
+        let ((before, after), (least_before, least_after)) = (costs(USUAL_OPEN_SIZE)?, costs(1)?);
+        require!(after.work() < before.work() && least_after.time() <= least_before.time(), "that would cost no less");
+        Ok(())
+    }
+
     /// The cost of one run of this node, if every symbol in its sizes stands for `open`.
     pub(crate) fn cost(self, open: usize) -> Option<Cost> {
         let results: Vec<&Fact> = self.outputs().map(|result| result.fact()).collect();

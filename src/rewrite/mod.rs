@@ -41,6 +41,7 @@ pub use answer::{Answer, Match, Miss, OrMiss};
 #[doc(inline)]
 pub use answer::{decline, matching, require};
 pub(crate) use choices::{EVERY_LAYER, Form};
+pub(crate) use cost::USUAL_OPEN_SIZE;
 pub(crate) use driver::{Driver, Settings};
 pub(crate) use growth::WEIGHT_BYTES;
 pub use node::Node;

@@ -13,11 +13,29 @@ pub(crate) struct Cost {
     pub flops: f64,
     /// The bytes that are read and written, each counted once.
     pub bytes: f64,
+    /// How many kernels a runtime has to start.
+    pub calls: usize,
+}
+
+impl Cost {
+    /// The arithmetic and the bytes as one number. A CPU does about four operations in the time that it moves a byte.
+    pub fn work(self) -> f64 {
+        self.flops + 4.0 * self.bytes
+    }
+
+    /// The work, and as much for each call as takes about half a microsecond. This is for comparing costs only.
+    pub fn time(self) -> f64 {
+        self.work() + 20_000.0 * self.calls as f64
+    }
 }
 
 impl Sum for Cost {
     fn sum<I: Iterator<Item = Cost>>(costs: I) -> Cost {
-        costs.fold(Cost::default(), |a, b| Cost { flops: a.flops + b.flops, bytes: a.bytes + b.bytes })
+        costs.fold(Cost::default(), |a, b| Cost {
+            flops: a.flops + b.flops,
+            bytes: a.bytes + b.bytes,
+            calls: a.calls + b.calls,
+        })
     }
 }
 
@@ -44,7 +62,11 @@ impl Call<'_> {
 
     /// As [`Call::flops`], with the bytes.
     pub(crate) fn cost(&self, results: &[&Fact], open: Option<usize>) -> Option<Cost> {
-        Some(Cost { flops: self.flops(results, open)?, bytes: Sizes { call: self, results, open }.bytes_moved()? })
+        Some(Cost {
+            flops: self.flops(results, open)?,
+            bytes: Sizes { call: self, results, open }.bytes_moved()?,
+            calls: 1,
+        })
     }
 }
 

@@ -7,3 +7,4 @@ pub mod duplicate_constants;
 pub mod duplicate_weights;
 pub mod identity;
 pub mod no_ops;
+pub mod zero_states;

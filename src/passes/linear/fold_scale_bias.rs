@@ -8,8 +8,8 @@
 //! are linear in their weights, so these fold backward; see `affine` for the producers and the paths to them.
 //!
 //! The constant may vary only from channel to channel, and must not broadcast the other operand. Every
-//! value on the way must have no other reader. Nothing folds forward into later weights: that would take
-//! the last step off a decomposed LayerNorm or GELU, which a runtime could then no longer recognize.
+//! value on the way must have no other reader. Folding forward, into the weights of a later Conv, is left to
+//! `fold_input_scale`.
 
 use super::affine::{Affine, fold};
 use crate::passes::guards::check_no_broadcast;

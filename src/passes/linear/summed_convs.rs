@@ -8,11 +8,10 @@
 //! Both need the same input, groups, strides and output shape. A kernel is never enlarged to make room,
 //! since a 3×1 and a 1×3 cost less than a 3×3.
 
-use super::own_weights;
+use super::{finite_tensor, own_weights};
 use crate::ir::ValueId;
 use crate::ops::{AutoPad, Conv, Window};
 use crate::rewrite::{Answer, Match, Miss, Node, Pass, Patch, Rule, Value, decline, matching, require};
-use crate::tensor::Tensor;
 
 pub const PASS: Pass = Pass::rounding(
     "summed-convs",
@@ -79,12 +78,12 @@ fn merge_pair(patch: &mut Patch, large: Node, small: Node) -> Match<ValueId> {
     for (kernel, added) in kernels.zip(added.to_f64s()?.chunks(taps.len())) {
         taps.iter().zip(added).for_each(|(&tap, weight)| kernel[tap] += weight);
     }
-    let mut changes = vec![(1, patch.constant(finite_like(weights, &sums)?))];
+    let mut changes = vec![(1, patch.constant(finite_tensor(weights.dtype(), weights.shape(), &sums)?))];
     match (large.optional(2), small.optional(2)) {
         (Some(first), Some(second)) => {
             let (first, second) = (first.constant()?, second.constant()?.to_f64s()?);
             let sums: Vec<f64> = first.to_f64s()?.iter().zip(second).map(|(a, b)| a + b).collect();
-            changes.push((2, patch.constant(finite_like(first, &sums)?)));
+            changes.push((2, patch.constant(finite_tensor(first.dtype(), first.shape(), &sums)?)));
         }
         (None, Some(bias)) => changes.push((2, bias.id)),
         _ => {}
@@ -114,10 +113,4 @@ fn shared_taps(large: &Window, small: &Window) -> Option<Vec<usize>> {
         taps = taps.iter().flat_map(|outer| along.iter().map(move |tap| outer * large.kernel[axis] + tap)).collect();
     }
     Some(taps)
-}
-
-fn finite_like(like: &Tensor, values: &[f64]) -> Match<Tensor> {
-    let tensor = Tensor::from_f64s(like.dtype(), like.shape(), values)?;
-    require!(tensor.is_finite(), "the summed constants would not be finite");
-    Ok(tensor)
 }

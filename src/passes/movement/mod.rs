@@ -2,14 +2,16 @@
 
 pub mod broadcasts;
 pub mod concats;
+pub mod early_selection;
 pub mod full_scatter;
 pub mod gathers_to_split;
 pub mod slice_chains;
 pub mod space_to_depth;
 
 use crate::dim::Dim;
+use crate::ir::ValueId;
 use crate::ops;
-use crate::rewrite::{Match, Node, OrMiss, Value, matching};
+use crate::rewrite::{Match, Node, OrMiss, Patch, Value, decline, matching};
 
 /// What a Slice takes from one axis: `count` elements, `step` apart, from `first` on.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,4 +56,23 @@ fn taken_run(node: Node) -> Match<(usize, std::ops::Range<usize>)> {
 /// The size of one axis, if it is a number.
 fn static_size(value: Value, axis: usize) -> Option<usize> {
     value.fact().shape.as_ref()?.get(axis)?.as_usize()
+}
+
+/// `[axis, start, end, step]` for each sliced axis.
+fn constant_ranges(slice: Node) -> Match<Vec<[i64; 4]>> {
+    let numbers = |range: &ops::SliceRange| {
+        Some([range.axis as i64, range.start.as_ref()?.as_int()?, range.end.as_ref()?.as_int()?, range.step?])
+    };
+    let ranges: Option<_> = ops::Slice::of(&slice.call()?)?.ranges.iter().map(numbers).collect();
+    ranges.ok_or_else(|| decline!("the bounds of {slice} are computed at run time"))
+}
+
+/// A Slice of such ranges.
+fn write_slice(patch: &mut Patch, data: ValueId, ranges: &[[i64; 4]]) -> ValueId {
+    if ranges.iter().all(|&[.., step]| step == 1) {
+        return patch.slice(data, &ranges.iter().map(|&[axis, start, end, _]| [axis, start, end]).collect::<Vec<_>>());
+    }
+    let [axes, starts, ends, steps] =
+        [0, 1, 2, 3].map(|part| patch.ints(ranges.iter().map(|range| range[part]).collect::<Vec<_>>()));
+    patch.node("Slice", [data, starts, ends, axes, steps])
 }

@@ -7,24 +7,14 @@
 //! parameters are simply listed together. It declines for two Slices of one axis, whose clamping does not
 //! compose, and for computed bounds, which would take more nodes to join than are saved.
 
-use super::{static_size, taken_run};
-use crate::ops;
-use crate::rewrite::{Answer, Match, Node, Pass, Rule, decline, matching, require};
+use super::{constant_ranges, static_size, taken_run, write_slice};
+use crate::rewrite::{Answer, Node, Pass, Rule, matching, require};
 
 pub const PASS: Pass = Pass::exact(
     "slice-chains",
     "Merges Slices of different axes, and turns a Gather that drops an axis of 1 into Squeeze",
     &[Rule::on(&["Slice"], merge), Rule::on(&["Gather"], squeeze)],
 );
-
-/// `[axis, start, end, step]` for each sliced axis.
-fn constant_ranges(slice: Node) -> Match<Vec<[i64; 4]>> {
-    let numbers = |range: &ops::SliceRange| {
-        Some([range.axis as i64, range.start.as_ref()?.as_int()?, range.end.as_ref()?.as_int()?, range.step?])
-    };
-    let ranges: Option<_> = ops::Slice::of(&slice.call()?)?.ranges.iter().map(numbers).collect();
-    ranges.ok_or_else(|| decline!("the bounds of {slice} are computed at run time"))
-}
 
 fn merge(second: Node) -> Answer {
     let first = second.input(0)?.made_by("Slice")?;
@@ -33,13 +23,7 @@ fn merge(second: Node) -> Answer {
     require!(ranges.windows(2).all(|pair| pair[0][0] != pair[1][0]), "{first} and {second} narrow the same axis");
 
     let (data, mut patch) = (first.input(0)?.id, second.patch());
-    let merged = if ranges.iter().all(|&[.., step]| step == 1) {
-        patch.slice(data, &ranges.iter().map(|&[axis, start, end, _]| [axis, start, end]).collect::<Vec<_>>())
-    } else {
-        let [axes, starts, ends, steps] =
-            [0, 1, 2, 3].map(|part| patch.ints(ranges.iter().map(|range| range[part]).collect::<Vec<_>>()));
-        patch.node("Slice", [data, starts, ends, axes, steps])
-    };
+    let merged = write_slice(&mut patch, data, &ranges);
     patch.absorb([first]);
     patch.finish(merged)
 }

@@ -17,6 +17,7 @@ mod odd_sizes;
 mod operators;
 mod quantized;
 mod recognize;
+mod savings;
 mod scopes;
 mod shapes;
 mod transposes;
@@ -52,6 +53,7 @@ const FAMILIES: &[(&[Motif], usize)] = &[
     (operators::MOTIFS, 4),
     (quantized::MOTIFS, 1),
     (recognize::MOTIFS, 3),
+    (savings::MOTIFS, 3),
     (scopes::MOTIFS, 1),
     (shapes::MOTIFS, 3),
     (transposes::MOTIFS, 3),

@@ -72,8 +72,8 @@ fn a_product_costs_two_operations_for_each_term() {
 #[test]
 fn only_the_bytes_that_move_are_counted() {
     let first = |name: &str| cost_of(samples::all().iter().find(|sample| sample.op.is(name)).unwrap());
-    assert_eq!(first("Transpose"), Cost { flops: 0.0, bytes: 2.0 * 27.0 * 4.0 });
-    assert_eq!(first("Reshape"), Cost::default());
+    assert_eq!(first("Transpose"), Cost { flops: 0.0, bytes: 2.0 * 27.0 * 4.0, calls: 1 });
+    assert_eq!(first("Reshape").work(), 0.0);
     assert_eq!(first("Shape").bytes, 2.0 * 8.0);
     assert_eq!(first("Slice").bytes, 2.0 * 27.0 * 4.0);
 }

@@ -4,7 +4,7 @@ use crate::dim::Dim;
 use crate::passes::scaling::Term;
 
 /// Shapes come from the file, so they may ask for more channels than any weights have.
-pub(super) const MAX_CHANNELS: usize = 1 << 24;
+pub const MAX_CHANNELS: usize = 1 << 24;
 
 /// Applies `terms[i / run % terms.len()]` to the element at row-major position `i`.
 ///

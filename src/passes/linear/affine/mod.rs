@@ -12,7 +12,8 @@ mod plan;
 mod search;
 mod weights;
 
-pub(super) use channels::Affine;
+pub(super) use channels::{Affine, MAX_CHANNELS};
+pub(super) use plan::Rescaling;
 pub(super) use search::{leads_to_weights, search};
 
 use crate::rewrite::{Answer, Match, Miss, Node, Value};

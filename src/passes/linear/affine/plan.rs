@@ -78,7 +78,7 @@ impl<'a> Plan<'a> {
 }
 
 /// A constant with `terms[i / run % terms.len()]` applied to element `i`, not yet computed.
-pub(super) struct Rescaling {
+pub struct Rescaling {
     tensor: Tensor,
     terms: Vec<Term>,
     run: usize,
@@ -110,7 +110,7 @@ impl Rescaling {
         Rescaling::bias(&Tensor::from_f64s(dtype, &[width], &vec![0.0; width])?, terms, width)
     }
 
-    fn compute(&self) -> Match<Tensor> {
+    pub fn compute(&self) -> Match<Tensor> {
         with_element!(self.tensor.dtype(), T => self.compute_as::<T>(), _ => Err(Miss::NoMatch))
     }
 
