@@ -37,6 +37,7 @@ pub mod npz;
 pub mod onnx;
 mod ops;
 pub mod passes;
+pub mod prove;
 mod quantize;
 pub mod rewrite;
 mod runtimes;

@@ -54,7 +54,8 @@ class VerificationError(Error):
         self.report = report
 
     def __str__(self) -> str:
-        return f"the result was not accepted: {self.report.verification}\n\n{self.report}"
+        cause = "a rewrite is refuted" if self.report.verification is None else self.report.verification
+        return f"the result was not accepted: {cause}\n\n{self.report}"
 
 
 class GraphwrightWarning(UserWarning):

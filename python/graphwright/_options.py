@@ -95,6 +95,7 @@ class OptimizeOptions(PassOptions, CheckOptions, total=False):
     tune_seconds: float | None
     timer: Timer | Sequence[str] | None
     save_tuning: FilePath | None
+    prove: bool
     dims: Mapping[str, int]
     shapes: Mapping[str, Sequence[int]]
     dynamic_batch: str | None
@@ -219,6 +220,7 @@ class Keywords:
             "growth_budget": None if budget is None else byte_size("growth_budget", budget),
             **{name: self.names(name) for name in ("passes", "skip", "keep")},
             **{name: self.flag(name) for name in ("exact", "freeze_initializers", "binary_masks", "nonempty_inputs")},
+            "prove": self.flag("prove"),
             **{name: self.count(name) for name in ("block_size", "stop_after")},
         }
 

@@ -52,6 +52,7 @@ def optimize(
         timer: What times the forms in a runtime of your own: the words of a command, or a function that loads the
             model at a path and returns a function from input arrays to output arrays.
         save_tuning: Save the choices here, so that `tuning=` can repeat them without timing.
+        prove: Check each rewrite by itself, those of your own rules too. The report's `proof` counts the verdicts.
         dims: Sizes to fix, by the name or denotation of their axes, as in `{"batch": 1}`.
         shapes: Shapes to fix, by input.
         dynamic_batch: Free a fixed batch under this name, and check the result at other sizes.
@@ -64,7 +65,7 @@ def optimize(
         fp16_interface: Make the inputs and outputs float16 too.
         keep_fp32: Leave these nodes in float32.
         dump: Write the graph as text after each pass, into this folder.
-        save_case: If verification fails, write the smallest golden case that shows the fault.
+        save_case: If `verify` or `prove` fails, write the smallest golden case that shows the fault.
         **options: Also the `PassOptions` (`target`, `passes`, `skip`, `rules`, `exact`, ...) and the
             `CheckOptions` (`engine`, `inputs`, `ranges`, `tolerance`, ...).
 
@@ -72,7 +73,7 @@ def optimize(
         The path, if `output` is given. Otherwise bytes for bytes, and a new ModelProto for a ModelProto.
 
     Raises:
-        VerificationError: The outputs were not found to be the same. Nothing is written.
+        VerificationError: The outputs were not found to be the same, or a rewrite is refuted. No model is written.
     """
     destination = _destination(model, output)
     reply = optimize_loaded(read(model), destination, options)
@@ -86,7 +87,7 @@ def optimize_loaded(model: _native.Model, output: str | None, options: OptimizeO
     compares = verify or fp16 or given.flag("tune") or dynamic_batch is not None
     given.need(CheckOptions.__annotations__, compares, "`verify=True`")
     given.need(("fp16_interface", "keep_fp32"), fp16, "`fp16=True`")
-    given.need(("save_case",), verify, "`verify=True`")
+    given.need(("save_case",), verify or given.flag("prove"), "`verify=True` or `prove=True`")
     job = {
         "output": output,
         "opset": given.count("opset"),

@@ -67,6 +67,7 @@ def explain(
     node: str | None = None,
     pass_name: str | None = None,
     all: bool = False,
+    prove: bool = False,
     opset: int | None = None,
     **options: Unpack[PassOptions],
 ) -> Explanation:
@@ -78,10 +79,11 @@ def explain(
         node: Follow this node, given by its name or an output's; `*` stands for any text.
         pass_name: Tell only of this pass.
         all: Make the text list every rewrite and near miss. The result's attributes always do.
+        prove: Check each rewrite by itself, and give each its verdict.
         opset: Convert to this opset first.
         **options: The `PassOptions`.
     """
-    own = {"level": level, "node": node, "pass_name": pass_name, "all": all, "opset": opset}
+    own = {"level": level, "node": node, "pass_name": pass_name, "all": all, "prove": prove, "opset": opset}
     given = Keywords("explain", {**options, **own}, [*PassOptions.__annotations__, *own])
     job = {
         "node": given.text("node"),

@@ -26,7 +26,7 @@ const ORIGIN: Origin = Origin(None);
 #[pyclass(frozen, get_all, module = "graphwright._native")]
 pub struct Reply {
     model: Option<Py<Model>>,
-    /// Whether a verification that was asked for did not pass.
+    /// Whether a check that was asked for did not pass.
     rejected: bool,
     text: String,
     json: String,

@@ -32,6 +32,7 @@ pub fn passes(given: &Bound<'_, PyAny>) -> PyResult<passes::Options> {
     options.keep = get(given, "keep")?;
     options.stop_after = get(given, "stop_after")?;
     options.nonempty_inputs = get(given, "nonempty_inputs")?;
+    options.prove = get(given, "prove")?;
     options.binary_masks = get(given, "binary_masks")?;
     let tuning = get::<Option<PathBuf>>(given, "tuning")?.map(Choices::read).transpose();
     options.choices = tuning.or_raise(given.py())?.unwrap_or_default();

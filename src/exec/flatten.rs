@@ -24,13 +24,17 @@ pub(super) fn main_graph(model: &Model) -> Result<Program> {
     Ok(body.program)
 }
 
-/// A program without inputs that runs one node, whose operands must be constants, and returns its outputs.
-pub(super) fn single_node(model: &Model, node: NodeId) -> Result<Program> {
+/// A program without inputs that runs one node, whose operands must be constants or `given`, and returns its outputs.
+pub(super) fn single_node(model: &Model, node: NodeId, given: Vec<(ValueId, Tensor)>) -> Result<Program> {
     let root = model.scopes(model[node].graph()).last();
     let function = root.and_then(|root| model.functions.with_body(root));
     let opsets = function.map_or(&model.header.opsets, |function| &function.opsets);
     let mut flattener = Flattener::new(model, false);
     flattener.frames.push(Frame::default());
+    for (value, tensor) in given {
+        let slot = flattener.program().add_slot(Some(tensor));
+        flattener.frame().slots.insert(value, Some(slot));
+    }
     flattener.node(node, Place { opsets, arguments: &Attributes::default(), depth: 0 })?;
     flattener.check_operators()?;
     let mut outputs = Vec::new();

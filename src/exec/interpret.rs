@@ -4,7 +4,7 @@ use super::control::{self, Runner};
 use super::flatten;
 use super::program::{Node, Program, Slot};
 use crate::error::{Context, Error, Result, unsupported};
-use crate::ir::{Model, NodeId};
+use crate::ir::{Model, NodeId, ValueId};
 use crate::ops::{Fact, Symbols};
 use crate::tensor::{Tensor, element_count};
 
@@ -33,7 +33,17 @@ impl Budget {
 /// [`Error::Limit`] if the budget runs out, and [`Error::Unsupported`] if the node needs an operator that has no
 /// evaluator or that draws random numbers.
 pub fn evaluate_node(model: &Model, node: NodeId, budget: Budget) -> Result<Vec<Tensor>> {
-    let program = flatten::single_node(model, node)?;
+    evaluate_node_on(model, node, Vec::new(), budget)
+}
+
+/// As [`evaluate_node`], with tensors for the values that are not constants.
+pub fn evaluate_node_on(
+    model: &Model,
+    node: NodeId,
+    given: Vec<(ValueId, Tensor)>,
+    budget: Budget,
+) -> Result<Vec<Tensor>> {
+    let program = flatten::single_node(model, node, given)?;
     Interpreter { budget: Some(budget), iterations: 0, kept_bytes: 0 }.interpret(&program, Vec::new())
 }
 

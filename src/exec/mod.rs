@@ -42,7 +42,7 @@ mod trace;
 mod weights;
 
 pub(crate) use flatten::can_run;
-pub(crate) use interpret::{Budget, evaluate_node};
+pub(crate) use interpret::{Budget, evaluate_node, evaluate_node_on};
 pub use plan::{Options, Plan};
 pub use session::{Session, Timing};
 pub(crate) use signature::check_feed;

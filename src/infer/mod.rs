@@ -22,7 +22,7 @@ pub(crate) use declarations::{declare_fixed_outputs, mend_declarations, withdraw
 pub(crate) use disputes::check_new_nodes_load;
 pub(crate) use hazards::{Hazard, check_branches_still_load, shapes_clash};
 pub(crate) use sensitivity::Sensitivity;
-pub(crate) use walk::declared;
+pub(crate) use walk::{declared, infer_call};
 
 use indexmap::IndexMap;
 

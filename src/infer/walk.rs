@@ -269,7 +269,7 @@ fn bind<'a>(op: &'a Operator, scope: Scope) -> Option<Cow<'a, Operator>> {
 }
 
 /// The table's inference, followed by evaluation where that is cheap. It fails if the call can never succeed.
-pub(super) fn infer_call(call: &Call) -> Result<Vec<Fact>> {
+pub(crate) fn infer_call(call: &Call) -> Result<Vec<Fact>> {
     let mut facts = call.infer()?;
     let mut sizes = facts.iter().flat_map(|fact| fact.shape.iter().flatten());
     ensure!(!sizes.any(|size| size.as_int().is_some_and(i64::is_negative)), "a size of its result is negative");

@@ -44,6 +44,7 @@ pub use movement::gather::Gather;
 pub use movement::generate::ConstantOfShape;
 pub use movement::pad::{Pad, PadMode};
 pub use movement::reshape::Reshape;
+pub(crate) use movement::reshape::{Squeeze, Unsqueeze};
 pub use movement::slice::{Slice, SliceRange};
 pub use movement::transpose::{Transpose, transpose};
 pub(crate) use table::entries;

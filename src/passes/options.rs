@@ -41,6 +41,9 @@ pub struct Options {
     /// `--opset` sets this. A higher level allows them too, and so does naming the passes in `only`. A named `target`
     /// gets those that it is known to run without being asked.
     pub uncommon_operators: bool,
+    /// [Check each rewrite](crate::prove) before it is made, and put its verdict in the record. The run ends ahead of
+    /// the first one that is refuted, so the model stays right.
+    pub prove: bool,
     /// Passes of the caller's own. They run in every stage, ahead of the built-in ones, and are chosen like those:
     /// a portable one from level `basic`, any other from `extended`.
     pub custom: Vec<Pass>,

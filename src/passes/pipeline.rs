@@ -9,7 +9,7 @@ use crate::error::{Context, Result};
 use crate::infer;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, Use, ValueId, ValueInfo};
 use crate::rewrite::choices::{Choice, EVERY_LAYER};
-use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Record, Settings, Watcher};
+use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Proving, Record, Settings, Watcher};
 use crate::target::Target;
 
 /// The default growth budget of a model with few weights.
@@ -64,6 +64,7 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         names_passes: !options.only.is_empty(),
         choices: options.choices.clone(),
         surveys: options.surveys,
+        proving: if options.prove { Proving::On } else { Proving::Off },
     };
     let first_new = model.node_capacity();
     let mut driver = Driver::new(model, settings);

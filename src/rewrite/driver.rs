@@ -10,12 +10,14 @@ use super::choices::{Choices, Offers};
 use super::effort::Effort;
 use super::exposure::Exposure;
 use super::level::Level;
+use super::proving::{Moment, Proving};
 use super::roster::{Author, Roster};
 use super::worklist::{Site, Worklist};
 use super::{Decline, Event, Miss, Node, Pass, Record, Rewrite, Value, Watcher, keep};
 use crate::error::{Context as _, Error, Result};
 use crate::infer::{Facts, Sensitivity};
 use crate::ir::{Model, NodeId};
+use crate::prove::{Finding, Memory};
 use crate::target::Target;
 
 /// Rewrites allowed for each node and constant of the model, counting inlined ones. Real models use about one.
@@ -51,6 +53,7 @@ pub(crate) struct Settings {
     pub choices: Choices,
     /// Whether to record the alternatives that are not chosen too.
     pub surveys: bool,
+    pub proving: Proving,
 }
 
 impl Settings {
@@ -100,6 +103,7 @@ pub(crate) struct Driver<'m> {
     grown: i64,
     effort: Effort,
     exposure: Exposure,
+    tested: Memory,
     offers: Offers,
     fuel: usize,
     /// The passes that have nothing to propose for the model as it is now.
@@ -125,6 +129,7 @@ impl<'m> Driver<'m> {
             grown: 0,
             effort,
             exposure: Exposure::default(),
+            tested: Memory::default(),
             offers: Offers::default(),
             fuel,
             settled: FxHashSet::default(),
@@ -172,7 +177,8 @@ impl<'m> Driver<'m> {
     }
 
     fn has_stopped(&self) -> bool {
-        self.settings.stop_after.is_some_and(|limit| self.record.rewrites.len() >= limit)
+        self.record.refutation.is_some()
+            || self.settings.stop_after.is_some_and(|limit| self.record.rewrites.len() >= limit)
     }
 
     /// Makes names unique again, and returns the record with the final facts.
@@ -261,6 +267,14 @@ impl<'m> Driver<'m> {
 
     fn carry_out(&mut self, author: Author, approved: Approved, worklist: &mut Worklist) -> Result<()> {
         let (pass, rule) = (author.pass.name(), author.rule);
+        let verdict = match self.prove(author.pass, &approved)? {
+            Some(Finding::Stands(verdict)) => Some(verdict),
+            Some(Finding::Refuted(refutation)) => {
+                self.record.refutation = Some(*refutation);
+                return Ok(());
+            }
+            None => None,
+        };
         self.fuel = self.fuel.checked_sub(1).ok_or_else(|| self.out_of_fuel())?;
         self.grown += approved.growth;
         let (root, inlines) = (approved.root, approved.patch.inlines());
@@ -293,12 +307,18 @@ impl<'m> Driver<'m> {
                 worklist.push(reader);
             }
         }
-        let rewrite = Rewrite { pass: pass.into(), rule, root, removed, added, replaced, stage: self.stage };
+        let rewrite = Rewrite { pass: pass.into(), rule, root, removed, added, replaced, stage: self.stage, verdict };
         if let Some(watcher) = &mut self.watcher {
             watcher(self.model, &self.facts, Event::After(&rewrite));
         }
         self.record.rewrites.push(rewrite);
         Ok(())
+    }
+
+    fn prove(&mut self, pass: &Pass, approved: &Approved) -> Result<Option<Finding>> {
+        let Driver { model, facts, sensitivity, settings, record, tested, .. } = self;
+        let moment = Moment { model, facts, sensitivity, settings, rewrites: record.rewrites.len() };
+        (settings.proving != Proving::Off).then(|| moment.check(pass, approved, tested)).transpose()
     }
 
     fn out_of_fuel(&self) -> Error {

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::choices::Offer;
 use crate::ir::{NodeId, ValueId};
+use crate::prove::{Proof, Refutation, Verdict};
 
 /// Everything that one optimization did and declined to do. Its ids refer to the optimized model,
 /// in which removed nodes stay readable.
@@ -18,6 +19,8 @@ pub struct Record {
     pub hints: Vec<String>,
     /// The alternatives that were chosen, and in a survey also those that could be.
     pub(crate) offers: Vec<Offer>,
+    /// The rewrite that [proving](crate::prove) found wrong. It was not made, and the run ended there.
+    pub refutation: Option<Refutation>,
 }
 
 /// One applied patch.
@@ -38,6 +41,8 @@ pub struct Rewrite {
     pub replaced: Vec<(ValueId, ValueId)>,
     /// Which of the driver's runs made it, from 0. The built-in pipeline has one run for each stage.
     pub stage: usize,
+    /// What [proving](crate::prove) says of it, if that was asked for.
+    pub verdict: Option<Verdict>,
 }
 
 /// The moment at which a pass has made its last rewrite of a stage.
@@ -55,6 +60,12 @@ pub struct Checkpoint {
 }
 
 impl Record {
+    /// The verdicts, counted. All counts are 0 unless proving was asked for.
+    pub fn proof(&self) -> Proof {
+        let mut verdicts = self.rewrites.iter().filter_map(|rewrite| Some((&*rewrite.pass, rewrite.verdict.as_ref()?)));
+        Proof::of(&mut verdicts, self.refutation.clone())
+    }
+
     /// Where to stop to see the graph after each pass, in order. The passes of a stage take turns node by node,
     /// so some rewrites of the passes that finish later are done by then too.
     pub fn checkpoints(&self) -> Vec<Checkpoint> {

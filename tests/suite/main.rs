@@ -15,6 +15,7 @@ mod names;
 mod operators;
 mod page;
 mod portable;
+mod prove;
 mod providers;
 mod quantize;
 mod study;

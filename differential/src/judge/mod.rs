@@ -80,6 +80,8 @@ pub enum Check {
     Refused,
     /// A result differs from the reference's.
     Answers,
+    /// A rewrite is refuted, on inputs that the sample's own did not reach.
+    Proof,
 }
 
 /// A check that failed.

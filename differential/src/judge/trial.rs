@@ -145,6 +145,18 @@ impl<'a> Trial<'a> {
         Work { subject: subject.clone(), rounds: !all(Pass::is_exact), fuses: !all(Pass::is_portable), fired }
     }
 
+    fn check_proof(&mut self, mut options: Options) -> Result<(), Fault> {
+        options.prove = true;
+        let proof = self.optimize(&self.reference.sample.model, &options)?.1.proof();
+        let remark = if proof.counts.skipped > 0 {
+            "undecided: the proof skips a rewrite"
+        } else {
+            "checked each rewrite by itself"
+        };
+        self.verdict.remarks.insert(remark.into());
+        proof.refutation.map_or(Ok(()), |refutation| Err(Fault::new(Check::Proof, refutation)))
+    }
+
     fn check_subject(&mut self, subject: &Subject) -> Result<(), Fault> {
         match subject {
             Subject::Inference => return self.check_inference(),
@@ -195,6 +207,9 @@ impl<'a> Trial<'a> {
             require_same_reach(&self.reference.sample.model, &model)?;
         }
         self.check_answers(&work, &model, &bytes, allowed)?;
+        if matches!(subject, Subject::Pass(_) | Subject::Level(_) | Subject::Exact) && !work.fired.is_empty() {
+            self.check_proof(options)?;
+        }
         let files = Files { loaders: &self.judge.loaders, reference: &self.reference, work: &work };
         if is_new {
             self.verdict.remarks.insert(files.check_with_onnx(&bytes)?);

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from .. import _html
 from .._errors import in_keywords
 from ._base import Json, Result, record
+from ._proof import Verdict, proof_in
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Rewrite:
     at: str
     removed: list[str]
     added: list[str]
+    proof: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Explanation(Result):
         fired: The rewrites that were asked about, in order.
         declined: The near misses that were asked about.
         higher: How often each pass of a higher level would fire.
+        proof: The verdicts, counted, after `prove=True`. Each rewrite in `fired` then has its own.
         hints: What would let the passes do more.
     """
 
@@ -50,9 +53,10 @@ class Explanation(Result):
         declined += [miss for story in stories for miss in story["declined"] + story["declined_nearby"]]
         self.nodes_before: int = data["nodes_before"]
         self.nodes_after: int = data["nodes_after"]
-        self.fired = [record(Rewrite, fired[number]) for number in sorted(fired)]
+        self.fired = [_rewrite(fired[number]) for number in sorted(fired)]
         self.declined = list(dict.fromkeys(record(NearMiss, m, reason=in_keywords(m["reason"])) for m in declined))
         self.higher: dict[str, int] = {prospect["pass"]: prospect["rewrites"] for prospect in data["higher"]}
+        self.proof = proof_in(data)
         self.hints: list[str] = list(map(in_keywords, data["hints"]))
         super().__init__(data, text + "".join(f"\nhint: {hint}" for hint in self.hints))
 
@@ -70,5 +74,10 @@ class Explanation(Result):
             + _html.table(("fired", "pattern", "times", "first at"), ((*k, n, places[k]) for k, n in patterns.items()))
             + _html.table(("declined", "because", "times", "first at"), declined)
             + _html.table(("at a higher level", "times"), self.higher.items())
+            + ("" if self.proof is None else self.proof._repr_html_())
             + _html.lines(self.hints)
         )
+
+
+def _rewrite(data: Json) -> Rewrite:
+    return record(Rewrite, data, proof=data["proof"] and record(Verdict, data["proof"]))

@@ -9,6 +9,7 @@ from .. import _html
 from .._errors import in_keywords
 from ._base import Json, Result, record
 from ._checks import Portability, Verification, verification_in
+from ._proof import proof_in
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Optimization(Result):
         portability: Whether a standard runtime can open the result.
         tuning: What was timed, after `tune=True`.
         verification: The comparison of outputs, after `verify=True` or `fp16=True`.
+        proof: The verdicts on the rewrites, after `prove=True`.
         bisection: The rewrite at fault, if the outputs differ.
         hints: What would let the passes do more.
     """
@@ -83,6 +85,7 @@ class Optimization(Result):
         self.portability = Portability(data["portability"])
         self.tuning = None if data["tuning"] is None else _tuning(data["tuning"])
         self.verification = verification_in(data)
+        self.proof = proof_in(data)
         self.bisection = None if data["bisection"] is None else record(Bisection, data["bisection"])
         self.hints: list[str] = list(map(in_keywords, data["hints"]))
         super().__init__(data, text + "".join(f"\nhint: {hint}" for hint in self.hints))
@@ -99,6 +102,8 @@ class Optimization(Result):
             html += _html.table(("tried", "time", "kept"), trials)
         if self.verification is not None:
             html += self.verification._repr_html_()
+        if self.proof is not None:
+            html += self.proof._repr_html_()
         if (found := self.bisection) is not None:
             html += _html.line(f"Rewrite {found.rewrite}, by {found.pass_name}, is at fault: {found.fault}")
         return html

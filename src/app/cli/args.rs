@@ -74,6 +74,7 @@ impl PassArgs {
             block_size: self.block_size.map(NonZeroUsize::get),
             keep: self.keep,
             stop_after: self.stop_after,
+            prove: false,
             custom: Vec::new(),
             choices: self.tuning.unwrap_or_default(),
             surveys: false,

@@ -8,7 +8,7 @@ use super::args::PassArgs;
 use super::{Console, Status};
 use crate::app::jobs::{self, Origin};
 use crate::error::Result;
-use crate::passes::Level;
+use crate::passes::{Level, Options};
 
 #[derive(Args)]
 pub(super) struct Explain {
@@ -23,6 +23,9 @@ pub(super) struct Explain {
     /// List every rewrite and declined match, not one of each kind
     #[arg(long)]
     all: bool,
+    /// Check each rewrite by itself, and show whether it is proved, tested, skipped or refuted
+    #[arg(long)]
+    prove: bool,
     /// disable, basic, extended or all
     #[arg(long, default_value = "basic")]
     level: Level,
@@ -35,9 +38,10 @@ pub(super) struct Explain {
 
 impl Explain {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
-        let passes = self.passes.options(self.level);
+        let passes = Options { prove: self.prove, ..self.passes.options(self.level) };
         let job = jobs::Explain { opset: self.opset, passes, node: self.node, pass: self.pass, shows_all: self.all };
-        console.report(&job.run(console.load(&self.model)?, Origin(Some(&self.model)), console)?)?;
-        Ok(Status::Yes)
+        let explanation = job.run(console.load(&self.model)?, Origin(Some(&self.model)), console)?;
+        console.report(&explanation)?;
+        Ok(if explanation.has_refutation() { Status::No } else { Status::Yes })
     }
 }

@@ -10,11 +10,12 @@ use super::tune_args::TuneArgs;
 use super::{Console, Status};
 use crate::app::jobs::{self, Origin, Study};
 use crate::error::Result;
-use crate::passes::Level;
+use crate::passes::{Level, Options};
 
 #[derive(Args)]
 #[command(mut_group("CheckArgs", |group| group.requires("comparing")))]
 #[command(group = ArgGroup::new("comparing").args(["verify", "tune", "fp16", "dynamic_batch"]).multiple(true))]
+#[command(group = ArgGroup::new("checking").args(["verify", "prove"]).multiple(true))]
 pub(super) struct Optimize {
     /// The model, as a binary or in ONNX's text syntax
     model: PathBuf,
@@ -30,6 +31,9 @@ pub(super) struct Optimize {
     /// Compare the outputs with the original's; unless they are the same, write nothing and find the rewrite at fault
     #[arg(long)]
     verify: bool,
+    /// Check each rewrite by itself, for all values and sizes where that can be done; if one is refuted, write no model
+    #[arg(long)]
+    prove: bool,
     #[command(flatten)]
     passes: PassArgs,
     #[command(flatten)]
@@ -50,8 +54,8 @@ pub(super) struct StudyArgs {
     /// Write the graph as text after each pass, into this folder
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
-    /// If verification fails, write the smallest golden case that shows the fault
-    #[arg(long, value_name = "FILE", requires = "verify")]
+    /// If --verify or --prove fails, write the smallest golden case that shows the fault
+    #[arg(long, value_name = "FILE", requires = "checking")]
     pub(super) save_case: Option<PathBuf>,
 }
 
@@ -60,7 +64,7 @@ impl Optimize {
         let job = jobs::Optimize {
             interface: self.interface.into(),
             opset: self.opset,
-            passes: self.passes.options(self.level),
+            passes: Options { prove: self.prove, ..self.passes.options(self.level) },
             half: self.half.options(),
             tune: self.tune.job()?,
             verify: self.verify,

@@ -10,7 +10,7 @@ use crate::app::report::{Format, Page, PageReport, WrittenFile};
 use crate::check::{LevelsOptions, Verdict};
 use crate::error::{Context, Result};
 use crate::files::{Pending, protect_models};
-use crate::passes::Level;
+use crate::passes::{Level, Options};
 
 #[derive(Args)]
 pub(super) struct Report {
@@ -25,6 +25,9 @@ pub(super) struct Report {
     /// Do not run the model
     #[arg(long, conflicts_with = "CheckArgs")]
     no_verify: bool,
+    /// Check each rewrite by itself, and show whether it is proved, tested, skipped or refuted
+    #[arg(long)]
+    prove: bool,
     #[command(flatten)]
     passes: PassArgs,
     #[command(flatten)]
@@ -58,13 +61,17 @@ impl Report {
         let model = console.load(&self.model)?;
         self.output.iter().try_for_each(|path| protect_models(&model, path))?;
         let verify = (!self.no_verify).then(|| self.check.options(&model)).transpose()?;
-        let options = LevelsOptions { passes: self.passes.options(Level::All), verify, ..LevelsOptions::default() };
+        let passes = Options { prove: self.prove, ..self.passes.options(Level::All) };
+        let options = LevelsOptions { passes, verify, ..LevelsOptions::default() };
         let name = self.model.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let page = Page::of(name, model, &options).context(|| self.model.display())?;
 
         let written = outputs.into_iter().map(|output| output.write(&page, self.level)).collect::<Result<_>>()?;
         console.report(&PageReport { levels: page.summaries(), written })?;
-        let differs = page.summaries().iter().any(|summary| summary.verdict() == Some(Verdict::Different));
+        let differs = page
+            .summaries()
+            .iter()
+            .any(|summary| summary.verdict() == Some(Verdict::Different) || summary.refutation().is_some());
         Ok(if differs { Status::No } else { Status::Yes })
     }
 }

@@ -1,6 +1,6 @@
 //! Optimizing in order to tell what happened.
 
-use super::{Host, Origin, Report, suit_layout, to_opset};
+use super::{Host, Origin, suit_layout, to_opset};
 use crate::app::report::{Explanation, Question, Run};
 use crate::error::Result;
 use crate::ir::Model;
@@ -22,7 +22,7 @@ pub struct Explain {
 
 impl Explain {
     /// Does the job.
-    pub fn run(self, mut original: Model, origin: Origin, host: &dyn Host) -> Result<impl Report + use<>> {
+    pub fn run(self, mut original: Model, origin: Origin, host: &dyn Host) -> Result<Explanation> {
         let options = &self.passes.for_opset(self.opset);
         let pass = self.pass.map(|name| options.find_pass(&name).cloned()).transpose()?;
         origin.blame(suit_layout(&mut original, options, host))?;
@@ -38,7 +38,7 @@ impl Explain {
         record.hints.iter().for_each(|hint| host.tell("hint", hint));
 
         let could_do_more = options.level < Level::All && options.only.is_empty() && options.stop_after.is_none();
-        let highest = Options { level: Level::All, ..options.clone() };
+        let highest = Options { level: Level::All, prove: false, ..options.clone() };
         let at_level_all = (could_do_more && self.node.is_none()).then(|| optimize(&highest)).transpose()?;
 
         let run = Run { original: &original, optimized: &optimized, options, record: &record };

@@ -61,11 +61,14 @@ impl Optimize<'_> {
         let converted = origin.blame(self.opset.map(|opset| to_opset(&mut model, opset, options, host)).transpose())?;
         // Bisection replays the passes alone.
         let start = (self.verify && (is_unblocked || converted.is_some())).then(|| model.clone());
-        let tune = |tune: Tune| tune.run(&model, options, (self.comparing)(&model)?, host);
+        let tune = |tune: Tune| {
+            tune.run(&model, &passes::Options { prove: false, ..options.clone() }, (self.comparing)(&model)?, host)
+        };
         let tuning = origin.blame(self.tune.take().map(tune).transpose())?;
         let choices = tuning.as_ref().map_or(&options.choices, |tuning| &tuning.choices).clone();
         let options = &passes::Options { choices, ..options.clone() };
-        self.study.dump(host, &model, options)?;
+        let replaying = &passes::Options { prove: false, ..options.clone() };
+        self.study.dump(host, &model, replaying)?;
         let (record, halving) = match &self.half {
             Some(half) => {
                 let (record, halving) = origin.blame(convert::optimize_to_half(&mut model, options, half))?;
@@ -80,13 +83,19 @@ impl Optimize<'_> {
         let mut report = OptimizationReport::new(before, Census::of(&model), portability, &record);
         (report.batches_checked, report.opset, report.fp16) = (batches, converted, halving);
         report.tuning = tuning;
+        report.proof = options.prove.then(|| record.proof());
+        if let Some(refutation) = &record.refutation {
+            report.case_file = self.study.save_refutation(host, refutation, &model, self.output.as_deref())?;
+            report.is_rejected = true;
+            return Ok(Outcome { model, verdict: Some(Verdict::Different), report: Box::new(report) });
+        }
         let staged = self.output.as_ref().map(|output| files::stage(&model, output)).transpose()?;
         if let Some((original, comparing)) = reference {
             let comparable = convert::with_interface_of(&original, &as_written(&model, staged.as_ref())?)?;
             let verified = origin.blame(check::verify(&original, &comparable, &comparing));
             if self.verify {
                 let start = start.as_ref().unwrap_or(&original);
-                report.bisection = self.study.bisect(host, &verified, start, options, &comparing)?;
+                report.bisection = self.study.bisect(host, &verified, start, replaying, &comparing)?;
             }
             match verified {
                 Err(error) if !self.verify => host.tell("warning", &format!("the error was not measured: {error}")),

@@ -1,6 +1,6 @@
-//! Looking into a run of `optimize`: dumps, and the bisection of a failed verification.
+//! Looking into a run of `optimize`: dumps, the bisection of a failed verification, and the cases of faults.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Host;
 use crate::check::{self, Bisection, Verdict, Verification, VerifyOptions};
@@ -8,6 +8,7 @@ use crate::error::{Context, Result};
 use crate::files;
 use crate::ir::Model;
 use crate::passes::{self, Options};
+use crate::prove::Refutation;
 use crate::text::print_readable;
 
 /// What to write about a run.
@@ -58,10 +59,30 @@ impl Study {
             Err(_) => bisect().ok().flatten().inspect(|found| host.tell("hint", &found.summary())),
         };
         if let Some((path, case)) = self.save_case.as_ref().zip(found.as_ref().and_then(|found| found.case.as_ref())) {
-            files::protect_sources(model, path)?;
-            files::write(path, case.as_bytes())?;
-            host.tell("note", &format!("wrote the golden case to {}", path.display()));
+            save(host, case, model, path)?;
         }
         Ok(found)
     }
+
+    /// Writes the case of a refuted rewrite where that was asked for, or else beside the file that it keeps from being
+    /// written. Returns the place, if there is one.
+    pub(super) fn save_refutation(
+        &self,
+        host: &dyn Host,
+        refutation: &Refutation,
+        model: &Model,
+        output: Option<&Path>,
+    ) -> Result<Option<PathBuf>> {
+        let beside =
+            output.filter(|output| !files::is_stream(output)).map(|output| output.with_extension("refuted.onnxtxt"));
+        let place = self.save_case.clone().or(beside).zip(refutation.case.as_ref());
+        place.map(|(path, case)| save(host, case, model, &path).map(|()| path)).transpose()
+    }
+}
+
+fn save(host: &dyn Host, case: &str, model: &Model, path: &Path) -> Result<()> {
+    files::protect_sources(model, path)?;
+    files::write(path, case.as_bytes())?;
+    host.tell("note", &format!("wrote the golden case to {}", path.display()));
+    Ok(())
 }

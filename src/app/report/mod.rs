@@ -11,6 +11,7 @@ mod page;
 mod passes;
 mod placement;
 mod portability;
+mod proof;
 mod quantization;
 mod run;
 mod table;

@@ -7,12 +7,14 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::proof::{write_proof, write_refutation};
 use super::table::{Table, write_list};
 use super::{byte_size, counted, write_line};
 use crate::Saved;
 use crate::check::{Bisection, Verification};
 use crate::convert::{HalfSummary, Kept, OpsetChange};
 use crate::ir::census::Census;
+use crate::prove::Proof;
 use crate::rewrite::Record;
 use crate::target::Portability;
 use crate::tune::Tuning;
@@ -30,13 +32,17 @@ pub(crate) struct OptimizationReport {
     pub(crate) batches_checked: Vec<usize>,
     pub(crate) fp16: Option<HalfSummary>,
     pub(crate) tuning: Option<Tuning>,
+    pub(crate) proof: Option<Proof>,
+    /// Where the case of a refuted rewrite was written.
+    #[serde(skip)]
+    pub(crate) case_file: Option<PathBuf>,
     pub(crate) verification: Option<Verification>,
     /// The rewrite at fault, if the verification failed.
     pub(crate) bisection: Option<Bisection>,
-    /// Whether the verification was asked for, and failed.
+    /// Whether a check was asked for, and failed.
     #[serde(skip)]
     pub(crate) is_rejected: bool,
-    /// Empty if the verification failed.
+    /// Empty if a check failed.
     written: Vec<WrittenFile>,
 }
 
@@ -67,6 +73,8 @@ impl OptimizationReport {
             batches_checked: Vec::new(),
             fp16: None,
             tuning: None,
+            proof: None,
+            case_file: None,
             verification: None,
             bisection: None,
             is_rejected: false,
@@ -124,6 +132,10 @@ impl fmt::Display for OptimizationReport {
         self.fp16.iter().try_for_each(|summary| write_half_summary(f, summary))?;
         if let Some(tuning) = &self.tuning {
             write!(f, "\n{tuning}")?;
+        }
+        if let Some(proof) = &self.proof {
+            write_proof(f, proof)?;
+            proof.refutation.iter().try_for_each(|found| write_refutation(f, found, self.case_file.as_deref()))?;
         }
         if let Some(verification) = &self.verification {
             writeln!(f, "\n{verification}")?;

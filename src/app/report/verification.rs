@@ -51,7 +51,7 @@ impl fmt::Display for Verification {
 const SHOWN_CASE_LINES: usize = 24;
 
 /// Whether a case is short, and no name in it has a line break.
-fn can_be_shown(case: &str) -> bool {
+pub(super) fn can_be_shown(case: &str) -> bool {
     let closes_its_quotes =
         |line: &str| line.replace(r"\\", "").replace(r#"\""#, "").matches('"').count().is_multiple_of(2);
     case.lines().count() <= SHOWN_CASE_LINES

@@ -12,7 +12,7 @@ use crate::runtimes::Engine;
 pub(super) const VERSION: &str = "1";
 
 const KEYS: &str = "golden, passes, choose, level, target, opset, skip, options, declines, unchanged, fires, dims, shape, \
-    input, range, seed, tolerance, ort-count, no-ort, no-tract";
+    input, range, seed, tolerance, ort-count, no-ort, no-tract, no-proof";
 
 /// What a case asks for.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,8 @@ pub(super) struct Directives {
     pub(super) ort_count: Option<Waiver>,
     /// The oracles that are stated not to run the case correctly.
     pub(super) excused: Vec<Engine>,
+    /// Whether a rule is stated to rely on something that the graph does not show, so that it is refuted.
+    pub(super) is_refuted: bool,
 }
 
 impl Directives {
@@ -94,6 +96,7 @@ impl Directives {
             }
             "ort-count" => self.ort_count = Some(Waiver::parse(value, line)),
             "no-ort" => self.excused.push(Engine::Ort),
+            "no-proof" => self.is_refuted = true,
             "no-tract" => self.excused.push(Engine::Tract),
             _ => {
                 return Err(invalid!(

@@ -24,6 +24,7 @@ impl Harness {
         let converts = case.directives.opset.is_some();
         outcome.failures.extend(check_firing(case, &record).filter(|_| !converts || case.pass().is_some()));
         outcome.failures.extend(check_declines(case, &record));
+        outcome.failures.extend(check_proof(case, &converted)?);
         if let Some(again) = optimize(&optimized, options)?.1.rewrites.first() {
             outcome.failures.push(format!("idempotence: `{}` fires again on the result", again.pass));
         }
@@ -92,6 +93,15 @@ fn concerns(case: &Case, pass: &str) -> bool {
 fn reasons<'a>(case: &Case, record: &'a Record) -> Vec<&'a str> {
     let own = record.declines.iter().filter(|decline| concerns(case, &decline.pass));
     own.map(|decline| decline.reason.as_str()).collect()
+}
+
+fn check_proof(case: &Case, model: &Model) -> Result<Option<String>> {
+    let (_, record) = optimize(model, &passes::Options { prove: true, ..case.options().clone() })?;
+    Ok(match (record.refutation, case.directives.is_refuted) {
+        (Some(refutation), false) => Some(format!("proof: {refutation}")),
+        (None, true) => Some("proof: no rewrite is refuted, so remove `no-proof`".into()),
+        _ => None,
+    })
 }
 
 fn check_firing(case: &Case, record: &Record) -> Option<String> {

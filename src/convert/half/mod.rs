@@ -86,8 +86,10 @@ pub fn to_half(model: &mut Model, options: &HalfOptions) -> Result<HalfSummary> 
 pub fn optimize_to_half(model: &mut Model, passes: &Options, half: &HalfOptions) -> Result<(Record, HalfSummary)> {
     let mut record = optimize(model, &Options { level: passes.level.min(Level::Basic), ..passes.clone() })?;
     let halving = to_half(model, half)?;
-    if passes.level > Level::Basic {
+    if passes.level > Level::Basic && record.refutation.is_none() {
         let fusions = optimize(model, passes)?;
+        record.refutation = fusions.refutation;
+        record.refutation.iter_mut().for_each(|refutation| refutation.rewrite += record.rewrites.len());
         record.rewrites.extend(fusions.rewrites);
         record.declines = fusions.declines;
     }

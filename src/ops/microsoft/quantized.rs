@@ -35,6 +35,7 @@ fn integer(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> 
 /// The inputs are: A in floating point, B, its scale, its zero point, and a bias.
 fn dynamic(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> Result<ValueList> {
     let mut f = Formula::new(call, operands, builder);
+    f.dtype = f.dtype.or(call.input(2)?.dtype);
     check_bias(call, 4, scales_columns(call, 2)?)?;
     let a = f.input(0)?;
     let a = f.node_with_outputs("DynamicQuantizeLinear", [a], 3);

@@ -6,8 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::Run;
-use crate::app::report::words::pattern_of;
+use crate::app::report::words::{clipped, pattern_of};
 use crate::ir::{Model, NodeId};
+use crate::prove::Verdict;
 use crate::rewrite::Decline;
 
 /// The rewrites in which one pass turned the same operators into the same operators.
@@ -30,6 +31,14 @@ pub(super) struct RewriteText {
     pub at: String,
     pub removed: Vec<String>,
     pub added: Vec<String>,
+    pub proof: Option<Verdict>,
+}
+
+impl RewriteText {
+    /// The verdict as the end of a line, if there is one.
+    pub(super) fn ending(&self) -> String {
+        self.proof.as_ref().map_or(String::new(), |verdict| clipped(&format!(" ({verdict})"), usize::MAX))
+    }
 }
 
 /// The places where one pass declined for one reason, names and numbers aside.
@@ -67,6 +76,7 @@ impl<'a> Run<'a> {
             at: at.unwrap_or("an unused constant").to_owned(),
             removed: self.describe(&rewrite.removed),
             added: self.describe(&rewrite.added),
+            proof: rewrite.verdict.clone(),
         }
     }
 

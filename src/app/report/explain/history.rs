@@ -100,8 +100,8 @@ impl History {
         if earlier > 0 {
             writeln!(f, "  after {earlier} earlier rewrites, which --all lists:")?;
         }
-        for RewriteText { number, pass, pattern, .. } in &self.rewrites[earlier..] {
-            writeln!(f, "  {}", clipped(&format!("#{number} {pass}: {pattern}"), WIDTH.max(most)))?;
+        for rewrite @ RewriteText { number, pass, pattern, .. } in &self.rewrites[earlier..] {
+            writeln!(f, "  {}{}", clipped(&format!("#{number} {pass}: {pattern}"), WIDTH.max(most)), rewrite.ending())?;
         }
         let mut list = |label, nodes: &[String]| {
             let mut items: Vec<_> = nodes.iter().take(most).map(|node| clipped(node, usize::MAX)).collect();

@@ -11,12 +11,14 @@ use serde::Serialize;
 use self::groups::{DeclinedMatches, Fired};
 use self::history::History;
 use super::counted;
+use super::proof::write_refutation;
 use super::table::{Table, write_list};
 use super::words::{clipped, tail};
 use crate::error::Result;
 use crate::ir::Model;
 use crate::ir::census::Census;
 use crate::passes::{self, Level, Options};
+use crate::prove::Proof;
 use crate::rewrite::{Pass, Record};
 
 /// What fits on a screen.
@@ -41,12 +43,12 @@ pub(crate) struct Question {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Explanation {
+pub struct Explanation {
     level: Level,
     nodes_before: usize,
     nodes_after: usize,
     rewrites: usize,
-    /// Whether `--stop-after` cut the run short, which leaves no declined matches.
+    /// Whether `--stop-after` or a refutation cut the run short, which leaves no declined matches.
     stopped: bool,
     fired: Vec<Fired>,
     declined: Vec<DeclinedMatches>,
@@ -54,6 +56,7 @@ pub(crate) struct Explanation {
     higher: Vec<HigherLevel>,
     nodes: Vec<History>,
     hints: Vec<String>,
+    proof: Option<Proof>,
     #[serde(skip)]
     question: Question,
     #[serde(skip)]
@@ -84,15 +87,20 @@ impl Explanation {
             nodes_before: Census::of(run.original).nodes,
             nodes_after: Census::of(run.optimized).nodes,
             rewrites: run.record.rewrites.len(),
-            stopped: run.options.stop_after == Some(run.record.rewrites.len()),
+            stopped: run.record.refutation.is_some() || run.options.stop_after == Some(run.record.rewrites.len()),
             fired,
             declined,
             higher,
             nodes,
             hints: run.record.hints.clone(),
+            proof: run.options.prove.then(|| run.record.proof()),
             off_because: question.pass.as_ref().and_then(|pass| run.options.why_not(pass)),
             question,
         })
+    }
+
+    pub(crate) fn has_refutation(&self) -> bool {
+        self.proof.as_ref().is_some_and(|proof| proof.refutation.is_some())
     }
 
     fn limit(&self, usual: usize) -> usize {
@@ -115,13 +123,29 @@ impl Explanation {
         write!(f, "\n{table}")
     }
 
+    /// One row for each verdict that a pass got.
+    fn write_verdicts(&self, f: &mut fmt::Formatter<'_>, proof: &Proof) -> fmt::Result {
+        let mut rewrites: Vec<_> = self.fired.iter().flat_map(|group| &group.rewrites).collect();
+        rewrites.sort_by_key(|rewrite| (proof.passes.get_index_of(&rewrite.pass), rewrite.number));
+        let mut groups = IndexMap::new();
+        for (rewrite, verdict) in rewrites.into_iter().filter_map(|rewrite| Some((rewrite, rewrite.proof.as_ref()?))) {
+            let verdict = verdict.to_string();
+            groups.entry((&rewrite.pass, groups::gist(&verdict))).or_insert((0, rewrite.number, verdict)).0 += 1;
+        }
+        let mut table = Table::new(["pass", "rewrites", "first", "verdict"]);
+        for ((pass, _), (count, first, verdict)) in groups {
+            table.row([pass.clone(), count.to_string(), format!("#{first}"), clipped(&verdict, WIDTH)]);
+        }
+        write!(f, "\n{table}")
+    }
+
     /// One entry for each pattern.
     fn write_patterns(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "\nFired")?;
         for Fired { pass, pattern, rewrites, .. } in self.fired.iter().take(self.limit(SHOWN_GROUPS)) {
             writeln!(f, "  {}", clipped(&format!("{pass} x{}: {pattern}", rewrites.len()), self.limit(WIDTH)))?;
             for rewrite in rewrites.iter().take(self.limit(if self.fired.len() > 4 { 1 } else { 4 })) {
-                writeln!(f, "    #{} at `{}`", rewrite.number, clipped(&rewrite.at, usize::MAX))?;
+                writeln!(f, "    #{} at `{}`{}", rewrite.number, clipped(&rewrite.at, usize::MAX), rewrite.ending())?;
             }
         }
         self.write_rest(f, self.fired.len(), SHOWN_GROUPS, "patterns")
@@ -197,6 +221,13 @@ impl fmt::Display for Explanation {
         let is_overview = self.question.pass.is_none() && self.question.node.is_none() && !self.question.shows_all;
         if !self.fired.is_empty() {
             if is_overview { self.write_passes(f) } else { self.write_patterns(f) }?;
+        }
+        if let Some(proof) = &self.proof {
+            if is_overview && !self.fired.is_empty() {
+                self.write_verdicts(f, proof)?;
+            }
+            writeln!(f, "\nProof: {}", proof.counts)?;
+            proof.refutation.iter().try_for_each(|refutation| write_refutation(f, refutation, None))?;
         }
         if !self.declined.is_empty() {
             self.write_declined_matches(f)?;

@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::infer::Facts;
 use crate::ir::Model;
 use crate::passes;
+use crate::prove::Proof;
 use crate::rewrite::Event;
 
 /// A graph with more boxes takes long to lay out, and cannot be taken in anyway.
@@ -34,9 +35,13 @@ pub(super) struct LevelView {
     /// The pass of each rewrite.
     pub rewrites: Vec<String>,
     histories: BTreeMap<usize, History>,
+    /// The verdict on each, in words, if they were checked.
+    verdicts: Vec<String>,
     hints: Vec<String>,
     #[serde(skip)]
     pub optimized: Model,
+    #[serde(skip)]
+    pub proof: Option<Proof>,
     #[serde(skip)]
     pub links: Vec<Link>,
 }
@@ -122,6 +127,12 @@ impl LevelView {
             steps: recorder.steps(&scene_context.cards, options, &record),
             rewrites: record.rewrites.iter().map(|rewrite| rewrite.pass.clone()).collect(),
             histories: histories(original.model, model, &record, &links),
+            verdicts: record
+                .rewrites
+                .iter()
+                .filter_map(|rewrite| Some(rewrite.verdict.as_ref()?.to_string()))
+                .collect(),
+            proof: options.prove.then(|| record.proof()),
             hints: record.hints.clone(),
             optimized: model.clone(),
             links,

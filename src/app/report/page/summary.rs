@@ -13,6 +13,7 @@ use crate::app::report::write_line;
 use crate::check::{LevelOutcome, Verdict, Verification};
 use crate::ir::census::Census;
 use crate::passes::Level;
+use crate::prove::{Proof, Refutation};
 use crate::target::Portability;
 
 #[derive(Serialize)]
@@ -26,6 +27,7 @@ pub(crate) struct LevelSummary {
     distinct_changes: usize,
     verification: Option<Verification>,
     unverified: Option<String>,
+    proof: Option<Proof>,
     portability: Portability,
 }
 
@@ -33,6 +35,8 @@ pub(crate) struct LevelSummary {
 #[derive(Serialize)]
 pub(super) struct Wording {
     verification: Option<String>,
+    proof: Option<String>,
+    refutation: Option<String>,
     needs: Option<String>,
     objections: Vec<String>,
     weights: String,
@@ -48,12 +52,17 @@ impl LevelSummary {
             distinct_changes: view.changes.len(),
             verification: outcome.verification,
             unverified: outcome.unverified,
+            proof: view.proof.clone(),
             portability: outcome.portability,
         }
     }
 
     pub(crate) fn verdict(&self) -> Option<Verdict> {
         self.verification.as_ref().map(|verification| verification.verdict)
+    }
+
+    pub(crate) fn refutation(&self) -> Option<&Refutation> {
+        self.proof.as_ref()?.refutation.as_ref()
     }
 
     pub(super) fn nodes(&self) -> usize {
@@ -63,6 +72,8 @@ impl LevelSummary {
     pub(super) fn wording(&self) -> Wording {
         Wording {
             verification: self.verification.as_ref().map(Verification::summary),
+            proof: self.proof.as_ref().map(|proof| proof.counts.to_string()),
+            refutation: self.refutation().map(Refutation::to_string),
             needs: self.portability.needs(),
             objections: self.portability.operators.iter().map(|found| found.objection.to_string()).collect(),
             weights: byte_size(self.census.weight_bytes as u64),
@@ -98,6 +109,10 @@ impl fmt::Display for PageReport<'_> {
         }
         writeln!(f, "{table}")?;
         for summary in self.levels {
+            if let Some(proof) = summary.proof.as_ref().filter(|_| summary.level > Level::Disable) {
+                writeln!(f, "Proof at level {}: {}", summary.level, proof.counts)?;
+                proof.refutation.iter().try_for_each(|refutation| write_line!(f, "{refutation}"))?;
+            }
             if let Some(found) = summary.verification.as_ref().filter(|found| found.verdict != Verdict::Same) {
                 write_line!(f, "Level {}: {}", summary.level, found.summary())?;
             }

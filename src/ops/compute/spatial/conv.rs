@@ -180,7 +180,7 @@ fn infer_transposed(call: &Call) -> Result<Vec<Fact>> {
                 .unwrap_or_else(|| call.fresh()),
             None => &uncropped[axis] - Dim::from(window.total_pad(axis)),
         };
-        ensure!(size.known_lt(&Dim::ZERO) != Some(true), "the padding is larger than the result");
+        ensure!(size.known_le(&Dim::ZERO) != Some(true), "the padding leaves nothing of the result");
     }
     Ok(vec![Fact::new(dtype, Some(shape))])
 }

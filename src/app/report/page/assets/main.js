@@ -34,7 +34,9 @@ function chooseLevel(level, place = {}) {
 function showHeading() {
   const stop = currentStop(), scene = currentScene(), repeats = stop?.scenes.length ?? 0;
   const subtitle = stop?.reasons?.[state.repeat] ?? stop?.subtitle ?? "";
-  const texts = { title: stop?.title ?? "", subtitle: (scene?.rewrite ? `Rewrite #${scene.rewrite} · ` : "") + subtitle };
+  const verdict = state.level.verdicts[scene?.rewrite - 1];
+  const rewrite = scene?.rewrite ? `Rewrite #${scene.rewrite}${verdict ? `, ${verdict}` : ""} · ` : "";
+  const texts = { title: stop?.title ?? "", subtitle: rewrite + subtitle };
   for (const [id, text] of Object.entries(texts)) byId(id).textContent = byId(id).title = text;
   byId("previous").disabled = state.stop === 0;
   byId("next").disabled = state.stop >= currentStops().length - 1;

@@ -10,6 +10,7 @@ function showSummary(level) {
   if (level.panel?.isConnected) return;
   level.panel ??= html("div", {},
     section(`Outputs at level ${summary.level}`, html("div", { id: "verification" }, verificationLines(level))),
+    summary.proof && section("Proof", html("div", { id: "proof" }, proof(level))),
     section("Portability", html("div", { id: "portability" }, portability(level))),
     hints.length > 0 && section("Hints", hints.map((hint) => paragraph(sentence(hint)))),
     section("Operators by level", chart(level)),
@@ -41,6 +42,20 @@ function verificationLines({ summary, wording }) {
   const cause = sentence(wording.verification.replace(/^(the same outputs|no verdict|different): /, ""));
   const lines = [`${cause}. ${method}`, ...verification.notes.map(sentence)];
   return [headline, lines.map((text) => paragraph(text, "muted"))];
+}
+
+/** The counts, and for each pass how many rewrites got each verdict. */
+function proof({ summary, wording, rewrites, verdicts }) {
+  const { refuted, skipped } = summary.proof;
+  const mark = refuted ? ["✗", "bad"] : skipped ? ["?", "caution"] : ["✓", "good"];
+  const byPass = new Map(rewrites.map((pass) => [pass, new Map()]));
+  rewrites.forEach((pass, index) => byPass.get(pass).set(verdicts[index], (byPass.get(pass).get(verdicts[index]) ?? 0) + 1));
+  const line = ([pass, counts]) => `${pass}: ${[...counts].map(([verdict, count]) => `${number(count)} ${verdict}`).join(", ")}`;
+  return [
+    verdictLine([...mark, wording.proof]),
+    wording.refutation && paragraph(wording.refutation),
+    [...byPass].map((entry) => paragraph(line(entry), "muted")),
+  ];
 }
 
 function portability({ summary, wording }) {
@@ -111,7 +126,8 @@ function remarks(level, card, go) {
   const { made, removed, kin, declines = [] } = historyOf(level, card);
   const byRewrite = (verb, rewrite) => {
     const place = indexOf(level).rewrites.get(rewrite), words = `${level.rewrites[rewrite - 1]}, rewrite #${rewrite}`;
-    return html("p", {}, `${verb} by `, place ? html("button", { class: "jump", click: () => go(place) }, words) : words);
+    return html("p", {}, `${verb} by `, place ? html("button", { class: "jump", click: () => go(place) }, words) : words,
+      level.verdicts[rewrite - 1] && ` (${level.verdicts[rewrite - 1]})`);
   };
   return [
     made && byRewrite("Made", made),
