@@ -208,7 +208,7 @@ impl<'a> Trial<'a> {
         }
         self.check_answers(&work, &model, &bytes, allowed)?;
         if matches!(subject, Subject::Pass(_) | Subject::Level(_) | Subject::Exact) && !work.fired.is_empty() {
-            self.check_proof(options)?;
+            self.check_proof(options.clone())?;
         }
         let files = Files { loaders: &self.judge.loaders, reference: &self.reference, work: &work };
         if is_new {
