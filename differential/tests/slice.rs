@@ -7,6 +7,7 @@ use std::process::Command;
 use graphwright::check::golden::find_cases;
 use graphwright::passes::{self, Level, Options};
 use graphwright::rewrite::Pass;
+use graphwright::target::Target;
 use graphwright_differential::finding::{Finding, read_sample};
 use graphwright_differential::generate::generate;
 use graphwright_differential::judge::{Check, Failure, Judge, Subject};
@@ -41,6 +42,12 @@ fn the_generator_reaches_every_rule() {
             for rewrite in passes::optimize(&mut model.clone(), &options).unwrap().rewrites {
                 silent.remove(&(rewrite.pass, rewrite.rule));
             }
+        }
+        // One pass waits for a target that lacks an operator, and that may refuse the model's opset.
+        let mut targeted = Options::default();
+        (targeted.only, targeted.target) = (vec!["decompose".into()], Target::CoreMl);
+        for rewrite in passes::optimize(&mut model.clone(), &targeted).into_iter().flat_map(|record| record.rewrites) {
+            silent.remove(&(rewrite.pass, rewrite.rule));
         }
         if silent.is_empty() {
             return;
