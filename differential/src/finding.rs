@@ -6,6 +6,7 @@ use std::path::Path;
 use graphwright::check::generate_trial_inputs;
 use graphwright::check::golden::Case;
 use graphwright::ir::DimSize;
+use graphwright::target::Target;
 use graphwright::tensor::{DType, Tensor};
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,8 @@ fn golden_case(sample: &Sample, subject: &Subject, detail: &str) -> String {
     if let Subject::Form(pass, form) = subject {
         lines.push(format!("choose: {pass}={form}"));
     }
+    let target = subject.options().target;
+    lines.extend((target != Target::Any).then(|| format!("target: {target}")));
     lines.extend((*subject == Subject::Exact).then(|| "options: exact".into()));
     let model = &sample.model;
     for port in model[model.main()].inputs() {

@@ -23,6 +23,7 @@ use std::{fmt, io};
 use graphwright::check::Engine;
 use graphwright::passes::{self, Level, Options};
 use graphwright::rewrite::Pass;
+use graphwright::target::Target;
 use graphwright::tune::Choices;
 
 pub use self::loaders::Loaders;
@@ -163,6 +164,8 @@ fn check_all(trial: &mut Trial, scope: &Scope) -> Result<(), Box<Failure>> {
     scope.subjects.iter().try_for_each(|subject| trial.check(subject.clone()))
 }
 
+const DECOMPOSE: &str = "decompose";
+
 impl Subject {
     /// The passes that it runs.
     pub fn options(&self) -> Options {
@@ -180,6 +183,10 @@ impl Subject {
         options.exact_only = *self == Subject::Exact;
         if let Subject::Pass(name) = self {
             options.only = vec![name.clone()];
+            // It needs a target, and this one lacks the most.
+            if name == DECOMPOSE {
+                options.target = Target::CoreMl;
+            }
         }
         options
     }

@@ -6,7 +6,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::loaders::Sizes;
-use super::{OPSETS, Subject};
+use super::{DECOMPOSE, OPSETS, Subject};
 
 /// The share of seeds for which a built-in pass is also checked alone. The levels check it for all.
 const ALONE_SHARE: f64 = 0.25;
@@ -56,7 +56,7 @@ impl Scope {
         let conversions = other_opsets(own).chain([Subject::Half, Subject::External]);
         Scope {
             skipped: Vec::new(),
-            subjects: always().chain(native).chain(conversions).chain(forms()).collect(),
+            subjects: always().chain(native).chain(conversions).chain(forms()).chain([decomposing()]).collect(),
             tract_sizes: vec![Sizes::Declared, Sizes::Fixed],
             tract_runs_all: true,
         }
@@ -71,6 +71,7 @@ impl Scope {
         subjects.extend(random.random_bool(HALF_SHARE).then_some(Subject::Half));
         subjects.extend(random.random_bool(EXTERNAL_SHARE).then_some(Subject::External));
         subjects.extend(forms().filter(|_| random.random_bool(ALONE_SHARE)));
+        subjects.extend(seed.is_multiple_of(4).then(decomposing));
         Scope {
             subjects,
             tract_sizes: vec![if random.random() { Sizes::Declared } else { Sizes::Fixed }],
@@ -90,6 +91,11 @@ fn always() -> impl Iterator<Item = Subject> {
 
 fn other_opsets(own: i64) -> impl Iterator<Item = Subject> {
     OPSETS.filter(move |&opset| OPSETS.contains(&own) && opset != own).map(Subject::Opset)
+}
+
+/// No level runs this pass without a target.
+fn decomposing() -> Subject {
+    Subject::Pass(DECOMPOSE.into())
 }
 
 fn forms() -> impl Iterator<Item = Subject> {

@@ -161,6 +161,7 @@ impl<'a> Trial<'a> {
         match subject {
             Subject::Inference => return self.check_inference(),
             Subject::External => return self.check_external(),
+            Subject::Pass(name) if name == super::DECOMPOSE && self.is_refused(subject) => return Ok(()),
             _ => {}
         }
         let optimized = self.optimized(subject)?;
@@ -220,6 +221,12 @@ impl<'a> Trial<'a> {
             self.verdict.remarks.extend(files.check_with_tract(&bytes, &self.scope.tract_sizes)?);
         }
         Ok(())
+    }
+
+    /// Whether the subject's target refuses the original, as it may for its opset.
+    fn is_refused(&self, subject: &Subject) -> bool {
+        let outcome = passes::optimize(&mut self.reference.sample.model.clone(), &subject.options());
+        outcome.is_err_and(|error| matches!(error.root(), graphwright::Error::Unsupported(_)))
     }
 
     fn check_inference(&mut self) -> Result<(), Fault> {
