@@ -118,15 +118,16 @@ pub(super) fn run<'a>(
     }
 }
 
-/// Leaving out the passes that trade one kernel for another, or any pass if optimizing has made the model slower.
+/// Leaving out the passes that trade one kernel for another, or any pass if nothing else explains a slower model.
 fn omissions(record: &Record, options: &passes::Options, is_slower: bool) -> Vec<Move> {
     let fired: IndexSet<&str> = record.rewrites.iter().map(|rewrite| &*rewrite.pass).collect();
     let fired = || fired.iter().filter_map(|name| passes::find(name).ok()).filter(|pass| !pass.is_alternative());
     let doubtful = fired().filter(|pass| !pass.is_portable() || passes::is_late(pass));
-    let others = fired().rev().filter(|_| is_slower);
+    let has_fusions = fired().any(|pass| !pass.is_portable());
+    let others = fired().rev().filter(|_| is_slower && !has_fusions);
     let mut moves: Vec<Move> =
         doubtful.chain(others).map(|pass| Move::Take(vec![Choice::leaving_out(pass.name())])).collect();
-    if fired().any(|pass| !pass.is_portable()) {
+    if has_fusions {
         let fusions = passes::all().filter(|pass| !pass.is_portable() && options.selects(pass));
         moves.push(Move::Take(fusions.map(|pass| Choice::leaving_out(pass.name())).collect()));
     }
