@@ -7,7 +7,7 @@
 //! bytes.
 
 use crate::ir::Operator;
-use crate::rewrite::{Answer, Node, Pass, Rule, matching, require};
+use crate::rewrite::{Answer, Match, Node, Pass, Rule, matching, require};
 use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass = Pass::exact(
@@ -24,8 +24,7 @@ fn rewrite(conv: Node) -> Answer {
     let (x, stored) = (conv.input(0)?, conv.input(1)?.constant()?);
     matching!(stored.rank() > 2 && !stored.is_empty());
     let features = stored.shape()[0];
-    let zero_points =
-        conv.optional(3).map_or(Ok(vec![0.0]), |zero| crate::rewrite::Match::Ok(zero.constant()?.to_f64s()?))?;
+    let zero_points = conv.optional(3).map_or(Ok(vec![0.0]), |zero| Match::Ok(zero.constant()?.to_f64s()?))?;
     matching!(zero_points.len() == 1 || zero_points.len() == features);
     if let Some(zero) = conv.optional(2) {
         require!(zero.fact().element_count().is_some_and(|count| count == 1), "{zero} is not one number");

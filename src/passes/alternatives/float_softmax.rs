@@ -6,7 +6,7 @@
 //! lookups can be slower than the vectorized float kernel. Spelled out, the same arithmetic keeps it from doing so.
 
 use super::check_float32;
-use crate::rewrite::{Answer, Node, Pass, Rule, matching, require};
+use crate::rewrite::{Answer, Node, Pass, Rule, decline, matching};
 use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass =
@@ -21,13 +21,13 @@ fn rewrite(softmax: Node) -> Answer {
     check_float32(x)?;
     check_float32(scale)?;
     let zero = dequantize.optional(2).map_or(Some(0.0), |zero| zero.scalar());
-    let parameters = zero.zip(scale.scalar());
-    require!(parameters.is_some(), "{dequantize} has no single constant scale and zero point");
+    let Some((zero, scale)) = zero.zip(scale.scalar()) else {
+        return Err(decline!("{dequantize} has no single constant scale and zero point"));
+    };
     softmax.offer(&PASS, "float", softmax.output()?.readers().all(|reader| reader.is("QuantizeLinear")))?;
 
     let mut patch = softmax.patch();
-    let [zero, scale] =
-        <[f64; 2]>::from(parameters.unwrap_or_default()).map(|number| patch.constant(Tensor::scalar(number as f32)));
+    let [zero, scale] = [zero, scale].map(|number| patch.constant(Tensor::scalar(number as f32)));
     let steps = patch.cast(quantized.id, DType::F32);
     let steps = patch.node("Sub", [steps, zero]);
     let scores = patch.node("Mul", [steps, scale]);

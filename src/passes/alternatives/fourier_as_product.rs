@@ -12,7 +12,7 @@ use super::check_float32;
 use super::sizes::{SAME, Size, list, reshape_entries};
 use crate::ir::Operator;
 use crate::ops::{normalize_axis, transpose};
-use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
+use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Rule, Value, matching, require};
 use crate::tensor::Tensor;
 
 pub const PASS: Pass = Pass::rounding(
@@ -56,7 +56,7 @@ fn rewrite_dft(dft: Node) -> Answer {
     let (signal, call) = (dft.input(0)?, dft.call()?);
     check_float32(signal)?;
     require!(!call.flag("inverse")?, "it is an inverse transform");
-    let [leading @ .., samples, parts] = signal.shape()? else { return Err(crate::rewrite::Miss::NoMatch) };
+    let [leading @ .., samples, parts] = signal.shape()? else { return Err(Miss::NoMatch) };
     require!(*parts == 1, "{signal} may be complex");
     let axis = match dft.optional(2) {
         _ if dft.opset() < 20 => call.int("axis")?,

@@ -8,7 +8,7 @@
 //! The number of rows must be fixed, and `f` may read only constants that are the same for every row.
 
 use crate::ops::Class;
-use crate::rewrite::{Answer, Form, Match, Node, OrMiss, Pass, Rule, Value, decline, matching, require};
+use crate::rewrite::{Answer, Form, Match, Miss, Node, OrMiss, Pass, Rule, Value, decline, matching, require};
 
 pub const PASS: Pass = Pass::rounding(
     "row-blocks",
@@ -29,7 +29,7 @@ const LARGE_MIDDLE: usize = 1 << 19;
 fn rewrite(last: Node) -> Answer {
     let (chain, middle) = (chain_before(last)?, last.input(0)?);
     let x = chain[0].input(0)?;
-    let [.., rows, width] = middle.shape()? else { return Err(crate::rewrite::Miss::NoMatch) };
+    let [.., rows, width] = middle.shape()? else { return Err(Miss::NoMatch) };
     let rows = rows.as_usize().ok_or_else(|| decline!("the number of rows is not fixed"))?;
     let is_promising = width.as_usize().is_some_and(|width| rows.saturating_mul(width) >= LARGE_MIDDLE);
     let sizes: Vec<usize> =

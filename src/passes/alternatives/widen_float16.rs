@@ -9,8 +9,10 @@
 //! The results are those of the same arithmetic with fewer roundings.
 
 use crate::ir::ValueId;
-use crate::rewrite::EVERY_LAYER;
-use crate::rewrite::{Answer, Form, Match, Node, Pass, Patch, Roots, Rule, Value, matching, require};
+use crate::ops::{Fact, Trait};
+use crate::rewrite::{
+    Answer, EVERY_LAYER, Form, Match, Node, OrMiss, Pass, Patch, Roots, Rule, Value, matching, require,
+};
 use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass = Pass::rounding(
@@ -36,7 +38,7 @@ fn source_of(half: Value<'_>) -> Option<Value<'_>> {
 fn skip_round_trip(cast: Node) -> Answer {
     let x = cast.input(0)?;
     matching!(is_half(x) && cast.output()?.dtype()? == DType::F32);
-    let source = crate::rewrite::OrMiss::or_miss(source_of(x))?;
+    let source = source_of(x).or_miss()?;
     choose(cast)?;
     cast.forward(source)
 }
@@ -44,11 +46,15 @@ fn skip_round_trip(cast: Node) -> Answer {
 fn widen(node: Node) -> Answer {
     matching!(node.inputs().any(is_half) && node.outputs().any(is_half) && node.is_pure());
     matching!(!node.is("Cast") && node.op().attributes.graphs().next().is_none());
-    require!(!node.is("Gather") || !node.input(0)?.is_constant(), "a table that is only looked up stays small");
+    let follows_float32 = node.inputs().any(|input| source_of(input).is_some());
+    require!(
+        follows_float32 || !node.has(Trait::Exact),
+        "it only moves or selects elements, which is cheaper in float16"
+    );
     // An operator that names its type in an attribute, or takes it from an integer, would not follow its inputs.
     let widened = |value: Value| {
         let fact = value.fact();
-        if is_half(value) { crate::ops::Fact::new(Some(DType::F32), fact.shape.clone()) } else { fact.clone() }
+        if is_half(value) { Fact::new(Some(DType::F32), fact.shape.clone()) } else { fact.clone() }
     };
     let facts: Vec<_> = (0..node.input_slots().len()).map(|slot| node.optional(slot).map(widened)).collect();
     let inferred = node.call()?.with_inputs(facts.iter().map(Option::as_ref)).infer()?;

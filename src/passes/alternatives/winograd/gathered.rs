@@ -1,7 +1,7 @@
 //! Winograd's convolution for an image of any size: a Gather cuts it into tiles, and another puts the outputs in order.
 
 use super::transform::{Transform, as_tensor, of_tile};
-use crate::ir::{Operator, ValueId};
+use crate::ir::ValueId;
 use crate::passes::alternatives::convolution::Convolution;
 use crate::passes::alternatives::sizes::{Size, reshape_entries};
 use crate::passes::alternatives::windows::{self, Order, Sweep};
@@ -82,7 +82,7 @@ fn rows_along(patch: &mut Patch, transforms: &[Transform], counts: &[Size], axis
         [place_pitch, tile_pitch, transforms[axis].outputs.into()].map(|size| size.vector(patch));
 
     let position = size.ramp(patch, 1);
-    let (tile, place) = (patch.node("Div", [position, outputs]), patch.node(Operator::new("Mod"), [position, outputs]));
+    let (tile, place) = (patch.node("Div", [position, outputs]), patch.node("Mod", [position, outputs]));
     let terms = [patch.node("Mul", [tile, tile_pitch]), patch.node("Mul", [place, place_pitch])];
     patch.node("Add", terms)
 }
