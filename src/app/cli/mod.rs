@@ -46,7 +46,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Rewrite a model and summarize what changed
-    Optimize(optimize::Optimize),
+    Optimize(Box<optimize::Optimize>),
     /// Show the four levels of a model side by side
     Levels(levels::Levels),
     /// Check whether two models give the same outputs

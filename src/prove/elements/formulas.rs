@@ -10,6 +10,9 @@ pub(super) fn real(number: impl Into<f64>) -> Expr {
     Expr::Number(Tensor::scalar(number.into()))
 }
 
+/// Reads one element of the operand in a slot.
+type Factor<'f, R> = dyn FnMut(&mut R, usize, &[Index]) -> Reading<Expr> + 'f;
+
 impl Site<'_> {
     /// A function of two arguments, in the step's type.
     pub(super) fn binary(&self, name: &'static str, a: Expr, b: Expr) -> Expr {
@@ -97,7 +100,7 @@ impl<'a> Reader<'a> {
         site: &Site<'a>,
         slots: [usize; 2],
         at: &[Index],
-        factor: &mut dyn FnMut(&mut Self, usize, &[Index]) -> Reading<Expr>,
+        factor: &mut Factor<Self>,
     ) -> Reading<Expr> {
         let (a, b) = (site.input_shape(slots[0])?, site.input_shape(slots[1])?);
         let [(a_stack, a_matrix), (b_stack, b_matrix)] =

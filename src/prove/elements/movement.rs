@@ -68,7 +68,7 @@ impl<'a> Reader<'a> {
             "SpaceToDepth" => {
                 let (block, mode) =
                     (Dim::from(call.int("blocksize").or_stuck()?), call.attributes.string("mode").or_stuck()?);
-                let (&[_, ref channels, _, _], None | Some("DCR")) = (site.input_shape(0)?, mode) else {
+                let ([_, channels, _, _], None | Some("DCR")) = (site.input_shape(0)?, mode) else {
                     return Err(Halt::Stuck);
                 };
                 let parts = self.unflatten(&at[1], &[block.clone(), block.clone(), channels.clone()])?;

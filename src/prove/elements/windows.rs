@@ -9,6 +9,9 @@ use crate::prove::claim::{Claim, Id};
 /// A kernel with no more taps than this is summed tap by tap, so that kernels of different shapes can be added.
 const MAX_LISTED_TAPS: usize = 25;
 
+/// Reads the term of one channel and one tap.
+type Term<'f, R> = dyn FnMut(&mut R, &Index, &[Index]) -> Reading<Expr> + 'f;
+
 impl<'a> Reader<'a> {
     pub(super) fn convolution(&mut self, site: &Site<'a>, at: &[Index]) -> Reading<Expr> {
         let (view, weights) = (ops::Conv::of(&site.call).or_stuck()?, site.input_shape(1)?);
@@ -65,13 +68,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The sum over some channels and all taps.
-    fn over_window(
-        &mut self,
-        site: &Site,
-        window: &Window,
-        channels: &Dim,
-        term: &mut dyn FnMut(&mut Self, &Index, &[Index]) -> Reading<Expr>,
-    ) -> Reading<Expr> {
+    fn over_window(&mut self, site: &Site, window: &Window, channels: &Dim, term: &mut Term<Self>) -> Reading<Expr> {
         let kernel: Vec<Dim> = window.kernel.iter().map(|&size| size.into()).collect();
         let Some(taps) = kernel.iter().product::<Dim>().as_usize().filter(|&taps| taps <= MAX_LISTED_TAPS) else {
             let sizes = [std::slice::from_ref(channels), &kernel].concat();
