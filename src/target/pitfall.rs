@@ -17,6 +17,8 @@ pub(crate) enum Pitfall {
     ReshapeOfOpenSize,
     /// A Mean that broadcasts its first operand.
     MeanThatBroadcasts,
+    /// A recurrent layer without an initial state, whose batch is not a number.
+    NoStateForOpenBatch,
     /// A QuantizeLinear or DequantizeLinear elsewhere than where the quantizer put it.
     MovedQuantizer,
     /// The Add before a LayerNormalization, where the runtime would fuse the two.
@@ -47,6 +49,7 @@ impl Pitfall {
             "flatten-of-open-sizes" => Pitfall::FlattenOfOpenSizes,
             "reshape-of-open-size" => Pitfall::ReshapeOfOpenSize,
             "mean-that-broadcasts" => Pitfall::MeanThatBroadcasts,
+            "no-state-for-open-batch" => Pitfall::NoStateForOpenBatch,
             "moved-quantizer" => Pitfall::MovedQuantizer,
             "residual-add" => Pitfall::ResidualAdd,
             "split-of-projections" => Pitfall::SplitOfProjections,
