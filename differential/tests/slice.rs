@@ -125,7 +125,8 @@ fn replacing(name: &str, old: &'static str, new: &'static [&'static str]) -> Pas
 #[test]
 fn a_rounding_pass_may_give_a_number_for_nan_but_not_the_reverse() {
     let (input, graph) = ("# input: x = 1, -1", |op| format!("g (float[2] x) => (float[2] y) {{ y = {op}(x) }}"));
-    assert_eq!(failed_check(replacing("heal", "Sqrt", &["Abs"]), input, &graph("Sqrt")), None);
+    // The outputs pass. The proof comes after them, and finds that Abs is no square root.
+    assert_eq!(failed_check(replacing("heal", "Sqrt", &["Abs"]), input, &graph("Sqrt")), Some(Check::Proof));
     assert_eq!(failed_check(replacing("spoil", "Abs", &["Sqrt"]), input, &graph("Abs")), Some(Check::Answers));
 }
 
@@ -140,6 +141,7 @@ fn a_pass_may_not_bring_in_what_tract_lacks() {
 fn a_last_bit_may_not_become_a_whole_step() {
     let graph = "g (float[1] x) => (float[1] y) { t = Abs(x)  y = Floor(t) }";
     let pass = || replacing("invert-twice", "Abs", &["Reciprocal", "Reciprocal"]);
-    assert_eq!(failed_check(pass(), "# input: x = 8", graph), None);
+    // The outputs agree for a power of two, and then only the proof shows the fault.
+    assert_eq!(failed_check(pass(), "# input: x = 8", graph), Some(Check::Proof));
     assert_eq!(failed_check(pass(), "# input: x = 7", graph), Some(Check::Answers));
 }

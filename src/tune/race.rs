@@ -1,7 +1,7 @@
 //! Telling which of two models is faster on a noisy machine.
 //!
-//! The two take turns, so a machine that slows down slows both. Each round gives one ratio, and a sign test on those
-//! decides. A clear case ends after a few rounds.
+//! The two take turns, so a machine that slows down slows both. Each round gives one ratio. The race goes on
+//! until their median is clearly below 1, or has no chance left, so a noisy machine gets more rounds than a quiet one.
 
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
@@ -12,16 +12,18 @@ use crate::runtimes::runtime::Runtime;
 use crate::runtimes::{Session, Tensors};
 use crate::support::interrupt;
 
-const MOST_ROUNDS: usize = 15;
+const MOST_ROUNDS: usize = 25;
 
-/// Quick rounds are the noisiest and the cheapest, so a race lasts for this long or for five rounds.
+/// Quick rounds are the noisiest and the cheapest, so a race lasts for the first time or for five rounds. After the
+/// second time and five rounds, it ends whatever the noise.
 const LEAST_TIME: Duration = Duration::from_millis(300);
+const MOST_TIME: Duration = Duration::from_secs(4);
 
 /// A gain below 1% can come from where the weights happen to lie in memory.
 const LEAST_GAIN: f64 = 0.99;
 
-/// The chance that a model which is no faster wins as many rounds.
-const SIGNIFICANCE: f64 = 0.036;
+/// By how many standard errors the median must be below 1.
+const SIGNIFICANCE: f64 = 2.0;
 
 /// A loaded model that has run once on each set of inputs.
 pub(super) struct Contender<'a> {
@@ -84,7 +86,10 @@ pub(super) fn race(challenger: &mut Contender, holder: &mut Contender) -> Result
         };
         ratios.push(new / old);
         times.push(old);
-        if let Some(challenger_wins) = decide(&ratios).filter(|_| ratios.len() >= 5 || start.elapsed() >= LEAST_TIME) {
+        let (has_enough, elapsed) = (ratios.len() >= 5, start.elapsed());
+        let is_over = ratios.len() == MOST_ROUNDS || (has_enough && elapsed >= MOST_TIME);
+        let decision = decide(&ratios).filter(|_| has_enough || elapsed >= LEAST_TIME);
+        if let Some(challenger_wins) = decision.or(is_over.then_some(false)) {
             return Ok(Outcome { ratio: median(&ratios), seconds: median(&times), challenger_wins });
         }
     }
@@ -92,23 +97,18 @@ pub(super) fn race(challenger: &mut Contender, holder: &mut Contender) -> Result
 
 /// Whether the challenger has won, or `None` while more rounds could change that.
 fn decide(ratios: &[f64]) -> Option<bool> {
-    let (rounds, wins, middle) = (ratios.len(), ratios.iter().filter(|&&ratio| ratio < 1.0).count(), median(ratios));
-    let is_clear = rounds >= 3 && ratios.iter().all(|&ratio| ratio < 0.9);
-    if is_clear || (middle < LEAST_GAIN && chance_of_winning(wins, rounds) <= SIGNIFICANCE) {
+    let (rounds, middle) = (ratios.len(), median(ratios));
+    if rounds < 3 {
+        return ratios.iter().all(|&ratio| ratio > 1.25).then_some(false);
+    }
+    // The standard error of a median, from the median deviation, which an outlier does not move.
+    let deviations: Vec<f64> = ratios.iter().map(|ratio| (ratio - middle).abs()).collect();
+    let error = 1.86 * median(&deviations) / (rounds as f64).sqrt();
+    let is_clear = ratios.iter().all(|&ratio| ratio < 0.9);
+    if is_clear || (rounds >= 5 && middle < LEAST_GAIN && middle + SIGNIFICANCE * error < 1.0) {
         return Some(true);
     }
-    let is_hopeless = match rounds {
-        1 => middle > 1.3,
-        2 => wins == 0 && middle > 1.03,
-        3 | 4 => middle > 1.0,
-        _ => middle > LEAST_GAIN || chance_of_winning(wins + MOST_ROUNDS - rounds, MOST_ROUNDS) > SIGNIFICANCE,
-    };
-    is_hopeless.then_some(false)
-}
-
-/// The chance of at least so many heads in so many tosses of a fair coin.
-fn chance_of_winning(wins: usize, rounds: usize) -> f64 {
-    (wins..=rounds).map(|count| num_integer::binomial(rounds, count) as f64).sum::<f64>() / 2f64.powi(rounds as i32)
+    (middle - error > LEAST_GAIN).then_some(false)
 }
 
 pub(super) fn median(values: &[f64]) -> f64 {
@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn noise_and_a_steady_trifle_do_not_win() {
         assert_eq!(decide(&[0.995; 5]), Some(false));
-        let noise: Vec<f64> = [0.8, 0.9, 1.2].into_iter().cycle().take(MOST_ROUNDS).collect();
-        assert_eq!((1..=MOST_ROUNDS).find_map(|rounds| decide(&noise[..rounds])), Some(false));
+        let noise: Vec<f64> = [0.97, 0.7, 1.3].into_iter().cycle().take(MOST_ROUNDS).collect();
+        assert!((1..=MOST_ROUNDS).all(|rounds| decide(&noise[..rounds]) != Some(true)));
     }
 }

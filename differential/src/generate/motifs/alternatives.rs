@@ -21,7 +21,8 @@ fn tower(g: &Graph) -> Option<Value> {
 
 fn signal_chain(g: &Graph) -> Option<Value> {
     let y = g.activation(g.conv(g.image(F32, 1)));
-    Some(g.conv(g.commuted("Mul", y, g.partner(y))))
+    let scaled = g.commuted("Mul", y, g.partner(y));
+    (scaled.rank() == 3).then(|| g.conv(scaled))
 }
 
 fn column(g: &Graph) -> Option<Value> {

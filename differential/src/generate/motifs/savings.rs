@@ -83,7 +83,8 @@ fn chained_convs(g: &Graph) -> Option<Value> {
 
 fn scaled_input(g: &Graph) -> Option<Value> {
     let x = g.activation(g.image(g.float, g.spatial_rank()));
-    Some(g.conv(g.hidden(|| (0..g.range(1..=2)).fold(x, |x, _| scaled_or_shifted(g, x, 1)))))
+    let scaled = g.hidden(|| (0..g.range(1..=2)).fold(x, |x, _| scaled_or_shifted(g, x, 1)));
+    (scaled.rank() == x.rank()).then(|| g.conv(scaled))
 }
 
 fn zero_state(g: &Graph) -> Option<Value> {
