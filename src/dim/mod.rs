@@ -83,7 +83,7 @@ pub(crate) enum Atom {
     Opaque(u64),
 }
 
-/// A size between 0 and [`MAX_SIZE`].
+/// A size that only a run can tell. It is 0 or more.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Symbol {
     /// A size that the model names.

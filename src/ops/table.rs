@@ -42,7 +42,7 @@ pub enum Class {
 
 /// The value of an attribute that a node omits.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[expect(missing_docs, reason = "the variants are ONNX's attribute types")]
+#[allow(missing_docs, reason = "the variants are ONNX's attribute types")]
 pub enum Fallback {
     Int(i64),
     Float(f32),

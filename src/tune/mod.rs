@@ -139,6 +139,8 @@ pub fn tune(
 ) -> Result<Tuning> {
     let inputs = if options.inputs.is_empty() { vec![inputs_of_fixed_size(model)?] } else { options.inputs.clone() };
     inputs.iter().try_for_each(|inputs| crate::exec::check_feed(model, inputs))?;
+    // Only the result is worth proving, which is for the caller to do.
+    let passes = &passes::Options { prove: false, ..passes.clone() };
     search::run(model, passes, runtime, &TuneOptions { inputs, ..options.clone() }, &mut progress)
 }
 

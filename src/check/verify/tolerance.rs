@@ -7,7 +7,7 @@ use crate::ir::{Model, Operator};
 use crate::runtimes::{BuildPrecision, Provider, ProviderOptions};
 use crate::tensor::{DType, Tensor};
 
-/// A limit on an output's [`Difference`](super::Difference).
+/// A limit on an output's [`Difference`](crate::check::Difference).
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Tolerance {
