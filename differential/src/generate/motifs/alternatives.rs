@@ -3,7 +3,8 @@
 use super::prelude::*;
 use crate::generate::spell::Window;
 
-pub const MOTIFS: &[Motif] = &[tower, tower, signal_chain, column, spectrum, spectrum, feed_forward, short_sum, affine];
+pub const MOTIFS: &[Motif] =
+    &[tower, tower, signal_chain, column, spectrum, spectrum, feed_forward, short_sum, affine, quantized_scores];
 
 /// Convolutions that Winograd's tiles can take, with a residual sum between them.
 fn tower(g: &Graph) -> Option<Value> {
@@ -66,4 +67,10 @@ fn affine(g: &Graph) -> Option<Value> {
     let operand = || g.weights(F32, &if g.coin() { sizes![channels, 1, 1].to_vec() } else { sizes![1].to_vec() });
     let shifted = g.commuted("Add", g.hidden(|| g.commuted("Mul", x, operand())), operand());
     Some(g.commuted(g.pick(&["Max", "Min"]), shifted, g.number(shifted, 0.25)))
+}
+
+fn quantized_scores(g: &Graph) -> Option<Value> {
+    let quantized = g.input(U8, &sizes![g.extent(), 5]);
+    let operands = [quantized, g.scalar(F32, 0.03125), g.scalar(U8, 100.0)];
+    Some(g.softmax("Softmax", g.op("DequantizeLinear", &operands).typed(F32, &quantized.shape), 1))
 }
