@@ -36,6 +36,7 @@ pub use microsoft::attention::MultiHeadAttention;
 pub use microsoft::fused_conv::FusedConv;
 pub(crate) use microsoft::fused_gemm::GEMM_ACTIVATIONS;
 pub use microsoft::fused_matmul::{FusedMatMul, MatMulLayout};
+pub(crate) use microsoft::group_query::GroupQueryAttention;
 pub use microsoft::normalization::SkipLayerNormalization;
 pub use microsoft::rotary::RotaryEmbedding;
 pub(crate) use movement::concat::concatenate;
@@ -98,6 +99,7 @@ const FAMILIES: &[&[Op]] = &[
     // ONNX Runtime's own operators.
     microsoft::activation::OPS,
     microsoft::attention::OPS,
+    microsoft::group_query::OPS,
     microsoft::normalization::OPS,
     microsoft::quantized::OPS,
     microsoft::rotary::OPS,

@@ -7,6 +7,7 @@ pub(super) mod experimental;
 pub(super) mod fused_conv;
 pub(super) mod fused_gemm;
 pub(super) mod fused_matmul;
+pub(super) mod group_query;
 pub(super) mod normalization;
 pub(super) mod packed_matmul;
 pub(super) mod qlinear;

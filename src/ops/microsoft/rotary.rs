@@ -18,7 +18,7 @@ pub(in crate::ops) const OPS: &[Op] = &[Op::new("com.microsoft.RotaryEmbedding",
     .expand(expand)];
 
 /// No real head is wider. The bound keeps a malformed model from asking for a huge list of indices.
-const MAX_HEAD_SIZE: usize = 1 << 16;
+pub(super) const MAX_HEAD_SIZE: usize = 1 << 16;
 
 /// `com.microsoft.RotaryEmbedding(x, positions, cosines, sines)`. `x` is `[batch, length, heads · size]` or
 /// `[batch, heads, length, size]`. The positions pick rows of the two tables; a single one starts a run.
@@ -76,10 +76,17 @@ fn expand(call: &Call, operands: &[Option<ValueId>], builder: &mut Builder) -> R
 
 impl RotaryEmbedding {
     /// Turns input 0 by angles that broadcast over its heads.
-    pub(in crate::ops) fn turn(&self, call: &Call, f: &mut Formula, [cos, sin]: [ValueId; 2]) -> Result<ValueList> {
+    pub(in crate::ops) fn turn(&self, call: &Call, f: &mut Formula, angles: [ValueId; 2]) -> Result<ValueList> {
         let (x, has_heads) = (f.input(0)?, rank_of(call, 0)? == 4);
-        let (width, size, pairs) = (static_size(call, 0, -1)? as i64, self.head_size as i64, self.pairs as i64);
-        let mut heads = if has_heads { x } else { f.reshape(x, [0, 0, width / size, size]) };
+        let (width, size) = (static_size(call, 0, -1)? as i64, self.head_size as i64);
+        let heads = if has_heads { x } else { f.reshape(x, [0, 0, width / size, size]) };
+        let turned = self.turn_heads(f, heads, angles);
+        Ok(smallvec![Some(if has_heads { turned } else { f.reshape(turned, [0, 0, width]) })])
+    }
+
+    /// Turns a tensor of four axes, the last of which is one head.
+    pub(super) fn turn_heads(&self, f: &mut Formula, mut heads: ValueId, [cos, sin]: [ValueId; 2]) -> ValueId {
+        let (size, pairs) = (self.head_size as i64, self.pairs as i64);
         let reorder = |f: &mut Formula, x, indices: Vec<i64>| {
             let indices = f.ints(indices);
             f.node(Operator::new("Gather").with("axis", 3), [x, indices])
@@ -97,6 +104,6 @@ impl RotaryEmbedding {
         if self.interleaved {
             turned = reorder(f, turned, (0..pairs).flat_map(|i| [i, pairs + i]).chain(rest).collect());
         }
-        Ok(smallvec![Some(if has_heads { turned } else { f.reshape(turned, [0, 0, width]) })])
+        turned
     }
 }
