@@ -16,8 +16,9 @@ use crate::tensor::Tensor;
 use crate::text::print_node;
 
 /// What fits on a screen.
-const SHOWN_KINDS: usize = 8;
-const SHOWN_LINES: usize = 28;
+const SHOWN_KINDS: usize = 16;
+const SHOWN_EXAMPLES: usize = 6;
+const SHOWN_LINES: usize = 24;
 const SHOWN_PORTS: usize = 6;
 const NAME_WIDTH: usize = 28;
 
@@ -69,17 +70,19 @@ impl DiffReport {
         }
         let mut kinds = IndexMap::<&str, Vec<&RegionText>>::new();
         self.regions.iter().for_each(|region| kinds.entry(&region.kind).or_default().push(region));
-        kinds.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
-        let lines_a_side = (SHOWN_LINES / kinds.len().min(SHOWN_KINDS) / 2).max(1);
-        for alike in kinds.values().take(SHOWN_KINDS) {
-            alike[0].write(f, alike.len(), lines_a_side)?;
+        let nodes = |alike: &[&RegionText]| alike.len() * (alike[0].before.len() + alike[0].after.len());
+        kinds.sort_by(|_, a, _, b| nodes(b).cmp(&nodes(a)));
+        let lines_a_side = (SHOWN_LINES / kinds.len().min(SHOWN_EXAMPLES) / 2).max(1);
+        for (position, alike) in kinds.values().take(SHOWN_KINDS).enumerate() {
+            alike[0].write(f, alike.len(), if position < SHOWN_EXAMPLES { lines_a_side } else { 0 })?;
         }
         let hidden = kinds.len().saturating_sub(SHOWN_KINDS);
         let is_long = |region: &RegionText| region.before.len().max(region.after.len()) > lines_a_side;
         if hidden > 0 {
-            writeln!(f, "\n{} not shown; --all lists every region in full.", counted(hidden, "kind is", "kinds are"))?;
-        } else if kinds.len() < self.regions.len() || self.regions.iter().any(is_long) {
-            writeln!(f, "\nThe first region of each kind is shown; --all lists every region in full.")?;
+            let hidden = counted(hidden, "smaller kind is", "smaller kinds are");
+            writeln!(f, "\n{hidden} not shown; --all lists every region in full.")?;
+        } else if kinds.len().min(SHOWN_EXAMPLES) < self.regions.len() || self.regions.iter().any(is_long) {
+            writeln!(f, "\nThese are examples; --all lists every region in full.")?;
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! How the structure of two models differs, whatever their names and the order of their nodes.
 //!
-//! [`outline`] reduces each model to what it computes, [`pairing`] finds the nodes that both have, and [`regions`]
-//! gathers the rest into connected pieces.
+//! [`outline`] reduces each model to what it computes, [`pairing`] finds the nodes that both have, [`ends`] finds
+//! the values that the others have in common, and [`regions`] gathers those others into pieces that end there.
 
+mod ends;
 mod outline;
 mod pairing;
 mod regions;
@@ -26,7 +27,7 @@ pub struct Diff {
     pub renamed: Vec<[String; 2]>,
     /// The number of nodes that both models have.
     pub common: usize,
-    /// The connected pieces in which the graphs differ.
+    /// The pieces in which the graphs differ. One ends wherever both graphs are seen to compute the same value.
     pub regions: Vec<Region>,
 }
 

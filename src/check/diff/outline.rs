@@ -30,6 +30,8 @@ pub(super) struct Vertex {
     pub node: Option<NodeId>,
     /// The name of a root graph's output.
     pub output: Option<String>,
+    /// The hash of the name of a node's first output. It never decides what differs, only where regions end.
+    pub name: Option<u64>,
     pub operator: u64,
     pub attributes: u64,
     pub constants: u64,
@@ -47,13 +49,6 @@ impl Vertex {
     /// Everything but its place.
     pub fn content(&self) -> u64 {
         hash((self.operator, self.attributes, self.constants))
-    }
-
-    pub fn producers(&self) -> impl Iterator<Item = usize> {
-        self.operands.iter().filter_map(|operand| match *operand {
-            Operand::Computed(producer, _) => Some(producer),
-            _ => None,
-        })
     }
 }
 
@@ -141,7 +136,8 @@ impl Tracer<'_> {
         let operator = hash((op.domain(), &op.op_type, &op.overload));
         // The number of outputs tells Split how to cut.
         let attributes = hash((attributes(model, op), op.is("Split").then_some(model[node].outputs().len())));
-        let index = self.add(Vertex { node: Some(node), operator, attributes, operands, ..Vertex::default() });
+        let name = model[node].output(0).map(|output| hash(&model[output].name));
+        let index = self.add(Vertex { node: Some(node), name, operator, attributes, operands, ..Vertex::default() });
         for (slot, output) in model[node].outputs().iter().enumerate() {
             self.known.extend(output.map(|output| (output, Operand::Computed(index, slot))));
         }

@@ -1,4 +1,4 @@
-//! Gathering the nodes that differ into connected pieces.
+//! Gathering the nodes that differ into small pieces, each of which leads up to one value.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::outline::{Operand, Outline, Vertex};
 use super::pairing::Partners;
-use super::{Change, Diff, Region};
+use super::{Change, Diff, Region, ends};
 use crate::ir::ValueId;
 use crate::support::disjoint_sets::DisjointSets;
 
@@ -16,7 +16,8 @@ pub(super) fn gather(outlines: &[Outline; 2], partners: &Partners, diff: &mut Di
     let mut gathering =
         Gathering { outlines, partners, sets: DisjointSets::new(count), changes: vec![BTreeSet::new(); count] };
     gathering.compare_partners(diff);
-    gathering.join_neighbours();
+    let ends = ends::find(outlines, partners, |side, index| gathering.differs((side, index)));
+    gathering.join_readers(&ends);
     diff.regions = gathering.into_regions();
 }
 
@@ -72,25 +73,29 @@ impl<'a> Gathering<'a> {
             for number in [self.number((0, index)), self.number((1, partner))] {
                 self.changes[number] = found.clone();
             }
-            // What feeds the same slot of the same node does the same job.
-            for pair in old.operands.iter().zip(&new.operands) {
-                if let (&Operand::Computed(was, _), &Operand::Computed(is, _)) = pair
-                    && self.is_lone((0, was))
-                    && self.is_lone((1, is))
-                {
-                    self.unite((0, was), (1, is));
-                }
-            }
         }
     }
 
-    /// Two neighbours that merely have other weights stay apart, or a retrained model would be one region.
-    fn join_neighbours(&mut self) {
-        for place @ (side, _) in self.differing() {
-            for producer in self.vertex(place).producers().map(|index| (side, index)) {
-                if self.differs(producer) && (self.is_lone(place) || self.is_lone(producer)) {
-                    self.unite(place, producer);
-                }
+    /// Goes from the outputs to the inputs. A node that is not the end of a region joins its differing readers if they
+    /// are all in one, so what many layers share stays apart from each of them.
+    fn join_readers(&mut self, ends: &[[usize; 2]]) {
+        let mut is_end = vec![false; self.changes.len()];
+        for &[was, is] in ends {
+            self.unite((0, was), (1, is));
+            (is_end[self.number((0, was))], is_end[self.number((1, is))]) = (true, true);
+        }
+        for place @ (side, _) in self.differing().into_iter().rev() {
+            if is_end[self.number(place)] {
+                continue;
+            }
+            // Two neighbours that merely have other weights stay apart, or a retrained model would be one region.
+            let readers = self.vertex(place).readers.iter().map(|&(reader, _)| (side, reader));
+            let joinable =
+                readers.filter(|&reader| self.differs(reader) && (self.is_lone(place) || self.is_lone(reader)));
+            let numbers: Vec<usize> = joinable.map(|reader| self.number(reader)).collect();
+            let regions: BTreeSet<usize> = numbers.into_iter().map(|number| self.sets.root(number)).collect();
+            if let Some(&region) = regions.first().filter(|_| regions.len() == 1) {
+                self.sets.unite(self.number(place), region);
             }
         }
     }

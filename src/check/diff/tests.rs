@@ -51,6 +51,27 @@ fn repeated_layers_give_one_region_each() {
     assert_eq!(differences(plain, fused), ["ab => p {}", "de => r {}"]);
 }
 
+/// Three layers with nothing left in common, in which a Mul by a shared scale and an Add became a PRelu.
+fn adjacent_layers(new_name: &str) -> Vec<String> {
+    let graph = |body: String| {
+        format!("(float[2] h0) => (float[2] h3) <float w1 = {{1}}, float w2 = {{2}}, float w3 = {{3}}> {{ {body} }}")
+    };
+    let old = (1..4).map(|i| format!("m{i} = Mul(h{}, s)  h{i} = Add(m{i}, w{i}) ", i - 1));
+    let name = |i| if i % 3 == 0 { format!("h{i}") } else { format!("{new_name}{i}") };
+    let new = (1..4).map(|i| format!("{} = PRelu({}, w{i}) ", name(i), name(i - 1)));
+    differences(&graph(format!("s = Exp(h0) {}", old.collect::<String>())), &graph(new.collect()))
+}
+
+#[test]
+fn adjacent_changes_are_cut_where_values_keep_their_names() {
+    assert_eq!(adjacent_layers("h"), ["s =>  {}", "m1h1 => h1 {}", "m2h2 => h2 {}", "m3h3 => h3 {}"]);
+}
+
+#[test]
+fn without_common_names_the_weights_tell_layers_apart() {
+    assert_eq!(adjacent_layers("t"), ["s =>  {}", "m1h1 => t1 {}", "m2h2 => t2 {}", "m3h3 => h3 {}"]);
+}
+
 #[test]
 fn a_change_inside_a_subgraph_is_found_there() {
     let choice = "(bool c, float[2] x) => (float[2] y) { y = If(c) <
