@@ -31,6 +31,8 @@ pub struct Spliced {
     pub nodes: Vec<NodeId>,
     /// The new constants of that graph.
     pub constants: Vec<ValueId>,
+    /// Each node of an inlined body, at any depth, with its copy.
+    pub(crate) copies: Vec<(NodeId, NodeId)>,
     values: Vec<Option<ValueId>>,
 }
 
@@ -105,7 +107,7 @@ impl Model {
                     spliced.nodes.push(self.insert_node(before, op, inputs, outputs));
                 }
                 Step::Inline { body, bindings, inputs, outputs } => {
-                    let mut copier = Copier { bindings: &bindings, copies: FxHashMap::default() };
+                    let mut copier = Copier { bindings: &bindings, copies: FxHashMap::default(), nodes: Vec::new() };
                     for (slot, port) in self[body].inputs.iter().enumerate() {
                         copier.copies.insert(port.value, inputs.get(slot).and_then(|input| spliced.resolve((*input)?)));
                     }
@@ -114,6 +116,7 @@ impl Model {
                     for (port, output) in self[body].outputs.iter().zip(outputs) {
                         bind(&mut spliced, output, copier.copy_of(port.value));
                     }
+                    spliced.copies.append(&mut copier.nodes);
                 }
             }
         }
@@ -125,6 +128,7 @@ impl Model {
 struct Copier<'a> {
     bindings: &'a Attributes,
     copies: FxHashMap<ValueId, Option<ValueId>>,
+    nodes: Vec<(NodeId, NodeId)>,
 }
 
 impl Copier<'_> {
@@ -162,6 +166,7 @@ impl Copier<'_> {
                 None => model.append_node(into, op, inputs, outputs),
             };
             (model[copy].name, model[copy].notes) = (model[node].name.clone(), model[node].notes.clone());
+            self.nodes.push((node, copy));
             copies.push(copy);
         }
         copies

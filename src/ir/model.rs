@@ -207,6 +207,11 @@ impl Model {
         std::iter::successors(Some(graph), |&graph| Some(self[self[graph].parent?].graph))
     }
 
+    /// Whether a graph is in the main one or in a function that the model has. A dropped function keeps its body.
+    pub(crate) fn has_graph(&self, graph: GraphId) -> bool {
+        self.scopes(graph).last().is_some_and(|root| root == self.main() || self.functions.with_body(root).is_some())
+    }
+
     /// The values from outside that a node's subgraphs read, each once.
     pub fn captures(&self, node: NodeId) -> Vec<ValueId> {
         let inner: indexmap::IndexSet<GraphId> =

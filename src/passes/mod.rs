@@ -33,4 +33,4 @@ pub use catalogue::{all, find, level_of};
 pub(crate) use notes::notes_on;
 pub use options::Options;
 pub use pipeline::optimize;
-pub(crate) use pipeline::optimize_watched;
+pub(crate) use pipeline::{optimize_watched, survey};

@@ -49,8 +49,6 @@ pub struct Options {
     pub custom: Vec<Pass>,
     /// The alternatives to apply and the passes to leave out, as [tuning](crate::tune) has found them.
     pub choices: Choices,
-    /// Ask every pass of alternatives what it has to offer.
-    pub(crate) surveys: bool,
 }
 
 impl Options {
@@ -66,8 +64,12 @@ impl Options {
 
     /// Whether these options run a pass.
     pub fn selects(&self, pass: &Pass) -> bool {
+        self.selects_if(!pass.is_alternative() || self.choices.name(pass), pass)
+    }
+
+    /// As [`Options::selects`], given whether the pass is due at its level. In a survey, every alternative is.
+    pub(super) fn selects_if(&self, is_due: bool, pass: &Pass) -> bool {
         let among = |names: &[String]| names.iter().any(|name| name == pass.name());
-        let is_due = !pass.is_alternative() || self.surveys || self.choices.name(pass);
         let wanted = if self.only.is_empty() { level_of(pass) <= self.level && is_due } else { among(&self.only) };
         let is_left_out = self.choices.leave_out(pass) || among(&self.skip) || self.lacks_target_for(pass);
         wanted && !is_left_out && (pass.is_exact() || !self.exact_only)

@@ -8,7 +8,7 @@ use super::{Level, Options, cleanup, control, decompose};
 use crate::error::{Context, Result};
 use crate::infer;
 use crate::ir::{DeclaredDim, DimSize, Model, NodeId, Use, ValueId, ValueInfo};
-use crate::rewrite::choices::{Choice, EVERY_LAYER};
+use crate::rewrite::choices::{Alternatives, Choice, EVERY_LAYER};
 use crate::rewrite::{Driver, OLDEST_OPSET, OVERRIDABLE, Pass, Proving, Record, Settings, Watcher};
 use crate::target::Target;
 
@@ -31,6 +31,17 @@ pub fn optimize(model: &mut Model, options: &Options) -> Result<Record> {
 
 /// As [`optimize`], showing the model to a watcher around each rewrite.
 pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Option<Watcher>) -> Result<Record> {
+    run(model, options, Alternatives::Chosen(options.choices.clone()), watcher)
+}
+
+/// Optimizes a model, and also records the alternatives that are on offer but not chosen.
+pub(crate) fn survey(model: &mut Model, options: &Options) -> Result<Record> {
+    run(model, options, Alternatives::Surveyed(options.choices.clone()), None)
+}
+
+fn run(model: &mut Model, options: &Options, alternatives: Alternatives, watcher: Option<Watcher>) -> Result<Record> {
+    let is_survey = alternatives.is_survey();
+    let runs = |pass: &Pass| if is_survey { options.selects_if(true, pass) } else { options.selects(pass) };
     options.check()?;
     options.target.check_loads(model)?;
     infer::check_arity(model)?;
@@ -40,7 +51,7 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
     if options.freeze_initializers && !lists_weights {
         model.freeze_defaults();
     }
-    if !options.passes().any(|pass| options.selects(pass)) {
+    if !options.passes().any(runs) {
         return Ok(Record::default());
     }
     if crate::onnx::has_training_info(model) {
@@ -62,8 +73,7 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         target: options.target,
         uncommon_operators: options.uncommon_operators || !options.only.is_empty(),
         names_passes: !options.only.is_empty(),
-        choices: options.choices.clone(),
-        surveys: options.surveys,
+        alternatives,
         proving: if options.prove { Proving::On } else { Proving::Off },
     };
     let first_new = model.node_capacity();
@@ -72,7 +82,7 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
         driver.watch(watcher);
     }
     let mut standing: Vec<&Pass> = options.custom.iter().filter(|pass| options.selects(pass)).collect();
-    let stages: Vec<_> = STAGES.iter().map(|stage| (stage, chosen_in(stage, options))).collect();
+    let stages: Vec<_> = STAGES.iter().map(|stage| (stage, chosen_in(stage, runs))).collect();
     for (stage, passes) in &stages {
         let kept = standing.len();
         standing.extend(passes);
@@ -107,8 +117,8 @@ pub(crate) fn optimize_watched(model: &mut Model, options: &Options, watcher: Op
     Ok(record)
 }
 
-fn chosen_in(stage: &Stage, options: &Options) -> Vec<Pass> {
-    let chosen = stage.passes.iter().filter(|(_, pass)| options.selects(pass));
+fn chosen_in(stage: &Stage, runs: impl Fn(&Pass) -> bool) -> Vec<Pass> {
+    let chosen = stage.passes.iter().filter(|(_, pass)| runs(pass));
     chosen.map(|&(level, pass)| pass.clone().built_in(level)).collect()
 }
 

@@ -1,9 +1,10 @@
 //! Carrying out an approved patch.
 
 use rustc_hash::FxHashSet;
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::checks::{Approved, can_be_renamed};
+use super::fate::{Edit, Fate};
 use super::removal::Removal;
 use crate::error::{Result, invalid};
 use crate::infer::Facts;
@@ -17,6 +18,7 @@ pub(super) struct Applied {
     pub removed: Vec<NodeId>,
     pub constants: Vec<ValueId>,
     pub replaced: Vec<(ValueId, ValueId)>,
+    pub fates: Vec<Fate>,
     /// The uses that now read another value.
     pub redirected: Vec<Use>,
 }
@@ -48,6 +50,9 @@ pub(super) fn apply(model: &mut Model, facts: &mut Facts, approved: Approved) ->
         applied.replaced.push((old, new));
     }
 
+    let matched: SmallVec<[NodeId; 4]> = root.into_iter().chain(patch.absorbed).collect();
+    let (replaced, told) = (&applied.replaced, &patch.told);
+    applied.fates = Edit { model, removal: &removal, matched: &matched, spliced: &spliced, replaced, told }.fates();
     remove(model, facts, &removal);
     applied.removed = removal.nodes.into_iter().collect();
     for constant in spliced.constants {

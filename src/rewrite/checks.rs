@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::driver::Context;
+use super::context::Context;
 use super::node::is_custom;
 use super::removal::Removal;
 use super::worklist::Site;

@@ -60,8 +60,36 @@ impl Choices {
         self.0.iter().any(|choice| choice.pass == pass.name() && choice.leaves_out())
     }
 
-    fn select(&self, choice: &Choice) -> bool {
+    pub(crate) fn select(&self, choice: &Choice) -> bool {
         self.0.contains(choice) || self.0.contains(&Choice::everywhere(&choice.pass, &choice.form))
+    }
+}
+
+/// What a run does with the passes of alternatives.
+#[derive(Clone, Debug)]
+pub(crate) enum Alternatives {
+    /// It applies the choices. A pass that they do not mention runs only if the user names it, and takes its first form.
+    Chosen(Choices),
+    /// It applies the choices, and asks every pass of alternatives what else it has to offer.
+    Surveyed(Choices),
+}
+
+impl Default for Alternatives {
+    fn default() -> Alternatives {
+        Alternatives::Chosen(Choices::default())
+    }
+}
+
+impl Alternatives {
+    pub fn is_survey(&self) -> bool {
+        matches!(self, Alternatives::Surveyed(_))
+    }
+
+    fn take(&self, pass: &Pass, choice: &Choice) -> bool {
+        match self {
+            Alternatives::Chosen(choices) => choices.select(choice) || !choices.name(pass),
+            Alternatives::Surveyed(choices) => choices.select(choice),
+        }
     }
 }
 
@@ -102,14 +130,12 @@ impl Node<'_> {
         pass: &Pass,
         forms: impl IntoIterator<Item = Form<T>>,
     ) -> Match<T> {
-        let settings = self.settings();
-        // A pass that the user runs by name needs no choice, and takes its first form.
-        let takes_any = !settings.surveys && !settings.choices.name(pass);
+        let alternatives = &self.settings().alternatives;
         let mut chosen = None;
         for Form { form, is_promising } in forms {
             let choice = Choice { pass: pass.name().into(), layer: layer.into(), form: form.to_string() };
-            let is_chosen = takes_any || settings.choices.select(&choice);
-            if is_chosen || (is_promising && settings.surveys) {
+            let is_chosen = alternatives.take(pass, &choice);
+            if is_chosen || (is_promising && alternatives.is_survey()) {
                 let operands = self.input_slots().iter().map(|slot| slot.map(|id| self.value(id).fact().clone()));
                 let offer = Offer { choice, node: self.id, op: self.op().clone(), operands: operands.collect() };
                 self.context.offers.borrow_mut().entry((self.id, offer.choice.clone())).or_insert(offer);
@@ -121,7 +147,10 @@ impl Node<'_> {
 
     /// Whether a pass of alternatives is at work, and not just asked what it has to offer.
     pub(crate) fn applies(self, pass: &Pass) -> bool {
-        !self.settings().surveys || self.settings().choices.name(pass)
+        match &self.settings().alternatives {
+            Alternatives::Chosen(_) => true,
+            Alternatives::Surveyed(choices) => choices.name(pass),
+        }
     }
 }
 

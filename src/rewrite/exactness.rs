@@ -1,6 +1,6 @@
 //! Keeping a pass that rounds away from the floats whose bits matter.
 
-use super::driver::Context;
+use super::context::Context;
 use super::{Match, Pass, Patch, Value, decline};
 use crate::ir::NodeId;
 use crate::ops::Jump;

@@ -4,7 +4,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::driver::Context;
+use super::context::Context;
 use super::removal::Removal;
 use super::{Match, Patch, decline};
 use crate::infer::{self, Facts, Hazard};

@@ -1,6 +1,6 @@
 //! Keeping rewrites from inflating the file.
 
-use super::driver::Context;
+use super::context::Context;
 use super::removal::Removal;
 use super::{Match, require};
 use crate::ir::{AttrValue, Model, NodeId, ValueId};

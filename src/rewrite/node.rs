@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::driver::Context;
+use super::context::Context;
 use super::removal::Removal;
 use super::{Answer, Match, Miss, OrMiss, Patch, Settings, Value, growth, matching};
 use crate::dim::Dim;

@@ -18,6 +18,8 @@ pub struct Patch {
     pub(super) builder: Builder,
     pub(super) replacements: SmallVec<[(ValueId, ValueId); 2]>,
     pub(super) absorbed: SmallVec<[NodeId; 4]>,
+    /// What the rule has said of single nodes: the value whose producer carries one on, or `None` if it cancels.
+    pub(super) told: SmallVec<[(NodeId, Option<ValueId>); 2]>,
     pub(super) ahead_of: Option<NodeId>,
     pub(super) is_outside_budget: bool,
     pub(super) is_exact: bool,
@@ -33,6 +35,7 @@ impl Patch {
             builder,
             replacements: SmallVec::new(),
             absorbed: SmallVec::new(),
+            told: SmallVec::new(),
             ahead_of: None,
             is_outside_budget: false,
             is_exact: false,
@@ -78,12 +81,24 @@ impl Patch {
             inputs[slot] = Some(value);
         }
         let wanted: Vec<bool> = node.model()[node.id].outputs().iter().map(Option::is_some).collect();
-        self.builder.fragment.node(node.op().clone(), inputs, &wanted)
+        let outputs = self.builder.fragment.node(node.op().clone(), inputs, &wanted);
+        outputs.iter().flatten().take(1).for_each(|&output| self.carries_on(node, output));
+        outputs
     }
 
     /// As [`Patch::copy`], returning the first output.
     pub fn copy_first(&mut self, node: Node, changes: &[(usize, ValueId)]) -> Match<ValueId> {
         self.copy(node, changes).first().copied().flatten().or_miss()
+    }
+
+    /// Says, for the record alone, that if `old` goes, the new node that gives `new` is what became of it.
+    pub(crate) fn carries_on(&mut self, old: Node, new: ValueId) {
+        self.told.push((old.id, Some(new)));
+    }
+
+    /// Says, for the record alone, that if `old` goes, it is because it would only have been undone.
+    pub(crate) fn cancels(&mut self, old: Node) {
+        self.told.push((old.id, None));
     }
 
     /// Adds a copy of a subgraph's or function's body, and returns its outputs.

@@ -1,7 +1,7 @@
 //! What is known about a node that a rule has yet to propose.
 
 use super::Node;
-use super::driver::Context;
+use super::context::Context;
 use crate::error::Result;
 use crate::ir::Operator;
 use crate::ops::{self, Call, Fact, Op};

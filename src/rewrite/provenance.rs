@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Record, Rewrite};
+use super::{Fate, FateKind, Record};
 use crate::ir::{Model, NodeId};
 
 /// A [`Record`], indexed by node. A rewrite is named by its position in [`Record::rewrites`].
@@ -15,17 +15,28 @@ pub struct Provenance<'a> {
     record: &'a Record,
     made: Vec<Option<usize>>,
     removed: Vec<Option<usize>>,
+    /// For each node, the rewrites that gave it a fate. Only a node in a function's body has several.
+    fates: Vec<Vec<(usize, &'a Fate)>>,
+    /// For each new node, those whose work it took on.
+    forebears: Vec<Vec<NodeId>>,
 }
 
 impl<'a> Provenance<'a> {
     /// Indexes the record of the run that produced `optimized`.
     pub fn of(optimized: &'a Model, record: &'a Record) -> Provenance<'a> {
-        let (mut made, mut removed) = (vec![None; optimized.node_capacity()], vec![None; optimized.node_capacity()]);
+        let count = optimized.node_capacity();
+        let (mut made, mut removed) = (vec![None; count], vec![None; count]);
+        let (mut fates, mut forebears) = (vec![Vec::new(); count], vec![Vec::new(); count]);
         for (position, rewrite) in record.rewrites.iter().enumerate() {
             rewrite.added.iter().for_each(|node| made[node.index()] = Some(position));
             rewrite.removed.iter().for_each(|node| removed[node.index()] = Some(position));
+            for fate in &rewrite.fates {
+                fates[fate.node.index()].push((position, fate));
+                let heirs = fate.heirs.iter().filter(|_| fate.kind != FateKind::Merged);
+                heirs.for_each(|heir| forebears[heir.index()].push(fate.node));
+            }
         }
-        Provenance { model: optimized, record, made, removed }
+        Provenance { model: optimized, record, made, removed, fates, forebears }
     }
 
     /// The rewrite that added a node; `None` if the original model has it.
@@ -45,44 +56,61 @@ impl<'a> Provenance<'a> {
 
     /// The rewrites that led to a node, in order.
     pub fn history(&self, node: NodeId) -> Vec<usize> {
-        self.follow(node, |node| self.made_by(node), |rewrite| &rewrite.removed).0
+        let rewrites: BTreeSet<usize> = self.ancestry(node).into_iter().filter_map(|node| self.made_by(node)).collect();
+        rewrites.into_iter().collect()
     }
 
-    /// The nodes of the original model that a node stands for: itself, if it is one of them.
+    /// The nodes of the original model that a node stands for: itself, if it is one of them. A new node that took on
+    /// nobody's work, such as a change of layout, stands for the node on whose account it was made.
     pub fn sources(&self, node: NodeId) -> Vec<NodeId> {
-        self.follow(node, |node| self.made_by(node), |rewrite| &rewrite.removed).1
+        self.ancestry(node).into_iter().filter(|&node| self.made_by(node).is_none()).collect()
     }
 
-    /// The rewrites that removed a node and then what took its place, in order.
+    /// The rewrites that removed a node and then its heirs, in order.
     pub fn fate(&self, node: NodeId) -> Vec<usize> {
-        self.follow(node, |node| self.removed_by(node), |rewrite| &rewrite.added).0
+        let fates = self.posterity(node).into_iter().flat_map(|node| &self.fates[node.index()]);
+        fates.map(|&(position, _)| position).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// The nodes of the optimized model that do a node's work: itself if it stayed, none if it was folded or needless.
     pub fn heirs(&self, node: NodeId) -> Vec<NodeId> {
-        self.follow(node, |node| self.removed_by(node), |rewrite| &rewrite.added).1
+        let stays = |&node: &NodeId| !self.model[node].is_removed() && self.model.has_graph(self.model[node].graph());
+        self.posterity(node).into_iter().filter(stays).collect()
+    }
+
+    /// Why a node has no heirs, in words.
+    pub(crate) fn why_no_heirs(&self, node: NodeId) -> Option<&'static str> {
+        let fates = self.posterity(node).into_iter().flat_map(|node| &self.fates[node.index()]);
+        fates.filter_map(|(_, fate)| fate.kind.explanation()).next()
+    }
+
+    /// The nodes whose work a new node took on, or else the one on whose account it was made.
+    pub(crate) fn forebears(&self, node: NodeId) -> &[NodeId] {
+        match (&self.forebears[node.index()][..], self.made_by(node)) {
+            ([], Some(position)) => self.record.rewrites[position].root.as_slice(),
+            (forebears, _) => forebears,
+        }
+    }
+
+    fn ancestry(&self, node: NodeId) -> BTreeSet<NodeId> {
+        reach(node, |node| self.forebears(node).iter().copied())
+    }
+
+    fn posterity(&self, node: NodeId) -> BTreeSet<NodeId> {
+        reach(node, |node| self.fates[node.index()].iter().flat_map(|(_, fate)| fate.heirs.iter().copied()))
     }
 
     fn own_or_enclosing(&self, table: &[Option<usize>], node: NodeId) -> Option<usize> {
         let parent = |&node: &NodeId| self.model[self.model[node].graph()].parent();
         std::iter::successors(Some(node), parent).find_map(|node| table[node.index()])
     }
+}
 
-    /// Walks from nodes to rewrites and on to further nodes. Returns the rewrites, and the nodes where it ends.
-    fn follow(
-        &self,
-        start: NodeId,
-        link: impl Fn(NodeId) -> Option<usize>,
-        across: impl Fn(&Rewrite) -> &[NodeId],
-    ) -> (Vec<usize>, Vec<NodeId>) {
-        let (mut rewrites, mut ends, mut pending) = (BTreeSet::new(), BTreeSet::new(), vec![start]);
-        while let Some(node) = pending.pop() {
-            match link(node) {
-                Some(position) if rewrites.insert(position) => pending.extend(across(&self.record.rewrites[position])),
-                Some(_) => {}
-                None => drop(ends.insert(node)),
-            }
-        }
-        (rewrites.into_iter().collect(), ends.into_iter().collect())
+/// A node, and all that can be reached from it.
+fn reach<I: Iterator<Item = NodeId>>(start: NodeId, next: impl Fn(NodeId) -> I) -> BTreeSet<NodeId> {
+    let (mut found, mut pending) = (BTreeSet::from([start]), vec![start]);
+    while let Some(node) = pending.pop() {
+        pending.extend(next(node).filter(|&node| found.insert(node)));
     }
+    found
 }

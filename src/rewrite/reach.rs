@@ -1,6 +1,6 @@
 //! Keeping the result of level `basic` within reach of every runtime that ran the original.
 
-use super::driver::Context;
+use super::context::Context;
 use super::level::Level;
 use super::{Match, Pass, Patch, require};
 use crate::ir::{NodeId, Operator, Step};

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::Fate;
 use super::choices::Offer;
 use crate::ir::{NodeId, ValueId};
 use crate::prove::{Proof, Refutation, Verdict};
@@ -39,6 +40,8 @@ pub struct Rewrite {
     pub added: Vec<NodeId>,
     /// Each value that lost its readers, with the value that they read instead.
     pub replaced: Vec<(ValueId, ValueId)>,
+    /// What became of each removed node, and of the nodes in its subgraphs or in the function that it called.
+    pub fates: Vec<Fate>,
     /// Which of the driver's runs made it, from 0. The built-in pipeline has one run for each stage.
     pub stage: usize,
     /// What [proving](crate::prove) says of it, if that was asked for.

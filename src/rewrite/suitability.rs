@@ -1,6 +1,6 @@
 //! Asking the target whether it takes a patch, and whether it minds a form that a rule is about to write.
 
-use super::driver::Context;
+use super::context::Context;
 use super::node::is_custom;
 use super::reach::is_uncommon;
 use super::removal::Removal;

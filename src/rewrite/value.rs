@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::checks::also_used;
-use super::driver::Context;
+use super::context::Context;
 use super::{Match, Node, OrMiss, Patch, Settings, decline};
 use crate::dim::Dim;
 use crate::ir::{Model, Use, ValueId};

@@ -1,7 +1,6 @@
 //! Looking at the graph around each rewrite, for what the record cannot tell afterwards.
 
 use super::Rewrite;
-use crate::infer::Facts;
 use crate::ir::{Model, NodeId, ValueId};
 
 /// A moment at which the driver shows the model.
@@ -18,4 +17,4 @@ pub(crate) enum Event<'a> {
     After(&'a Rewrite),
 }
 
-pub(crate) type Watcher<'a> = &'a mut dyn FnMut(&Model, &Facts, Event);
+pub(crate) type Watcher<'a> = &'a mut dyn FnMut(&Model, Event);

@@ -51,8 +51,8 @@ impl<'a> Workshop<'a> {
 
     fn optimize(&self, choices: &Choices) -> Result<(Model, Record)> {
         let mut model = self.model.clone();
-        let options = passes::Options { choices: choices.clone(), surveys: true, ..self.passes.clone() };
-        let record = passes::optimize(&mut model, &options)?;
+        let options = passes::Options { choices: choices.clone(), ..self.passes.clone() };
+        let record = passes::survey(&mut model, &options)?;
         Ok((model, record))
     }
 

@@ -77,7 +77,6 @@ impl PassArgs {
             prove: false,
             custom: Vec::new(),
             choices: self.tuning.unwrap_or_default(),
-            surveys: false,
         }
     }
 }

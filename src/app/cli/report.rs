@@ -25,6 +25,9 @@ pub(super) struct Report {
     /// Do not run the model
     #[arg(long, conflicts_with = "CheckArgs")]
     no_verify: bool,
+    /// Do not measure the time of each node
+    #[arg(long)]
+    no_times: bool,
     /// Check each rewrite by itself, and show whether it is proved, tested, skipped or refuted
     #[arg(long)]
     prove: bool,
@@ -64,7 +67,9 @@ impl Report {
         let passes = Options { prove: self.prove, ..self.passes.options(Level::All) };
         let options = LevelsOptions { passes, verify, ..LevelsOptions::default() };
         let name = self.model.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let page = Page::of(name, model, &options).context(|| self.model.display())?;
+        let mut page = Page::of(name, model, &options).context(|| self.model.display())?;
+        let shows_times = !self.no_times && outputs.iter().any(|output| output.format == Format::Html);
+        options.verify.iter().filter(|_| shows_times).try_for_each(|verify| page.measure(verify))?;
 
         let written = outputs.into_iter().map(|output| output.write(&page, self.level)).collect::<Result<_>>()?;
         console.report(&PageReport { levels: page.summaries(), written })?;

@@ -85,6 +85,7 @@ impl Plan {
         let results = writer.write(form)?;
         let mut patch = writer.patch;
         for (old, (blocked, channels)) in node.outputs().zip(results) {
+            patch.carries_on(node, blocked);
             let plain = reorders::leave(&mut patch, blocked, channels, self.block);
             patch.replace(old, plain);
         }
@@ -204,7 +205,10 @@ impl Writer<'_> {
     /// The plan has made sure that a value which is not blocked yet can enter.
     fn blocked(&mut self, plain: Value) -> ValueId {
         match reorders::existing(plain, self.node) {
-            Some(blocked) => blocked.id,
+            Some(blocked) => {
+                plain.producer().into_iter().for_each(|reorder| self.patch.cancels(reorder));
+                blocked.id
+            }
             None => {
                 *self.entered.entry(plain.id).or_insert_with(|| reorders::enter(&mut self.patch, plain, self.block))
             }

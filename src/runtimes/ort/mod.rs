@@ -5,6 +5,7 @@
 
 mod launch;
 mod library;
+mod profile;
 mod protocol;
 mod providers;
 mod server;
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 
 pub use self::launch::{offer_this_program, serve_if_worker, use_worker_command};
 pub use self::library::use_python_package;
+pub(crate) use self::profile::{ProfiledRun, profile_runs};
 use self::protocol::{Load, Packet, Ran, Request};
 use self::worker::Worker;
 pub(super) use self::worker::require;

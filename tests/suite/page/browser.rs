@@ -40,13 +40,17 @@ fn is_root(_: &Path) -> bool {
 pub fn drive(page: &str, call: &str) -> Result<(), String> {
     let folder = TempDir::new().unwrap();
     let copy = folder.path().join("page.html");
-    let scenarios = include_str!("scenarios.js");
-    let script = format!("<script>{{\n{scenarios}\n{call};\ndocument.body.dataset.ended = 'well';\n}}</script>");
+    let scenarios = [include_str!("actions.js"), include_str!("scenarios.js")].concat();
+    let script = format!(
+        "<script>(async () => {{\n{scenarios}\nawait {call};\ndocument.body.dataset.ended = 'well';\n}})()</script>"
+    );
     std::fs::write(&copy, page.replace("</body>", &format!("{script}</body>"))).unwrap();
 
     let program = chromium();
     let output = Command::new(&program)
         .args(["--headless", "--disable-gpu", "--window-size=1400,900", "--enable-logging=stderr", "--dump-dom"])
+        // The script waits for the history, and changes it faster than a person could.
+        .args(["--virtual-time-budget=600000", "--disable-ipc-flooding-protection"])
         .args(QUIET)
         .args(is_root(folder.path()).then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", folder.path().join("profile").display()))
@@ -59,5 +63,5 @@ pub fn drive(page: &str, call: &str) -> Result<(), String> {
     if !console.is_empty() {
         return Err(console.join("\n"));
     }
-    if dom.contains(r#"<body data-ended="well">"#) { Ok(()) } else { Err(format!("the script did not end:\n{log}")) }
+    if dom.contains(r#" data-ended="well">"#) { Ok(()) } else { Err(format!("the script did not end:\n{log}")) }
 }

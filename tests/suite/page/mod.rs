@@ -1,11 +1,13 @@
 //! `graphwright report`: its files, and its page in a browser.
 
 mod browser;
+mod files;
 
 use std::process::{Command, Output};
 
 use graphwright::ir::Model;
-use serde_json::{Value, json};
+use graphwright::tune::Choices;
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::support::{assert_contains, model};
@@ -14,6 +16,18 @@ const DENSE: &str = "g (float[N,4] x) => (float[N,3] y)
     <float[4,3] w = {1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3}, float[3] a = {1, 2, 3}, float[3] b = {0.5, 0.5, 0.5}> {
     shift = Add(a, b)  product = MatMul(x, w)  sum = Add(product, shift)  active = Relu(sum)  y = Identity(active)
 }";
+
+/// A Loop whose body has an Identity to lose, and a Sqrt that is the same in every iteration.
+const LOOP: &str =
+    "g (float[2] x, float[2] z) => (float[2] y) <int64 trips = {3}, bool go = {1}> { y = Loop(trips, go, x) <
+    body = b (int64 i, bool again, float[2] sum) => (bool still, float[2] next) {
+        still = Identity(again)  root = Sqrt(z)  copy = Identity(sum)  next = Add(copy, root) }> }";
+
+/// One function that is called once, and one that is called twice.
+const FUNCTIONS: &str = r#"<ir_version: 8, opset_import: ["" : 17, "local" : 1]>
+    g (float[2] x) => (float[2] y) { a = local.Once(x)  b = local.Twice(a)  y = local.Twice(b) }
+    <domain: "local", opset_import: ["" : 17]> Once (p) => (q) { copy = Identity(p)  q = Tanh(copy) }
+    <domain: "local", opset_import: ["" : 17]> Twice (p) => (q) { q = Erf(p) }"#;
 
 const AWKWARD: &str = "</script><img src=x onerror=\"escaped=1\"><!--<script> '`&lt;\\N\" /* data */ ]]>\u{2028}😀";
 
@@ -29,8 +43,13 @@ impl Folder {
 
     #[track_caller]
     fn report(&self, arguments: &str, status: i32) -> String {
+        self.run("report", arguments, status)
+    }
+
+    #[track_caller]
+    fn run(&self, name: &str, arguments: &str, status: i32) -> String {
         let mut command = Command::new(env!("CARGO_BIN_EXE_graphwright"));
-        command.args(["report", "model.onnx"]).args(arguments.split(' ')).current_dir(self.0.path());
+        command.args([name, "model.onnx"]).args(arguments.split(' ')).current_dir(self.0.path());
         let Output { status: ended, stdout, stderr } = command.output().unwrap();
         let printed = String::from_utf8([stdout, stderr].concat()).unwrap();
         assert_eq!(ended.code(), Some(status), "{printed}");
@@ -50,7 +69,14 @@ fn written(model: &Model, name: &str) -> String {
 
 #[track_caller]
 fn drive(model: &Model, call: &str) {
-    browser::drive(&written(model, "page.html"), call).unwrap_or_else(|console| panic!("{console}"));
+    drive_with(model, "--level basic", call);
+}
+
+#[track_caller]
+fn drive_with(model: &Model, flags: &str, call: &str) {
+    let folder = Folder::with(model);
+    folder.report(&format!("-o page.html {flags}"), 0);
+    browser::drive(&folder.read("page.html"), call).unwrap_or_else(|console| panic!("{console}"));
 }
 
 /// Too many layers of MatMul, Add and Erf to draw whole.
@@ -59,6 +85,15 @@ fn layers(count: usize) -> Model {
     let body: String = (0..count).map(layer).collect();
     let weights = "<float[2,2] w = {1, 0, 0, 1}, float[2] b = {0.1, 0.2}>";
     model(&format!("g (float[N,2] h0) => (float[N,2] h{count}) {weights} {{ {body} }}"))
+}
+
+/// The same with the names that PyTorch gives.
+fn named_layers(count: usize) -> Model {
+    let mut model = layers(count);
+    for (position, node) in model.all_nodes().into_iter().enumerate() {
+        model[node].name = format!("/net/layers.{}/{}", position / 3, model[node].op());
+    }
+    model
 }
 
 fn awkwardly_named() -> Model {
@@ -97,16 +132,84 @@ fn a_declined_node_says_why() {
 }
 
 #[test]
-fn a_large_model_is_grouped_by_layer_and_searched() {
+fn a_large_model_starts_folded_and_its_changes_are_grouped() {
     drive(&layers(120), "browseLayers(120)");
 }
 
 #[test]
-fn nodes_in_subgraphs_are_drawn() {
+fn name_scopes_open_and_back_returns() {
+    drive(&named_layers(30), "openScopesAndGoBack()");
+}
+
+#[test]
+fn search_covers_passes_and_every_match() {
+    drive(&layers(120), "searchEverything()");
+}
+
+#[test]
+fn the_selection_and_the_view_outlast_a_change_of_level_or_size() {
+    drive(&model(DENSE), "keepSelectionAndView()");
+}
+
+#[test]
+fn the_keyboard_reaches_everything_and_keeps_the_focus() {
+    drive(&named_layers(30), "useTheKeyboard()");
+}
+
+#[test]
+fn a_narrow_page_keeps_its_legend_and_details_in_sight() {
+    drive(&named_layers(30), "fitANarrowScreen()");
+}
+
+#[test]
+fn each_engine_times_the_nodes() {
+    let wide = "g (float[128,128] x) => (float[128,128] y) { copy = Identity(x)  p = MatMul(copy, x)  y = Erf(p) }";
+    drive_with(&model(wide), "--engine ort", "readTimes('ONNX Runtime')");
+    drive_with(&model(wide), "--engine native", "readTimes('the native engine')");
+}
+
+#[test]
+fn refusals_tuning_and_proofs_are_shown() {
+    let graph = "g (float[2,2] x) => (float[2,2] y, float d) <float two = {2}> { y = Pow(x, two)  d = Det(x) }";
+    let folder = Folder::with(&model(graph));
+    Choices::everywhere("square-as-product", "product").save(folder.0.path().join("tuning.json")).unwrap();
+    folder.report("-o page.html --target coreml --tuning tuning.json --prove --no-verify", 0);
+    browser::drive(&folder.read("page.html"), "readRemarks()").unwrap();
+}
+
+#[test]
+fn each_node_tells_its_true_fate() {
+    let graph = "g (float[2,3] x) => (float[2,3] y) <bool c = {1}> {
+        first = Erf(x)  second = Erf(x)  there = Transpose(first)  scaled = Neg(there)  back = Transpose(scaled)
+        chosen = If(c) <then_branch = t () => (float[2,3] taken) { taken = Tanh(second) },
+                        else_branch = e () => (float[2,3] spurned) { spurned = Tanh(x) }>
+        y = Sub(back, chosen)  idle = Exp(x) }";
+    drive(&model(graph), "readFates()");
+}
+
+#[test]
+fn a_size_without_a_name_is_called_the_same_before_and_after() {
+    let graph =
+        "g (float[6] x) => (int64[1,?] y) { unused = NonZero(x)  n = Neg(x)  found = NonZero(n)  y = Abs(found) }";
+    drive(&model(graph), "compareSizes()");
+}
+
+#[test]
+fn the_branches_of_an_if_open() {
     let graph = "g (bool c, float[2] x) => (float[2] y) { y = If(c) <
         then_branch = t () => (float[2] a) { copy = Identity(x)  a = Neg(copy) },
         else_branch = e () => (float[2] b) { b = Abs(x) }> }";
-    drive(&model(graph), "followSubgraphs()");
+    drive(&model(graph), "openBranches()");
+}
+
+#[test]
+fn a_loop_opens_and_what_left_it_is_outside() {
+    drive(&model(LOOP), "openLoop()");
+}
+
+#[test]
+fn local_functions_open() {
+    drive(&graphwright::text::parse(FUNCTIONS).unwrap(), "openFunctions()");
 }
 
 #[test]
@@ -125,88 +228,4 @@ fn the_browser_harness_notices_faults() {
     let page = written(&model(DENSE), "page.html");
     assert_contains(&browser::drive(&page, "same(1, 2)").unwrap_err(), "found 1, expected 2");
     assert_contains(&browser::drive(&page, "console.error('logged')").unwrap_err(), "logged");
-}
-
-#[test]
-fn the_page_refers_to_nothing_outside_itself() {
-    let page = written(&model(DENSE), "page.html");
-    assert_contains(&page, "default-src 'none'");
-    assert!(!page.contains("://") && !page.contains(" src="));
-}
-
-#[test]
-fn pictures_show_the_chosen_level() {
-    let folder = Folder::with(&model(DENSE));
-    folder.report("-o a.svg -o a.dot --level extended --no-verify", 0);
-    let (svg, dot) = (folder.read("a.svg"), folder.read("a.dot"));
-    let count = |text: &str, part: &str| text.matches(part).count();
-    assert_eq!([r#"node removed""#, r#"node added""#, r#"class="link""#].map(|part| count(&svg, part)), [5, 1, 3]);
-    assert_eq!([r#"class="removed""#, r#"class="added""#].map(|part| count(&dot, part)), [5, 1]);
-    assert_contains(&svg, "model.onnx at level extended: 5 → 1 nodes");
-    assert_contains(&dot, r#"after1 [label="com.microsoft.FusedGemm\ny""#);
-    assert_contains(&dot, "  before2 -> after1;\n  before3 -> after1;\n  before4 -> after1;\n}");
-}
-
-#[test]
-fn a_large_model_is_pictured_by_one_example_of_each_change() {
-    let svg = written(&layers(120), "a.svg");
-    assert_contains(&svg, "MatMul, Add → Gemm, in 120 places");
-    assert_eq!(svg.matches(r#"node added""#).count(), 1);
-}
-
-#[test]
-fn a_layout_that_is_handed_from_layer_to_layer_does_not_link_them() {
-    let layer = |i| format!("sum{i} = Conv(h{i}, w)  h{} = Relu(sum{i})\n", i + 1);
-    let (body, weights) = ((0..4).map(layer).collect::<String>(), ["0.1"; 256].join(", "));
-    let graph =
-        format!("g (float[1,16,8,8] h0) => (float[1,16,8,8] h4) <float[16,16,1,1] w = {{{weights}}}> {{ {body} }}");
-    let folder = Folder::with(&model(&graph));
-    folder.report("-o a.dot --level all --block-size 8 --no-verify", 0);
-    let dot = folder.read("a.dot");
-    assert_contains(&dot, r#"after1 [label="com.microsoft.nchwc.ReorderInput"#);
-    let links =
-        dot.lines().filter_map(|line| line.strip_prefix("  before")?.strip_suffix(';')?.split_once(" -> after"));
-    let links: Vec<String> = links.map(|(source, heir)| format!("{source}>{heir}")).collect();
-    // Each Conv and its Relu lead to one blocked Conv, and the two ends to a reorder as well.
-    assert_eq!(links.join(" "), "1>2 2>1 2>2 3>3 4>3 5>4 6>4 7>5 8>5 8>6");
-}
-
-#[test]
-fn names_stay_text_in_pictures() {
-    let (svg, dot) = (written(&awkwardly_named(), "a.svg"), written(&awkwardly_named(), "a.dot"));
-    assert_contains(&svg, "<title>&lt;/script&gt;&lt;img src=x");
-    assert_contains(&dot, r#"onerror=\"escaped=1\"><!--<script> '`&amp;lt;\\N\" "#);
-    assert!(!svg.contains("<img") && !svg.contains('\u{1}') && !dot.contains('\u{1}'));
-}
-
-#[test]
-fn json_lists_the_levels_and_the_files() {
-    let folder = Folder::with(&model(DENSE));
-    let found: Value = serde_json::from_str(&folder.report("-o a.html --json", 0)).unwrap();
-    assert_eq!(found["written"], json!([{"path": "a.html", "format": "html", "bytes": folder.read("a.html").len()}]));
-    let extended = &found["levels"][2];
-    assert_eq!(
-        [&extended["level"], &extended["nodes"], &extended["rewrites"]],
-        [&json!("extended"), &json!(1), &json!(4)]
-    );
-    assert_eq!(extended["verification"]["verdict"], "same");
-    assert_eq!(extended["portability"]["portable"], false);
-}
-
-#[test]
-fn different_answers_exit_with_1_and_still_get_a_page() {
-    // Folding the scale into the weights rounds differently.
-    let graph = "g (float[N,2] x) => (float[N,2] y) <float[2,2] w = {0.3, 0.7, 0.9, 0.11}, float s = {0.37}> {
-        product = MatMul(x, w)  y = Mul(product, s) }";
-    let folder = Folder::with(&model(graph));
-    assert_contains(&folder.report("-o a.html --tolerance 0 --engine native", 1), "DIFFERENT");
-    browser::drive(&folder.read("a.html"), r##"shows("#verification", "Different from")"##).unwrap();
-}
-
-#[test]
-fn a_bad_output_is_refused_and_nothing_is_written() {
-    let folder = Folder::with(&model(DENSE));
-    assert_contains(&folder.report("-o a.html -o a.png", 2), "a.png: the name must end in .html, .svg or .dot");
-    assert_contains(&folder.report("-o absent/a.html", 2), "does not exist");
-    assert_eq!(std::fs::read_dir(folder.0.path()).unwrap().count(), 1);
 }

@@ -1,52 +1,4 @@
-// What a user does with the page. These touch only its elements, and throw when it does not answer as it should.
-
-const all = (selector) => [...document.querySelectorAll(selector)];
-const one = (selector) => document.querySelector(selector) ?? fail(`nothing matches ${selector}`);
-const texts = (selector) => all(selector).map((element) => element.textContent);
-const press = (key, target = document.body) => target.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-const click = (element) => element.dispatchEvent(new MouseEvent("click", { bubbles: true }));
-const setLevel = (name) => one(`[data-level="${name}"]`).click();
-const boxOf = (role, op) =>
-  all(`.box.${role}`).find((box) => box.querySelector(".op").textContent === op) ?? fail(`no ${role} ${op}`);
-
-function fail(message) {
-  throw new Error(message);
-}
-
-function same(found, expected) {
-  const [a, b] = [found, expected].map((value) => JSON.stringify(value));
-  if (a !== b) fail(`found ${a}, expected ${b}`);
-}
-
-function shows(selector, part) {
-  const text = one(selector).textContent;
-  if (!text.includes(part)) fail(`${selector} lacks ${JSON.stringify(part)}: ${JSON.stringify(text)}`);
-}
-
-function type(query) {
-  one("#search").value = query;
-  one("#search").dispatchEvent(new Event("input"));
-}
-
-function isInView(element) {
-  const box = element.getBoundingClientRect(), canvas = one("#canvas").getBoundingClientRect();
-  return box.top >= canvas.top && box.bottom <= canvas.bottom && box.left >= canvas.left && box.left < canvas.right;
-}
-
-/** Visits every stop of every list at every level. */
-function visitAll(check = () => {}) {
-  for (const level of ["disable", "basic", "extended", "all"]) {
-    setLevel(level);
-    for (const tab of ["result", "passes", "declined"]) {
-      one(`[data-tab="${tab}"]`).click();
-      check();
-      while (!one("#next").disabled) {
-        one("#next").click();
-        check();
-      }
-    }
-  }
-}
+// What users do with the page. Each throws when the page does not answer as it should.
 
 function switchLevels() {
   same(texts("#levels small"), ["5 nodes", "2 nodes", "1 node", "1 node"]);
@@ -74,12 +26,12 @@ function switchLevels() {
 
 function stepThroughPasses() {
   setLevel("extended");
-  one('[data-tab="passes"]').click();
-  same(one("#previous").disabled, true);
+  setTab("passes");
+  same(one("#previous").ariaDisabled, "true");
   const seen = [];
   for (;;) {
     seen.push([one("#title").textContent.split(":")[0], texts(".removed .op").join(), texts(".added .op").join()]);
-    if (one("#next").disabled) break;
+    if (isLast()) break;
     press("ArrowRight");
   }
   same(seen, [
@@ -91,8 +43,8 @@ function stepThroughPasses() {
   // The Gemm is in neither the original nor the result.
   click(boxOf("removed", "Gemm"));
   shows("#remarks", "Made by matmul-add");
-  shows("#remarks", "Removed by gemm-activation");
-  one("#remarks .jump").click();
+  shows("#remarks", "Fused into FusedGemm, by gemm-activation");
+  one("#remarks a").click();
   same(texts(".added .op"), ["Gemm"]);
 }
 
@@ -103,10 +55,14 @@ function clickForDetails() {
     shows("#panel", part);
   }
   same(texts(".removed.related .op"), ["MatMul", "Add", "Relu"]);
-  same(texts("#relatives small"), ["product", "sum", "active"]);
-  one("#relatives .row").click();
+  same(texts("#sources small"), ["product", "sum", "active"]);
+  one("#sources .row").click();
   same(texts(".selected .name"), ["product"]);
-  same(texts("#relatives .row span span"), ["FusedGemm"]);
+  same(texts("#heirs .row span span"), ["FusedGemm"]);
+  one("#outputs a").click();
+  same(texts(".selected .name"), ["sum"]);
+  all("#inputs a").at(-1).click();
+  same(texts(".selected .name"), ["shift"]);
   press("Escape");
   one("#chart");
 }
@@ -130,33 +86,182 @@ function panZoomAndTheme() {
 }
 
 function readRefusal() {
-  one('[data-tab="declined"]').click();
+  setTab("remarks");
   shows("#title", "matmul-add declined Add");
   shows("#remarks", "is also");
   one(".selected .flag");
+  setTab("graph");
+  lookUp("is also used");
+  shows("#title", "matmul-add declined Add");
 }
 
 function browseLayers(layers) {
-  // The whole graph is too large, so the page opens at the commonest change.
+  same(texts(".fold .op"), [`MatMul, Add, Erf ×${layers}`, `Gemm, Erf ×${layers}`]);
+  same(all(".box rect").every(isInView), true);
+  setTab("changes");
   shows("#title", "Gemm, from MatMul, Add");
   shows("#repeat", `1 of ${layers}`);
   same(texts(".node.context .op"), ["Erf", "Erf"]);
   one("#previous-repeat").click();
   same(texts(".removed .name"), [`product${layers - 1}`, `sum${layers - 1}`]);
+  visitAll(() => all(".box").length <= 40 || fail("the scene is too large to read"));
+}
 
+async function openScopesAndGoBack() {
+  openBox("changed", "layers ×30");
+  openBox("changed", "layers.0 … layers.6");
+  click(boxOf("changed", "layers.3"));
+  shows("#inventory", "Gemm·1");
+  click(boxOf("changed", "layers.3"));
+  same([texts(".removed .op"), texts(".added .op"), texts("#subtitle a").slice(0, 2)], [["MatMul", "Add"], ["Gemm"], ["Whole model", "layers"]]);
+  one("#next-repeat").click();
+  same(texts("#title, #repeat"), ["layers.4", "5 of 30"]);
+
+  await travel(-1);
+  shows("#title", "layers.3");
+  await travel(-1);
+  same(texts(".selected .op"), ["layers.3"]);
+  await travel(-2);
+  shows("#title", "Whole model");
+  await travel(1);
+  same(one("#title").textContent, "layers");
+}
+
+function searchEverything() {
   type("SUM77");
   same(texts("#results .count"), ["removed", "new"]);
   press("Enter", one("#search"));
-  same(texts(".selected .name"), ["sum77"]);
-  same(texts(".match .op"), ["Add", "Gemm"]);
-  same(isInView(one(".selected rect")), true);
+  same([texts(".selected .name"), texts(".match .op"), isInView(one(".selected rect"))], [["sum77"], ["Add", "Gemm"], true]);
 
-  type("erf h78");
-  one("#results .row").click();
+  type("erf h");
+  shows("#results", "120 matches");
+  one("#results .more").click();
+  all("#results .row").at(-1).click();
+  same(texts(".selected .name"), ["h120"]);
   shows("#remarks", "No rewrite touched it");
-  type("no such node");
+
+  type("matmul-add");
+  shows("#results", "361 matches");
+  press("Enter", one("#search"));
+  shows("#title", "matmul-add: MatMul, Add → Gemm");
+
+  // Neither the matches of another level nor those of an earlier query are opened.
+  type("gemm");
+  setLevel("disable");
+  const title = one("#title").textContent;
+  press("Enter", one("#search"));
   shows("#results", "0 matches");
-  visitAll(() => all(".box").length <= 100 || fail("the scene is too large to read"));
+  type("sum3");
+  lookUp("");
+  same(one("#title").textContent, title);
+}
+
+function keepSelectionAndView() {
+  const spot = () => ["x", "y", "width"].map((name) => Math.round(one(".selected rect").getBoundingClientRect()[name]));
+  click(boxOf("added", "Gemm"));
+  one("#zoom-in").click();
+  const before = spot();
+  setLevel("extended");
+  same([texts(".selected .op"), spot()], [["FusedGemm"], before]);
+  resize(1200);
+  same([texts(".selected .op"), spot()[2], isInView(one(".selected rect"))], [["FusedGemm"], before[2], true]);
+
+  setTab("changes");
+  click(boxOf("removed", "MatMul"));
+  setLevel("basic");
+  same(texts("#title, .selected .name"), ["Gemm, from Add ×2, MatMul", "product"]);
+}
+
+function useTheKeyboard() {
+  const focused = () => document.activeElement.querySelector(".op")?.textContent;
+  press("g");
+  for (const key of ["ArrowDown", "Enter", "Enter", "ArrowDown"]) press(key);
+  same([one("#title").textContent, focused()], ["layers.0 … layers.6", "layers.1"]);
+  for (const key of "++++") press(key);
+  for (const key of Array(4).fill("ArrowDown")) press(key);
+  same([focused(), isInView(one(".selected rect"))], ["layers.5", true]);
+  press("Enter");
+  press("Backspace");
+  same(focused(), "layers.5");
+  same(all('#scene [tabindex="0"]').length, 1);
+
+  for (const selector of ['[data-level="all"]', '[data-tab="graph"]', "#list .row"]) {
+    one(selector).focus();
+    one(selector).click();
+    same(document.activeElement === one(selector), true);
+  }
+  press("ArrowDown");
+  same(document.activeElement.textContent.includes("layers ×30"), true);
+}
+
+function fitANarrowScreen() {
+  resize(390);
+  click(boxOf("changed", "layers ×30"));
+  for (const selector of ["#legend", "#node-name", "#panel", "#levels", "#search", "#theme", "#fit", "#menu"]) {
+    if (!isOnPage(selector)) fail(`${selector} is out of sight`);
+  }
+  same([isInView(one(".selected rect")), one(".selected rect").getBoundingClientRect().width > 80], [true, true]);
+  one("#menu").click();
+  all("#list .row")[1].click();
+  same([one("#title").textContent, isOnPage("nav")], ["layers", false]);
+}
+
+function readTimes(engine) {
+  shows("#times", engine);
+  one('#colours [data-colour="time"]').click();
+  const captions = all(".box.kept").filter((box) => box.textContent.includes("MatMul")).map((box) => box.querySelector(".name").textContent);
+  same(captions.map((caption) => /^[\d.]+ [µm]?s · [\d.]+%$/.test(caption)), [true, true]);
+  const fill = (op) => getComputedStyle(boxOf("kept", op).querySelector("rect")).fill;
+  same(fill("MatMul") === fill("Erf"), false);
+  click(boxOf("kept", "MatMul"));
+  shows("#time", "Before");
+  shows("#time", "After");
+}
+
+function readRemarks() {
+  shows("#times", "Not measured");
+  shows("#tuning", "square-as-product");
+  shows("#portability", "Det");
+  shows("#proof", "1 proved");
+  boxOf("kept", "Det").querySelector(".flag.refused") ?? fail("Det has no flag");
+  click(boxOf("added", "Mul"));
+  one(".selected .flag.tuned");
+  shows("#remarks", "Tuning chose product");
+  one('#colours [data-colour="proof"]').click();
+  same(texts(".box.proved .op"), ["Pow", "Mul"]);
+  setTab("remarks");
+  same(texts("#list h3").slice(0, 2), ["Refused by the target", "Chosen by tuning"]);
+  shows("#remarks", "On coreml it must run on the CPU");
+}
+
+function readFates() {
+  const fates = {
+    second: ["Merged with Erf", "first"],
+    there: ["Cancelled"],
+    back: ["Cancelled"],
+    scaled: ["Rewritten as Neg", "back"],
+    spurned: ["In a branch that is never taken"],
+    idle: ["Dead"],
+    taken: ["Copied out of its body as Tanh", "chosen"],
+  };
+  for (const [name, [words, ...heirs]] of Object.entries(fates)) {
+    lookUp(name);
+    shows("#remarks", words);
+    same([name, texts("#heirs small")], [name, heirs]);
+  }
+  lookUp("first");
+  same(texts("#duplicates small"), ["second"]);
+  visitAll();
+}
+
+function compareSizes() {
+  const sizes = all(".box.kept").filter((box) => box.textContent.includes("Abs")).map((box) => box.querySelector(".shape").textContent);
+  same([/\?\d/.test(sizes[0]), sizes[1]], [true, sizes[0]]);
+}
+
+function readDifferentOutputs() {
+  shows("#verification", "Different from");
+  same(all("#levels button").map((button) => button.textContent.includes("✗")), [false, true, true, true]);
 }
 
 function keepNamesAsText(name) {
@@ -177,9 +282,33 @@ function readWhyNothingRan() {
   same(texts(".removed .op"), ["Identity"]);
 }
 
-function followSubgraphs() {
-  same(texts(".removed .op").sort(), ["Identity"]);
+function openBranches() {
+  same(texts(".changed .name"), ["3 nodes", "2 nodes"]);
+  openBox("changed", "If");
+  same(texts(".fold.kept .op"), ["else_branch", "else_branch"]);
+  openBox("changed", "then_branch");
   click(boxOf("removed", "Identity"));
   shows("#panel", "In then_branch of If");
+  visitAll();
+}
+
+function openLoop() {
+  same(texts(".added .op"), ["Sqrt"]);
+  openBox("changed", "Loop");
+  same([texts(".removed .op"), texts(".added .op")], [["Sqrt", "Identity"], []]);
+  click(boxOf("removed", "Sqrt"));
+  one("#heirs .row").click();
+  same(texts("#title, .selected .op"), ["Whole model", "Sqrt"]);
+  visitAll();
+}
+
+function openFunctions() {
+  same(texts(".added .op"), ["from Once", "Erf", "Erf"]);
+  openBox("removed", "Once");
+  same([texts(".node.removed .op"), texts(".added .op")], [["Identity", "Tanh"], ["Tanh"]]);
+  one("#up").click();
+  openBox("removed", "Twice");
+  click(boxOf("removed", "Erf"));
+  same(texts("#heirs small"), ["b", "y"]);
   visitAll();
 }

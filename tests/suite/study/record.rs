@@ -54,6 +54,20 @@ fn a_fused_node_leads_back_to_its_sources() {
 }
 
 #[test]
+fn each_removed_node_has_one_fate_whose_heirs_were_there_just_after() {
+    for path in find_cases(&in_repository("golden")).unwrap() {
+        let (result, record) = optimized(Case::read(&path).unwrap().model(), |_| {});
+        let provenance = Provenance::of(&result, &record);
+        for (position, rewrite) in record.rewrites.iter().enumerate() {
+            let count = |node: &NodeId| rewrite.fates.iter().filter(|fate| fate.node == *node).count();
+            assert!(rewrite.removed.iter().all(|node| count(node) == 1), "{}", path.display());
+            let mut heirs = rewrite.fates.iter().flat_map(|fate| &fate.heirs);
+            assert!(heirs.all(|&heir| provenance.exists_after(heir, position + 1)), "{}", path.display());
+        }
+    }
+}
+
+#[test]
 fn a_kept_node_stays_with_its_output_name() {
     let (result, record) = optimized(&six_nodes(), |options| options.keep = vec!["prod*".into()]);
     assert_eq!(Census::of(&result).operators["MatMul"], 1);

@@ -27,6 +27,9 @@ pub(super) struct History {
     sources: Vec<String>,
     /// The nodes of the result that do its work.
     heirs: Vec<String>,
+    /// Why there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    why_gone: Option<&'static str>,
     /// The declined matches at its heirs, or that name one of them.
     declined: Vec<DeclinedMatch>,
     /// If that says nothing about a node that stays: the first near misses downstream, whose patterns it may be part of.
@@ -56,6 +59,7 @@ pub(super) fn tell(run: Run, name: &str, is_asked: &dyn Fn(&str) -> bool) -> Res
             rewrites: rewrites.filter(|rewrite| is_asked(&rewrite.pass)).collect(),
             sources: run.describe(&provenance.sources(node)),
             heirs: heirs.iter().map(|&heir| run.optimized.describe(heir)).collect(),
+            why_gone: provenance.why_no_heirs(node).filter(|_| heirs.is_empty()),
             declined,
             declined_nearby,
         }
@@ -110,7 +114,11 @@ impl History {
         };
         match (self.in_original, self.in_result) {
             (true, true) => {}
-            (true, false) if self.heirs.is_empty() => writeln!(f, "  No node takes its place.")?,
+            (true, false) if self.heirs.is_empty() => writeln!(
+                f,
+                "  No node takes its place{}.",
+                self.why_gone.map_or(String::new(), |why| format!(": {why}"))
+            )?,
             (true, false) => list("  Its work is done by", &self.heirs)?,
             (false, _) => list("  It comes from", &self.sources)?,
         }

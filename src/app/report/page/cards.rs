@@ -5,7 +5,8 @@ use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
 use super::item::Item;
-use crate::app::report::words::{counted, spelled_numbers};
+use super::scene::Role;
+use crate::app::report::words::spelled_numbers;
 use crate::dim::Dim;
 use crate::infer::Facts;
 use crate::ir::{AttrValue, GraphId, Model, NCHWC, ValueId};
@@ -16,6 +17,8 @@ use crate::tensor::Tensor;
 const ELEMENTS_SHOWN: usize = 16;
 const CHARACTERS_SHOWN: usize = 400;
 const BRIEF_CHARACTERS: usize = 24;
+/// A node that is only drawn beside a change lists no more inputs or outputs.
+pub(super) const MAX_NEIGHBOUR_OPERANDS: usize = 32;
 
 /// A model at one moment.
 #[derive(Clone, Copy)]
@@ -24,15 +27,37 @@ pub(super) struct ModelState<'a> {
     pub facts: &'a Facts,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Kind {
+    Node,
+    /// An input or output.
+    Port,
+    /// A box that holds others and is no node itself.
+    #[default]
+    Fold,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub(super) struct Card {
-    /// The node's index in its model; `None` for an input or output.
-    pub id: Option<usize>,
-    /// The operator, or `input` or `output`.
+    pub kind: Kind,
+    /// A node's index in its model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<usize>,
+    /// The operator, `input`, `output`, or a fold's title.
     pub op: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub domain: String,
     pub name: String,
+    /// The fold that it opens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fold: Option<usize>,
+    /// What to write in the box in place of the name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caption: Option<String>,
+    /// How many blocks a stack holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<usize>,
     /// The subgraph or function that holds it.
     #[serde(skip_serializing_if = "Option::is_none")]
     scope: Option<String>,
@@ -43,8 +68,24 @@ pub(super) struct Card {
     outputs: Vec<Option<usize>>,
 }
 
+impl Card {
+    pub(super) fn of_fold(title: String, repeats: Option<usize>) -> Card {
+        Card { op: title, repeats, ..Card::default() }
+    }
+
+    pub(super) fn opening(self, fold: Option<usize>) -> Card {
+        Card { fold, ..self }
+    }
+
+    pub(super) fn captioned(self, caption: String) -> Card {
+        Card { caption: Some(caption), ..self }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 struct ValueCard {
+    /// The value's index in its model.
+    id: usize,
     name: String,
     /// The element type and shape; empty if neither is known.
     #[serde(rename = "type")]
@@ -63,25 +104,22 @@ pub(super) struct Cards {
 }
 
 impl Cards {
-    /// Describes an item as it is in one state of the model, and returns the position of its card.
-    pub(super) fn add(&mut self, state: ModelState, item: Item) -> usize {
-        let model = state.model;
+    /// Describes an item as it is in one state of the model.
+    pub(super) fn describe(&mut self, state: ModelState, item: Item, role: Role) -> Card {
+        let (model, most) = (state.model, if role == Role::Context { MAX_NEIGHBOUR_OPERANDS } else { usize::MAX });
         let mut slots = |slots: &[Option<ValueId>]| -> Vec<Option<usize>> {
             let mut position = |value| self.values.insert_full(describe_value(state, value)).0;
-            slots.iter().map(|slot| slot.map(&mut position)).collect()
+            slots.iter().take(most).map(|slot| slot.map(&mut position)).collect()
         };
         let scope = scope(model, item.graph(model));
         let port = |op: &str, value: ValueId| Card {
-            id: None,
+            kind: Kind::Port,
             op: op.into(),
-            domain: String::new(),
             name: model[value].name.clone(),
             scope: scope.clone(),
-            attributes: Vec::new(),
-            inputs: Vec::new(),
-            outputs: Vec::new(),
+            ..Card::default()
         };
-        let card = match item {
+        match item {
             Item::Input(value) => Card { outputs: slots(&[Some(value)]), ..port("input", value) },
             Item::Output(graph, slot) => {
                 let value = model[graph].outputs()[slot].value();
@@ -91,8 +129,9 @@ impl Cards {
                 let op = model[node].op();
                 // The blocked operators have the names of the standard ones that they replace.
                 let prefix = if op.domain() == NCHWC { "nchwc." } else { "" };
-                let attributes = op.attributes.iter().map(|(name, held)| (name.into(), attribute(model, &held.value)));
+                let attributes = op.attributes.iter().map(|(name, held)| (name.into(), attribute(&held.value)));
                 Card {
+                    kind: Kind::Node,
                     id: Some(node.index()),
                     op: format!("{prefix}{}", op.op_type),
                     domain: op.domain().into(),
@@ -101,9 +140,14 @@ impl Cards {
                     attributes: attributes.collect(),
                     inputs: slots(model[node].inputs()),
                     outputs: slots(model[node].outputs()),
+                    ..Card::default()
                 }
             }
-        };
+        }
+    }
+
+    /// Returns the card's position.
+    pub(super) fn insert(&mut self, card: Card) -> usize {
         self.cards.insert_full(card).0
     }
 
@@ -127,6 +171,7 @@ fn describe_value(ModelState { model, facts }: ModelState, value: ValueId) -> Va
     let is_known = fact.dtype.is_some() || fact.shape.is_some();
     let is_weight = Item::giving(model, value).is_none();
     ValueCard {
+        id: value.index(),
         name: model[value].name.clone(),
         ty: if is_known { keep_start(&fact.to_string(), CHARACTERS_SHOWN) } else { String::new() },
         brief: if is_known && !is_weight { brief_type(fact) } else { String::new() },
@@ -146,7 +191,7 @@ fn brief_type(fact: &Fact) -> String {
         .unwrap_or_else(|| keep_start(&sizes, BRIEF_CHARACTERS))
 }
 
-fn attribute(model: &Model, value: &AttrValue) -> String {
+fn attribute(value: &AttrValue) -> String {
     let text = match value {
         AttrValue::Float(number) => format!("{number:?}"),
         AttrValue::Int(number) => number.to_string(),
@@ -158,9 +203,7 @@ fn attribute(model: &Model, value: &AttrValue) -> String {
             let tensor = &stored.tensor;
             format!("{} {}", tensor.type_name(), elements(tensor).unwrap_or_default())
         }
-        AttrValue::Graph(graph) => {
-            format!("a graph of {}", counted(model.nodes(*graph).count(), "node", "nodes"))
-        }
+        AttrValue::Graph(_) => "a graph".into(),
         AttrValue::Graphs(graphs) => format!("{} graphs", graphs.len()),
         AttrValue::Tensors(tensors) => format!("{} tensors", tensors.len()),
         AttrValue::SparseTensor(_) | AttrValue::SparseTensors(_) => "sparse data".into(),

@@ -42,6 +42,7 @@ impl Dot<'_> {
             let look = match role(&self.page.original, optimized, item) {
                 Role::Removed => r##", class="removed", fillcolor="#fde7e4", color="#d9695c""##,
                 Role::Added => r##", class="added", fillcolor="#d9f4e4", color="#239a5e""##,
+                Role::Changed => r##", class="changed", fillcolor="#e4ecfd", color="#2f62d9""##,
                 _ if item.node().is_none() => ", shape=oval",
                 _ => "",
             };

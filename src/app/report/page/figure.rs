@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::layout::{BOX_HEIGHT, BOX_WIDTH, Layout, Outline, Place};
 
 /// From the top of one row to the top of the next.
-const ROW_PITCH: i32 = BOX_HEIGHT + 30;
+const ROW_PITCH: i32 = BOX_HEIGHT + 26;
 /// Between the two graphs.
-const GUTTER: i32 = 110;
+const GUTTER: i32 = 90;
 /// How far the shape under a box reaches past its right side.
-const OVERHANG: i32 = 36;
+const OVERHANG: i32 = 24;
 
 /// What a figure is drawn from. A pair is a box before and a box after, each by its position on its own side.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,7 @@ pub(super) struct Plan {
     pub twins: Vec<(usize, usize)>,
 }
 
-/// Two boxes, and the SVG path from the first to the second.
+/// Two boxes, and the SVG path between them. An edge's path runs downward even where a cycle of folds turns the edge up.
 pub(super) type Curve = (usize, usize, String);
 
 #[derive(Serialize)]
@@ -87,8 +87,10 @@ impl Figure {
         let top_centre = |place: &Place| (left + place.x, tops[place.row]);
         self.boxes.extend(layout.boxes.iter().map(top_centre).map(|(x, y)| (x - BOX_WIDTH / 2, y)));
         for (&(from, to), crossings) in outline.edges.iter().zip(&layout.crossings) {
-            let stops = crossings.iter().chain([&layout.boxes[to]]).map(top_centre);
-            self.edges.push((first + from, first + to, edge_path(top_centre(&layout.boxes[from]), stops)));
+            let mut ends = [&layout.boxes[from], &layout.boxes[to]];
+            ends.sort_by_key(|end| end.row);
+            let stops = crossings.iter().chain([ends[1]]).map(top_centre);
+            self.edges.push((first + from, first + to, edge_path(top_centre(ends[0]), stops)));
         }
     }
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::cards::Cards;
 use super::scene::{Role, Scene};
+use crate::rewrite::FateKind;
 
 /// Scenes with the same operators before, and the same after.
 #[derive(Serialize)]
@@ -13,6 +14,8 @@ pub(super) struct Group {
     pub before: String,
     /// Empty if nothing took their place.
     pub after: String,
+    /// How the nodes went in that case.
+    pub end: Option<FateKind>,
     pub scenes: Vec<Scene>,
 }
 
@@ -27,26 +30,22 @@ impl Group {
 pub(super) fn group(cards: &Cards, scenes: impl IntoIterator<Item = Scene>) -> Vec<Group> {
     let mut groups = IndexMap::new();
     for scene in scenes {
-        let count = |roles: &[Role]| {
+        let count = |wanted: Role| {
             let mut counts = IndexMap::<(&str, &str), usize>::new();
-            for (card, _) in scene.boxes.iter().filter(|(_, role)| roles.contains(role)) {
+            for (card, _) in scene.boxes.iter().filter(|(_, role)| *role == wanted) {
                 let card = &cards.cards[*card];
                 *counts.entry((&card.domain, &card.op)).or_default() += 1;
             }
             counts
         };
-        let (mut before, after) = (count(&[Role::Removed, Role::Kept]), count(&[Role::Added]));
-        if scene.boxes.iter().any(|(_, role)| *role == Role::Kept) {
-            // A node that stays is drawn on both sides.
-            before.values_mut().for_each(|count| *count /= 2);
-        }
+        let (before, after, end) = (count(Role::Removed), count(Role::Added), scene.end);
         let key = [&before, &after].map(|counts| {
             let mut sorted: Vec<_> = counts.clone().into_iter().collect();
             sorted.sort_unstable();
             sorted
         });
-        let start = || Group { before: title(&before), after: title(&after), scenes: Vec::new() };
-        groups.entry(key).or_insert_with(start).scenes.push(scene);
+        let start = || Group { before: title(&before), after: title(&after), end, scenes: Vec::new() };
+        groups.entry((key, end)).or_insert_with(start).scenes.push(scene);
     }
     groups.into_values().collect()
 }

@@ -8,6 +8,8 @@ use crate::ir::{Def, GraphId, Model, NodeId, Use, ValueId};
 
 /// A value with hundreds of readers is shown with this many.
 const READERS_SHOWN: usize = 3;
+/// The results of one node whose readers are looked for.
+const MAX_RESULTS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Item {
@@ -46,15 +48,32 @@ impl Item {
 
     /// The items whose results this one reads.
     pub(super) fn feeders(self, model: &Model) -> IndexSet<Item> {
+        self.first_feeders(model, usize::MAX)
+    }
+
+    /// As [`Item::feeders`], for no more than a number of operands.
+    pub(super) fn first_feeders(self, model: &Model, most: usize) -> IndexSet<Item> {
         let values: Vec<ValueId> = match self {
             Item::Node(node) => {
                 let returned = model[node].op().attributes.graphs().flat_map(|graph| model[graph].outputs());
-                model[node].inputs().iter().flatten().copied().chain(returned.map(|port| port.value())).collect()
+                let operands = model[node].inputs().iter().flatten().copied();
+                operands.chain(returned.map(|port| port.value())).take(most).collect()
             }
             Item::Input(_) => Vec::new(),
             Item::Output(graph, slot) => vec![model[graph].outputs()[slot].value()],
         };
         values.into_iter().filter_map(|value| Item::giving(model, value)).collect()
+    }
+
+    /// The items that read this one's results, for no more than a number of uses of each.
+    pub(super) fn first_readers(self, model: &Model, most: usize) -> Vec<Item> {
+        let results: Vec<ValueId> = match self {
+            Item::Node(node) => model[node].outputs().iter().flatten().take(MAX_RESULTS).copied().collect(),
+            Item::Input(value) => vec![value],
+            Item::Output(..) => Vec::new(),
+        };
+        let uses = results.into_iter().flat_map(|value| model[value].uses().iter().take(most));
+        uses.map(|&reader| Item::reading(model, reader)).collect()
     }
 
     pub(super) fn node(self) -> Option<NodeId> {
@@ -72,15 +91,16 @@ impl Item {
         }
     }
 
-    /// Whether the model still has the item. A function that nothing calls is dropped with its body intact.
+    /// Whether the model still has the item.
     pub(super) fn is_in(self, model: &Model) -> bool {
         let is_listed = match self {
+            Item::Node(node) if node.index() >= model.node_capacity() => return false,
+            Item::Input(value) if value.index() >= model.value_capacity() => return false,
             Item::Node(node) => !model[node].is_removed(),
             Item::Input(value) => model[value].def() == Def::Input,
             Item::Output(graph, slot) => slot < model[graph].outputs().len(),
         };
-        let outermost = model.scopes(self.graph(model)).last();
-        is_listed && model.roots().any(|root| Some(root) == outermost)
+        is_listed && model.has_graph(self.graph(model))
     }
 }
 
@@ -102,7 +122,5 @@ pub(super) fn with_inner_nodes(model: &Model, nodes: &[NodeId]) -> Vec<NodeId> {
 /// What the nodes read, and a few readers of each of their results.
 pub(super) fn neighbours(model: &Model, nodes: &[NodeId]) -> IndexSet<Item> {
     let feeders = nodes.iter().flat_map(|&node| Item::Node(node).feeders(model));
-    let results = nodes.iter().flat_map(|&node| model[node].outputs().iter().flatten());
-    let uses = results.flat_map(|&value| model[value].uses().iter().take(READERS_SHOWN));
-    feeders.chain(uses.map(|&reader| Item::reading(model, reader))).collect()
+    feeders.chain(nodes.iter().flat_map(|&node| Item::Node(node).first_readers(model, READERS_SHOWN))).collect()
 }

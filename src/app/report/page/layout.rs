@@ -3,8 +3,10 @@
 use dagre::graph::{Graph, GraphOptions};
 use dagre::{EdgeLabel, LayoutOptions, NodeLabel};
 
+use super::rows;
+
 /// All boxes have one size, so graphs that are wired alike share a layout whatever their labels.
-pub(super) const BOX_WIDTH: i32 = 172;
+pub(super) const BOX_WIDTH: i32 = 156;
 pub(super) const BOX_HEIGHT: i32 = 40;
 
 /// A graph without its labels.
@@ -24,7 +26,7 @@ pub(super) struct Place {
 #[derive(Debug, Default)]
 pub(super) struct Layout {
     pub boxes: Vec<Place>,
-    /// For each edge, where it crosses the rows between its ends.
+    /// For each edge, where it crosses the rows between its ends, from the top down.
     pub crossings: Vec<Vec<Place>>,
     pub width: i32,
     pub rows: usize,
@@ -41,10 +43,14 @@ impl Layout {
             let label = NodeLabel { width: BOX_WIDTH.into(), height: BOX_HEIGHT.into(), ..NodeLabel::default() };
             graph.set_node(name.as_str(), Some(label));
         }
-        for &(from, to) in &outline.edges {
-            graph.set_edge(names[from].as_str(), names[to].as_str(), Some(EdgeLabel::default()), None);
+        // dagre makes each edge as short as it may be, so these lengths put each box in its row.
+        let wanted = rows::assign(outline);
+        let downward = |&(from, to): &(usize, usize)| if wanted[from] < wanted[to] { (from, to) } else { (to, from) };
+        for (upper, lower) in outline.edges.iter().map(downward).chain(rows::supports(outline, &wanted)) {
+            let label = EdgeLabel { minlen: (wanted[lower] - wanted[upper]) as i32, ..EdgeLabel::default() };
+            graph.set_edge(names[upper].as_str(), names[lower].as_str(), Some(label), None);
         }
-        dagre::layout(&mut graph, Some(LayoutOptions { nodesep: 18.0, edgesep: 14.0, ..LayoutOptions::default() }));
+        dagre::layout(&mut graph, Some(LayoutOptions { nodesep: 16.0, edgesep: 10.0, ..LayoutOptions::default() }));
 
         let whole = |coordinate: Option<f64>| coordinate.unwrap_or_default().round() as i32;
         let centre = |name: &String| graph.node(name).map_or((0, 0), |node| (whole(node.x), whole(node.y)));
@@ -54,12 +60,12 @@ impl Layout {
         rows.dedup();
         let on_row = |(x, y): (i32, i32)| Some(Place { x, row: rows.binary_search(&y).ok()? });
         let boxes: Vec<Place> = centres.into_iter().filter_map(on_row).collect();
-        let route = |&(from, to): &(usize, usize)| {
+        let route = |(from, to): (usize, usize)| {
             let points = graph.edge(&names[from], &names[to], None).into_iter().flat_map(|edge| &edge.points);
             let places = points.filter_map(|point| on_row((whole(Some(point.x)), whole(Some(point.y)))));
             places.filter(|place| boxes[from].row < place.row && place.row < boxes[to].row).collect()
         };
-        let crossings = outline.edges.iter().map(route).collect();
+        let crossings = outline.edges.iter().map(downward).map(route).collect();
         Layout { boxes, crossings, width: 0, rows: rows.len() }.flush_left()
     }
 
@@ -85,6 +91,18 @@ mod tests {
         let [crossing] = layout.crossings[2][..] else { panic!("{layout:?}") };
         assert_eq!(crossing.row, 1);
         assert!((crossing.x - layout.boxes[1].x).abs() > BOX_WIDTH / 2);
+    }
+
+    #[test]
+    fn a_wide_row_is_wrapped() {
+        let layout = Layout::of(&Outline { boxes: 13, edges: (0..12).map(|from| (from, 12)).collect() });
+        assert!((0..layout.rows).all(|row| layout.boxes.iter().filter(|place| place.row == row).count() <= 2));
+    }
+
+    #[test]
+    fn a_cycle_is_drawn_in_rows() {
+        let layout = Layout::of(&Outline { boxes: 3, edges: vec![(0, 1), (1, 2), (2, 0), (1, 0)] });
+        assert_eq!(layout.boxes.iter().map(|place| place.row).collect::<Vec<_>>(), [0, 1, 2]);
     }
 
     #[test]

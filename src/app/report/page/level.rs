@@ -6,16 +6,17 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::cards::ModelState;
+use super::folds::{FoldView, Folds};
 use super::groups::{Group, group};
-use super::histories::{History, histories};
-use super::item::{Item, neighbours};
-use super::lineage::{Link, heirs};
+use super::histories::{History, RewriteNote, histories, rewrite_notes};
+use super::item::{Item, drawn_nodes, neighbours};
+use super::lineage::{Lineage, Link};
 use super::regions::{self, Region};
 use super::scene::{Role, Scene, SceneContext, Side};
+use super::sizes;
 use super::steps::{MAX_SHOWN_WHOLE, Step, StepRecorder};
 use crate::error::Result;
-use crate::infer::Facts;
-use crate::ir::Model;
+use crate::ir::{Model, NodeId};
 use crate::passes;
 use crate::prove::Proof;
 use crate::rewrite::Event;
@@ -25,18 +26,15 @@ const MAX_WHOLE_GRAPH: usize = 300;
 
 #[derive(Serialize)]
 pub(super) struct LevelView {
-    /// Both graphs in full, if they are small enough to lay out.
+    /// The content of each fold, the main graph's first.
+    pub folds: Vec<FoldView>,
+    /// Both graphs with nothing folded, if they are small enough to lay out.
     pub whole: Option<Scene>,
     /// The neighbourhood of each change from the original to the result, the weightiest first.
     pub changes: Vec<Group>,
-    /// The rest of the graph.
-    pub unchanged: Vec<Group>,
     steps: Vec<Step>,
-    /// The pass of each rewrite.
-    pub rewrites: Vec<String>,
+    pub rewrites: Vec<RewriteNote>,
     histories: BTreeMap<usize, History>,
-    /// The verdict on each, in words, if they were checked.
-    verdicts: Vec<String>,
     hints: Vec<String>,
     #[serde(skip)]
     pub optimized: Model,
@@ -47,51 +45,55 @@ pub(super) struct LevelView {
 }
 
 /// The original and the result of one level.
-struct Pair<'a> {
-    before: ModelState<'a>,
-    after: ModelState<'a>,
-    links: &'a [Link],
+pub(super) struct Pair<'a> {
+    pub states: [ModelState<'a>; 2],
+    pub lineage: &'a Lineage,
 }
 
 impl Pair<'_> {
-    fn whole(&self, scene_context: &mut SceneContext) -> Option<Scene> {
-        let states = [self.before, self.after];
-        if states.iter().any(|state| Item::all(state.model).nth(MAX_WHOLE_GRAPH).is_some()) {
-            return None;
-        }
-        let [before, after] = states.map(|state| {
-            Side::of(
-                &mut scene_context.cards,
-                state,
-                Item::all(state.model).map(|item| (item, role(self.before.model, self.after.model, item))),
-            )
-        });
-        Some(scene_context.scene(before, after, self.links))
+    pub(super) fn role(&self, item: Item) -> Role {
+        role(self.states[0].model, self.states[1].model, item)
     }
 
-    fn neighbourhood(&self, scene_context: &mut SceneContext, region: &Region) -> Scene {
-        let roles = if region.before == region.after { [Role::Kept; 2] } else { [Role::Removed, Role::Added] };
-        let context = neighbours(self.before.model, &region.before);
-        let before = Side::around(&mut scene_context.cards, self.before, &region.before, roles[0], context);
-        let mut context = neighbours(self.after.model, &region.after);
+    fn whole(&self, context: &mut SceneContext) -> Option<Scene> {
+        if self.states.iter().any(|state| Item::all(state.model).nth(MAX_WHOLE_GRAPH).is_some()) {
+            return None;
+        }
+        let [before, after] = self.states.map(|state| {
+            Side::of(&mut context.cards, state, Item::all(state.model).map(|item| (item, self.role(item))))
+        });
+        Some(context.scene(before, after, |node| self.lineage.heirs(node)))
+    }
+
+    fn neighbourhood(&self, context: &mut SceneContext, region: &Region) -> Scene {
+        let [original, result] = self.states;
+        let around = neighbours(original.model, &region.before);
+        let before = Side::around(&mut context.cards, original, &region.before, Role::Removed, around);
+        let mut around = neighbours(result.model, &region.after);
         if region.after.is_empty() {
-            // Nothing took their place, so show what their neighbours have become.
+            // Nothing new took their place, so show their twins, and what their neighbours have become.
             let successor = |item: Item| match item {
-                Item::Node(node) => heirs(self.links, node).last().map_or(item, Item::Node),
+                Item::Node(node) => self.lineage.heirs(node).last().map_or(item, Item::Node),
                 port => port,
             };
-            context.extend(before.items(Role::Context).map(successor));
+            around.extend(before.items(Role::Removed).chain(before.items(Role::Context)).map(successor));
         }
-        let after = Side::around(&mut scene_context.cards, self.after, &region.after, roles[1], context);
-        scene_context.scene(before, after, self.links)
+        let after = Side::around(&mut context.cards, result, &region.after, Role::Added, around);
+        let end = region.before.last().filter(|_| region.after.is_empty()).and_then(|&last| self.lineage.end(last));
+        Scene { end, ..context.scene(before, after, |node| self.lineage.heirs(node)) }
     }
 }
 
 /// What became of an item of the original, or where an item of the result came from.
 pub(super) fn role(original: &Model, optimized: &Model, item: Item) -> Role {
+    let nodes_inside = |model: &Model, node: NodeId| -> Vec<_> {
+        let graphs = original[node].op().attributes.graphs();
+        graphs.flat_map(|graph| model.nested_nodes(graph)).collect()
+    };
     match item {
         Item::Node(node) if node.index() >= original.node_capacity() => Role::Added,
         Item::Node(_) if !item.is_in(optimized) => Role::Removed,
+        Item::Node(node) if nodes_inside(original, node) != nodes_inside(optimized, node) => Role::Changed,
         _ => Role::Kept,
     }
 }
@@ -99,43 +101,44 @@ pub(super) fn role(original: &Model, optimized: &Model, item: Item) -> Role {
 impl LevelView {
     /// Optimizes `model`, which is a copy of the original.
     pub(super) fn record(
-        scene_context: &mut SceneContext,
+        context: &mut SceneContext,
         original: ModelState,
+        folds: &Folds,
         model: &mut Model,
         options: &passes::Options,
     ) -> Result<LevelView> {
         let mut recorder = StepRecorder::new(Item::all(model).nth(MAX_SHOWN_WHOLE).is_none());
-        let mut watcher = |model: &Model, facts: &Facts, event: Event| {
-            recorder.watch(scene_context, ModelState { model, facts }, event)
+        let mut facts = original.facts.clone();
+        let mut watcher = |model: &Model, event: Event| {
+            if let Event::After(rewrite) = event {
+                sizes::follow(&mut facts, model, rewrite);
+            }
+            recorder.watch(context, ModelState { model, facts: &facts }, event);
         };
         let record = passes::optimize_watched(model, options, Some(&mut watcher))?;
-
         let model = &*model;
-        let (facts, links) = (Facts::of(model), recorder.lineage.links());
-        let pair = Pair { before: original, after: ModelState { model, facts: &facts }, links: &links };
-        let mut grouped = |regions: Vec<Region>| {
-            let scenes: Vec<Scene> = regions.iter().map(|region| pair.neighbourhood(scene_context, region)).collect();
-            group(&scene_context.cards, scenes)
-        };
-        let mut changes = grouped(regions::changed(original.model, model, &links, &recorder.lineage.ties));
+        if !record.rewrites.is_empty() {
+            sizes::complete(&mut facts, model);
+        }
+
+        let lineage = &Lineage::of(original.model, model, &record);
+        let pair = Pair { states: [original, ModelState { model, facts: &facts }], lineage };
+        let regions = regions::changed(original.model, model, lineage);
+        let scenes: Vec<Scene> = regions.iter().map(|region| pair.neighbourhood(context, region)).collect();
+        let mut changes = group(&context.cards, scenes);
         changes.sort_by_cached_key(|group| Reverse(group.weight()));
-        let unchanged = grouped(regions::unchanged(original.model, model));
+        let links_from = |node| lineage.heirs(node).map(move |heir| (node, heir));
         Ok(LevelView {
-            whole: pair.whole(scene_context),
+            folds: folds.with_result(original.model, model, lineage).views(context, &pair),
+            whole: pair.whole(context),
             changes,
-            unchanged,
-            steps: recorder.steps(&scene_context.cards, options, &record),
-            rewrites: record.rewrites.iter().map(|rewrite| rewrite.pass.clone()).collect(),
-            histories: histories(original.model, model, &record, &links),
-            verdicts: record
-                .rewrites
-                .iter()
-                .filter_map(|rewrite| Some(rewrite.verdict.as_ref()?.to_string()))
-                .collect(),
+            steps: recorder.steps(&context.cards, options, &record),
+            rewrites: rewrite_notes(&record, options),
+            histories: histories(original.model, model, &record, options),
             proof: options.prove.then(|| record.proof()),
             hints: record.hints.clone(),
             optimized: model.clone(),
-            links,
+            links: drawn_nodes(original.model).into_iter().flat_map(links_from).collect(),
         })
     }
 }

@@ -1,82 +1,104 @@
-//! Which node does the work of which: the dashed lines of a drawing.
+//! From each node of the original to the nodes of the result that do its work: the dashed lines of a drawing.
 //!
-//! [`Provenance`](crate::rewrite::Provenance) relates all that a rewrite removed to all that it added. Where one
-//! rewrite hands a Transpose or a change of layout to the next, that relates every layer to all later ones. Here each
-//! removed node has a single successor, so the lines stay few and short.
+//! It only follows the [fates](crate::rewrite::Fate) on record, for all nodes at once.
 
-use std::collections::VecDeque;
+use rustc_hash::FxHashMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
+use super::item::{Item, is_drawn};
 use crate::ir::{Model, NodeId};
+use crate::rewrite::{FateKind, Record};
 
-/// A node, and a later one that does its work or helps to.
+/// A drawing shows no more lines from one node, which keeps the work linear.
+const MAX_LINES: usize = 24;
+
+/// A node, and a later one that does its work.
 pub(super) type Link = (NodeId, NodeId);
 
-/// A successor for each removed node of one rewrite: its namesake, else a node of its operator, else the main one.
-pub(super) fn successors(model: &Model, removed: &[NodeId], added: &[NodeId]) -> Vec<Link> {
-    let operator = |node: NodeId| model[node].op().op_type.as_str();
-    let by_name: FxHashMap<_, _> = added.iter().map(|&node| ((operator(node), model.label(node)), node)).collect();
-    let namesake = |node: NodeId| by_name.get(&(operator(node), model.label(node))).copied();
-    let taken: FxHashSet<NodeId> = removed.iter().filter_map(|&node| namesake(node)).collect();
-    let mut free = FxHashMap::<&str, VecDeque<NodeId>>::default();
-    for &node in added.iter().filter(|node| !taken.contains(node)) {
-        free.entry(operator(node)).or_default().push_back(node);
-    }
-    // What is put around a fused node, such as a Cast or a Reshape, has fewer inputs than it.
-    let main = added.iter().copied().max_by_key(|&node| model[node].inputs().iter().flatten().count());
-    let mut successor = |node: NodeId| namesake(node).or_else(|| free.get_mut(operator(node))?.pop_front()).or(main);
-    removed.iter().filter_map(|&node| Some((node, successor(node)?))).collect()
+/// Where the chain of a node's fates ends.
+#[derive(Clone, Default)]
+struct Outcome {
+    /// Each heir in the result, and whether the way to it leads through a merge.
+    heirs: Vec<(NodeId, bool)>,
+    /// The first fate on the way that left no new node.
+    end: Option<FateKind>,
+    /// How often the node was copied out of a body.
+    copies: usize,
 }
 
-/// Follows the nodes of the original through a run of rewrites.
-#[derive(Default)]
 pub(super) struct Lineage {
-    /// For each new node that is still there, the original nodes whose work it does.
-    sources: FxHashMap<NodeId, Vec<NodeId>>,
-    /// For each new node, the original node on whose account it was made.
-    occasions: FxHashMap<NodeId, NodeId>,
-    /// Original nodes whose work went through one rewrite.
-    pub ties: Vec<(NodeId, NodeId)>,
+    first_new: usize,
+    outcomes: FxHashMap<NodeId, Outcome>,
+    anchors: FxHashMap<NodeId, NodeId>,
 }
 
 impl Lineage {
-    pub(super) fn follow(&mut self, root: NodeId, removed: &[NodeId], added: &[NodeId], successors: &[Link]) {
-        let mut first = None;
-        for &(old, new) in successors {
-            let mut handed = self.sources.remove(&old).unwrap_or_else(|| vec![old]);
-            if let Some(&source) = handed.first() {
-                self.ties.push((*first.get_or_insert(source), source));
+    pub(super) fn of(original: &Model, result: &Model, record: &Record) -> Lineage {
+        let first_new = original.node_capacity();
+        let mut lineage = Lineage { first_new, outcomes: FxHashMap::default(), anchors: FxHashMap::default() };
+        lineage.find_outcomes(result, record);
+        lineage.find_anchors(record);
+        lineage
+    }
+
+    /// Goes backward, so that an heir's outcome is known when it is needed.
+    fn find_outcomes(&mut self, result: &Model, record: &Record) {
+        for fate in record.rewrites.iter().rev().flat_map(|rewrite| &rewrite.fates) {
+            let mut outcome = self.outcomes.remove(&fate.node).unwrap_or_default();
+            let is_merge = fate.kind == FateKind::Merged;
+            outcome.copies += usize::from(fate.kind == FateKind::Copied);
+            outcome.end = outcome.end.or((is_merge || fate.heirs.is_empty()).then_some(fate.kind));
+            // The lines of an If or a Loop are those of the nodes inside it.
+            let has_bodies = result[fate.node].op().attributes.graphs().next().is_some();
+            for &heir in fate.heirs.iter().filter(|_| !has_bodies || fate.kind != FateKind::Inlined) {
+                let staying = [(heir, false)];
+                let later = self.outcomes.get(&heir);
+                outcome.end = outcome.end.or(later.and_then(|later| later.end));
+                for &(last, was_merged) in later.map_or(&staying[..], |later| &later.heirs) {
+                    let is_new = outcome.heirs.len() < MAX_LINES && outcome.heirs.iter().all(|known| known.0 != last);
+                    if is_new && is_drawn(result, last) && Item::Node(last).is_in(result) {
+                        outcome.heirs.push((last, was_merged || is_merge));
+                    }
+                }
             }
-            let held = self.sources.entry(new).or_default();
-            // Moving the shorter list keeps a long chain of merges from taking quadratic time.
-            if held.len() < handed.len() {
-                std::mem::swap(held, &mut handed);
-            }
-            held.append(&mut handed);
-        }
-        removed.iter().for_each(|node| _ = self.sources.remove(node));
-        let occasion = self.occasions.get(&root).copied().unwrap_or(root);
-        for &node in added {
-            self.sources.entry(node).or_default();
-            self.occasions.insert(node, occasion);
+            self.outcomes.insert(fate.node, outcome);
         }
     }
 
-    /// From the original to the result, in order. A node that took over no work is linked to its occasion.
-    pub(super) fn links(&self) -> Vec<Link> {
-        let mut links = Vec::new();
-        for (&heir, sources) in &self.sources {
-            let occasion = self.occasions.get(&heir).filter(|_| sources.is_empty());
-            links.extend(sources.iter().chain(occasion).map(|&source| (source, heir)));
+    fn find_anchors(&mut self, record: &Record) {
+        for rewrite in &record.rewrites {
+            let root = rewrite.root.and_then(|root| self.anchor(root));
+            self.anchors.extend(rewrite.added.iter().filter_map(|&node| Some((node, root?))));
+            for fate in rewrite.fates.iter().filter(|fate| matches!(fate.kind, FateKind::Rewritten | FateKind::Copied))
+            {
+                let anchor = if self.is_shared(fate.node) { root } else { self.anchor(fate.node) };
+                self.anchors.extend(fate.heirs.iter().filter_map(|&heir| Some((heir, anchor?))));
+            }
         }
-        links.sort_unstable();
-        links
     }
-}
 
-/// The heirs of one node among sorted links.
-pub(super) fn heirs(links: &[Link], node: NodeId) -> impl Iterator<Item = NodeId> {
-    let from_here = &links[links.partition_point(|&(source, _)| source < node)..];
-    from_here.iter().take_while(move |&&(source, _)| source == node).map(|&(_, heir)| heir)
+    /// Whether a node is in a function that was inlined in several places.
+    fn is_shared(&self, node: NodeId) -> bool {
+        self.outcomes.get(&node).is_some_and(|outcome| outcome.copies > 1)
+    }
+
+    /// The node of the original in whose place a node stands: itself, its counterpart, or the root of its rewrite.
+    pub(super) fn anchor(&self, node: NodeId) -> Option<NodeId> {
+        if node.index() < self.first_new { Some(node) } else { self.anchors.get(&node).copied() }
+    }
+
+    pub(super) fn heirs(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        self.outcomes.get(&node).into_iter().flat_map(|outcome| &outcome.heirs).map(|&(heir, _)| heir)
+    }
+
+    /// The heirs that were made of a node, as opposed to those that it was merged with or that are far away.
+    pub(super) fn own_heirs(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        let heirs =
+            self.outcomes.get(&node).filter(|_| !self.is_shared(node)).into_iter().flat_map(|found| &found.heirs);
+        heirs.filter(|(_, was_merged)| !was_merged).map(|&(heir, _)| heir)
+    }
+
+    /// How a node without heirs of its own went.
+    pub(super) fn end(&self, node: NodeId) -> Option<FateKind> {
+        self.outcomes.get(&node)?.end
+    }
 }

@@ -1,11 +1,12 @@
 //! An optimization as a page to explore, or as a picture.
 //!
-//! Each level is cut into *scenes*: small pictures of the graph before and after a change. All of them are laid out
+//! Each level is cut into *scenes*: small pictures of a fold or a change, before and after. All of them are laid out
 //! here, so the page's scripts (in `assets/`) only draw, and draw one scene at a time however large the model is.
 
 mod cards;
 mod dot;
 mod figure;
+mod folds;
 mod groups;
 mod histories;
 mod html;
@@ -14,25 +15,30 @@ mod layout;
 mod level;
 mod lineage;
 mod regions;
+mod rows;
 mod scene;
+mod sizes;
 mod steps;
 mod summary;
 mod svg;
+mod times;
 
 use std::path::Path;
 
 use serde::Serialize;
 
 use self::cards::ModelState;
+use self::folds::Folds;
 use self::level::LevelView;
 use self::scene::SceneContext;
 use self::summary::LevelSummary;
 pub(crate) use self::summary::{PageReport, WrittenFile};
-use crate::check::{self, LevelsOptions};
+use self::times::Timings;
+use crate::check::{self, LevelsOptions, VerifyOptions};
 use crate::error::{Error, Result};
 use crate::infer::Facts;
 use crate::ir::Model;
-use crate::passes::Level;
+use crate::passes::{Level, Options};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -61,24 +67,29 @@ pub(crate) struct Page {
     scene_context: SceneContext,
     views: Vec<LevelView>,
     summaries: Vec<LevelSummary>,
+    passes: Options,
+    timings: Timings,
 }
 
 impl Page {
     /// Optimizes and checks a model at each level.
     pub(crate) fn of(name: String, original: Model, options: &LevelsOptions) -> Result<Page> {
         let (mut scene_context, mut views, facts) = (SceneContext::default(), Vec::new(), Facts::of(&original));
+        let (state, folds) = (ModelState { model: &original, facts: &facts }, Folds::of(&original));
         let outcomes = check::levels_with(&original, options, |model, passes| {
-            views.push(LevelView::record(
-                &mut scene_context,
-                ModelState { model: &original, facts: &facts },
-                model,
-                passes,
-            )?);
+            views.push(LevelView::record(&mut scene_context, state, &folds, model, passes)?);
             Ok(())
         })?;
         let summaries =
             outcomes.into_iter().zip(&views).map(|(outcome, view)| LevelSummary::of(outcome, view)).collect();
-        Ok(Page { name, original, scene_context, views, summaries })
+        let (passes, timings) = (options.passes.clone(), Timings::default());
+        Ok(Page { name, original, scene_context, views, summaries, passes, timings })
+    }
+
+    /// Times each node, before and at each level. If a model does not run, the page says why.
+    pub(crate) fn measure(&mut self, options: &VerifyOptions) -> Result<()> {
+        self.timings = Timings::of(&self.original, &self.views, options)?;
+        Ok(())
     }
 
     pub(crate) fn summaries(&self) -> &[LevelSummary] {

@@ -1,18 +1,17 @@
-//! Cutting a pair of graphs into parts that are small enough to read. Each drawn node is in exactly one.
+//! Cutting the changes between two graphs into parts that are small enough to read.
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use super::item::{Item, drawn_nodes};
-use super::lineage::Link;
+use super::lineage::Lineage;
 use crate::ir::{Model, NodeId};
 use crate::support::disjoint_sets::DisjointSets;
 
 /// A larger region is cut along the order of the original's nodes.
 const MAX_CHANGED: usize = 60;
-const MAX_UNCHANGED: usize = 24;
 
-/// Nodes of the original, and what stands for them in the result. An unchanged region has the same on both sides.
+/// Nodes of the original, and what stands for them in the result.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Region {
     pub before: Vec<NodeId>,
@@ -20,7 +19,7 @@ pub(super) struct Region {
 }
 
 /// The regions that rewriting changed. Rewrites that build on each other's nodes share one.
-pub(super) fn changed(original: &Model, optimized: &Model, links: &[Link], ties: &[(NodeId, NodeId)]) -> Vec<Region> {
+pub(super) fn changed(original: &Model, optimized: &Model, lineage: &Lineage) -> Vec<Region> {
     let mut sets = DisjointSets::new(optimized.node_capacity());
     // For each node, the place in the original that it belongs to.
     let mut anchors = vec![0; optimized.node_capacity()];
@@ -30,9 +29,12 @@ pub(super) fn changed(original: &Model, optimized: &Model, links: &[Link], ties:
     let mut added = drawn_nodes(optimized);
     added.retain(|node| node.index() >= original.node_capacity());
 
-    links.iter().chain(ties).for_each(|&(a, b)| sets.unite(a.index(), b.index()));
-    for (source, heir) in links {
-        anchors[heir.index()] = anchors[heir.index()].max(anchors[source.index()]);
+    for &node in &removed {
+        lineage.own_heirs(node).for_each(|heir| sets.unite(node.index(), heir.index()));
+    }
+    for (node, anchor) in added.iter().filter_map(|&node| Some((node, lineage.anchor(node)?))) {
+        sets.unite(node.index(), anchor.index());
+        anchors[node.index()] = anchors[anchor.index()];
     }
     attach_vanished(original, &removed, &added, &mut sets);
 
@@ -68,25 +70,6 @@ fn attach_vanished(original: &Model, removed: &[NodeId], added: &[NodeId], sets:
         }
     }
     joins.into_iter().for_each(|(node, reader)| sets.unite(node.index(), reader.index()));
-}
-
-/// The connected stretches of nodes that rewriting left alone.
-pub(super) fn unchanged(original: &Model, optimized: &Model) -> Vec<Region> {
-    let is_old = |node: &NodeId| node.index() < original.node_capacity();
-    let kept: Vec<NodeId> = drawn_nodes(optimized).into_iter().filter(is_old).collect();
-    let mut sets = DisjointSets::new(original.node_capacity());
-    for &node in &kept {
-        let feeders = Item::Node(node).feeders(optimized);
-        feeders
-            .into_iter()
-            .filter_map(Item::node)
-            .filter(is_old)
-            .for_each(|feeder| sets.unite(feeder.index(), node.index()));
-    }
-    let mut members = IndexMap::<usize, Vec<NodeId>>::new();
-    kept.into_iter().for_each(|node| members.entry(sets.root(node.index())).or_default().push(node));
-    let pieces = members.values().flat_map(|nodes| even_pieces(nodes, MAX_UNCHANGED));
-    pieces.map(|piece| Region { before: piece.to_vec(), after: piece.to_vec() }).collect()
 }
 
 fn even_pieces(nodes: &[NodeId], limit: usize) -> impl Iterator<Item = &[NodeId]> {

@@ -4,12 +4,12 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::Serialize;
 
-use super::cards::{Cards, ModelState};
+use super::cards::{Cards, MAX_NEIGHBOUR_OPERANDS, ModelState};
 use super::figure::Plan;
 use super::item::Item;
 use super::layout::Outline;
-use super::lineage::{Link, heirs};
 use crate::ir::NodeId;
+use crate::rewrite::FateKind;
 
 /// The most nodes and neighbours on one side of a neighbourhood.
 const MAX_CORE: usize = 120;
@@ -21,13 +21,15 @@ pub(super) enum Role {
     Removed,
     Added,
     Kept,
+    /// On both sides, with something else inside.
+    Changed,
     /// Drawn only to show where the others attach.
     Context,
 }
 
 impl Role {
     pub(super) fn name(self) -> &'static str {
-        ["removed", "added", "kept", "context"][self as usize]
+        ["removed", "added", "kept", "changed", "context"][self as usize]
     }
 }
 
@@ -50,6 +52,15 @@ pub(super) struct Scene {
     /// The rewrite that it shows, counted from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rewrite: Option<usize>,
+    /// How its nodes went, if no new one took their place.
+    #[serde(skip)]
+    pub end: Option<FateKind>,
+}
+
+impl Scene {
+    pub(super) fn of(context: &mut SceneContext, plan: Plan, boxes: Vec<(usize, Role)>) -> Scene {
+        Scene { figure: context.plans.insert_full(plan).0, boxes, omitted: 0, rewrite: None, end: None }
+    }
 }
 
 /// What the scenes of all levels share.
@@ -61,14 +72,23 @@ pub(super) struct SceneContext {
 
 impl Side {
     pub(super) fn of(cards: &mut Cards, state: ModelState, items: impl IntoIterator<Item = (Item, Role)>) -> Side {
-        let boxes: IndexMap<_, _, _> =
-            items.into_iter().map(|(item, role)| (item, (cards.add(state, item), role))).collect();
-        let mut edges = Vec::new();
-        for (reader, item) in boxes.keys().enumerate() {
-            let feeders = item.feeders(state.model);
-            edges.extend(feeders.iter().filter_map(|feeder| Some((boxes.get_index_of(feeder)?, reader))));
+        let describe = |(item, role)| {
+            let card = cards.describe(state, item, role);
+            (item, (cards.insert(card), role))
+        };
+        let boxes: IndexMap<_, _, _> = items.into_iter().map(describe).collect();
+        let mut edges = IndexSet::<_, FxBuildHasher>::default();
+        for (own, (item, &(_, role))) in boxes.iter().enumerate() {
+            // A neighbour may have thousands of operands and be in thousands of scenes, so an edge is sought from both ends.
+            let most = if role == Role::Context { MAX_NEIGHBOUR_OPERANDS } else { usize::MAX };
+            let feeders = item.first_feeders(state.model, most);
+            edges.extend(feeders.iter().filter_map(|feeder| Some((boxes.get_index_of(feeder)?, own))));
         }
-        Side { outline: Outline { boxes: boxes.len(), edges }, boxes, omitted: 0 }
+        for (own, item) in boxes.keys().enumerate() {
+            let readers = item.first_readers(state.model, MAX_NEIGHBOUR_OPERANDS);
+            edges.extend(readers.iter().filter_map(|reader| Some((own, boxes.get_index_of(reader)?))));
+        }
+        Side { outline: Outline { boxes: boxes.len(), edges: edges.into_iter().collect() }, boxes, omitted: 0 }
     }
 
     /// Some nodes in one role, amid their neighbours.
@@ -93,22 +113,20 @@ impl Side {
 }
 
 impl SceneContext {
-    /// `links` must be sorted.
-    pub(super) fn scene(&mut self, before: Side, after: Side, links: &[Link]) -> Scene {
+    pub(super) fn scene<I>(&mut self, before: Side, after: Side, heirs: impl Fn(NodeId) -> I) -> Scene
+    where
+        I: Iterator<Item = NodeId>,
+    {
         let mut lines = Vec::new();
         for (source, (item, &(_, role))) in before.boxes.iter().enumerate() {
             let Some(node) = item.node().filter(|_| role == Role::Removed) else { continue };
-            let drawn = heirs(links, node).filter_map(|heir| after.boxes.get_index_of(&Item::Node(heir)));
+            let drawn = heirs(node).filter_map(|heir| after.boxes.get_index_of(&Item::Node(heir)));
             lines.extend(drawn.map(|heir| (source, heir)));
         }
         let twin = |(left, item): (usize, &Item)| Some((left, after.boxes.get_index_of(item)?));
         let twins = before.boxes.keys().enumerate().filter_map(twin).collect();
         let plan = Plan { outlines: [before.outline, after.outline], links: lines, twins };
-        Scene {
-            figure: self.plans.insert_full(plan).0,
-            boxes: before.boxes.into_values().chain(after.boxes.into_values()).collect(),
-            omitted: before.omitted + after.omitted,
-            rewrite: None,
-        }
+        let boxes = before.boxes.into_values().chain(after.boxes.into_values()).collect();
+        Scene { omitted: before.omitted + after.omitted, ..Scene::of(self, plan, boxes) }
     }
 }

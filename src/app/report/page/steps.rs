@@ -1,17 +1,15 @@
 //! A scene for each rewrite, taken while the driver works, and their order by pass.
 
 use indexmap::IndexSet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::cards::{Cards, ModelState};
 use super::groups::{Group, group};
 use super::item::{Item, neighbours, with_inner_nodes};
-use super::lineage::{Lineage, successors};
 use super::scene::{Role, Scene, SceneContext, Side};
-use crate::ir::NodeId;
 use crate::passes;
-use crate::rewrite::{Event, Record};
+use crate::rewrite::{Event, FateKind, Record};
 
 /// A model with at most this many boxes is shown whole at every rewrite.
 pub(super) const MAX_SHOWN_WHOLE: usize = 16;
@@ -31,11 +29,10 @@ pub(super) struct Step {
 #[derive(Default)]
 pub(super) struct StepRecorder {
     shows_all: bool,
-    /// The graph before the rewrite under way, and the nodes that will go.
-    pending: Option<(Side, Vec<NodeId>)>,
+    /// The graph before the rewrite under way, and how many nodes will go.
+    pending: Option<(Side, usize)>,
     /// For each rewrite, its balance of nodes and its scene. One that touches only weights has no scene.
     shots: Vec<(isize, Option<Scene>)>,
-    pub lineage: Lineage,
 }
 
 impl StepRecorder {
@@ -55,23 +52,25 @@ impl StepRecorder {
                 let mut context = neighbours(model, &core);
                 context.extend(reused.iter().filter_map(|&value| Item::giving(model, value)).chain(everything()));
                 self.pending =
-                    Some((Side::around(&mut scene_context.cards, state, &core, Role::Removed, context), core));
+                    Some((Side::around(&mut scene_context.cards, state, &core, Role::Removed, context), core.len()));
             }
             Event::After(rewrite) => {
                 let Some((before, removed)) = self.pending.take() else { return };
                 let core = with_inner_nodes(model, &rewrite.added);
-                let balance = core.len() as isize - removed.len() as isize;
-                let Some(&last) = removed.last() else { return self.shots.push((balance, None)) };
-                let root = rewrite.root.filter(|root| removed.contains(root)).unwrap_or(last);
-                let mut links = successors(model, &removed, &core);
-                self.lineage.follow(root, &removed, &core, &links);
-                let linked: FxHashSet<NodeId> = links.iter().map(|&(_, heir)| heir).collect();
-                links.extend(core.iter().filter(|node| !linked.contains(node)).map(|&node| (root, node)));
-                links.sort_unstable();
+                let balance = core.len() as isize - removed as isize;
+                if removed == 0 {
+                    return self.shots.push((balance, None));
+                }
+                // The lines of an If or a Loop are those of the nodes inside it.
+                let fates = rewrite.fates.iter().filter(|fate| fate.kind != FateKind::Inlined || removed == 1);
+                let heirs: FxHashMap<_, _> = fates.map(|fate| (fate.node, &fate.heirs)).collect();
+                let heirs_of = |node| heirs.get(&node).into_iter().flat_map(|heirs| heirs.iter().copied());
 
                 let context: IndexSet<Item> = before.items(Role::Context).chain(neighbours(model, &core)).collect();
                 let after = Side::around(&mut scene_context.cards, state, &core, Role::Added, context);
-                let scene = Scene { rewrite: Some(self.shots.len() + 1), ..scene_context.scene(before, after, &links) };
+                let end = rewrite.fates.first().filter(|_| core.is_empty()).map(|fate| fate.kind);
+                let scene = scene_context.scene(before, after, heirs_of);
+                let scene = Scene { rewrite: Some(self.shots.len() + 1), end, ..scene };
                 self.shots.push((balance, Some(scene)));
             }
         }

@@ -1,9 +1,9 @@
-//! One level as a picture: the whole graph if it is small, and otherwise one example of each change.
+//! One level as a picture: the whole graph if it is small, and otherwise its folds and one example of each change.
 
 use std::fmt::{self, Display, Write};
 
 use super::Page;
-use super::cards::{Cards, keep_end, keep_start};
+use super::cards::{Cards, Kind, keep_end, keep_start};
 use super::figure::{self, Figure};
 use super::layout::{BOX_HEIGHT, BOX_WIDTH};
 use super::scene::Scene;
@@ -33,7 +33,7 @@ impl Svg<'_> {
             let (before, after) = (keep_start(&group.before, 40), keep_start(after, 30));
             (format!("{before} → {after}, in {}", counted(group.scenes.len(), "place", "places")), &group.scenes[0])
         });
-        examples.collect()
+        [("The folded graph".into(), &view.folds[0].scene)].into_iter().chain(examples).collect()
     }
 }
 
@@ -50,14 +50,10 @@ impl Display for Svg<'_> {
         writeln!(f, r#"width="{width}" height="{height}" viewBox="0 0 {width} {height}">"#)?;
         writeln!(f, "<style>\n{}</style>", Escaped(STYLES))?;
         write!(f, r#"<marker id="arrow" viewBox="0 0 6 6" refX="6" refY="3" markerWidth="5" markerHeight="5" "#)?;
-        writeln!(f, r#"orient="auto"><path d="M0 0L6 3L0 6z"/></marker>"#)?;
+        writeln!(f, r#"orient="auto-start-reverse"><path d="M0 0L6 3L0 6z"/></marker>"#)?;
         writeln!(f, r#"<rect class="paper" width="{width}" height="{height}"/>"#)?;
         let title = self.page.title(self.level);
         writeln!(f, r#"<text class="title" x="{MARGIN}" y="{}">{}</text>"#, MARGIN + 8, Escaped(&title))?;
-        if scenes.is_empty() {
-            let remark = "No node changed, and the graph is too large to draw whole.";
-            writeln!(f, r#"<text class="caption" x="{MARGIN}" y="{}">{remark}</text>"#, MARGIN + TITLE_HEIGHT)?;
-        }
         let mut top = MARGIN + TITLE_HEIGHT + CAPTION_HEIGHT;
         for ((caption, scene), figure) in scenes.iter().zip(&figures) {
             writeln!(f, r#"<g transform="translate({MARGIN} {top})">"#)?;
@@ -75,18 +71,27 @@ fn write_scene(f: &mut fmt::Formatter<'_>, cards: &Cards, scene: &Scene, figure:
     writeln!(f, r#"<path class="divide" d="M{divide} -26V{}"/>"#, figure.height)?;
     writeln!(f, r#"<text class="side" x="{}" y="-14" text-anchor="end">Before</text>"#, divide - 12)?;
     writeln!(f, r#"<text class="side" x="{}" y="-14">After</text>"#, divide + 12)?;
-    for (class, curves) in [("link", &figure.links), ("edge", &figure.edges)] {
-        curves.iter().try_for_each(|(_, _, path)| writeln!(f, r#"<path class="{class}" d="{path}"/>"#))?;
+    figure.links.iter().try_for_each(|(_, _, path)| writeln!(f, r#"<path class="link" d="{path}"/>"#))?;
+    for (from, to, path) in &figure.edges {
+        let class = if figure.boxes[*from].1 > figure.boxes[*to].1 { "edge upward" } else { "edge" };
+        writeln!(f, r#"<path class="{class}" d="{path}"/>"#)?;
     }
     for (&(card, role), (x, y)) in scene.boxes.iter().zip(&figure.boxes) {
         let card = &cards.cards[card];
-        let (kind, radius) = if card.id.is_some() { ("node", 7) } else { ("port", BOX_HEIGHT / 2) };
+        let (kind, radius) = match card.kind {
+            Kind::Node => ("node", 7),
+            Kind::Port => ("port", BOX_HEIGHT / 2),
+            Kind::Fold => ("fold", 3),
+        };
+        let repeats = card.repeats.map_or(String::new(), |count| format!(" ×{count}"));
+        let (title, caption) = (keep_start(&card.op, 24) + &repeats, card.caption.as_ref().unwrap_or(&card.name));
+        let size = if title.chars().count() > 17 { "op long" } else { "op" };
         let (middle, shape) = (BOX_WIDTH / 2, cards.result_type(card));
         write!(f, r#"<g class="box {kind} {}" transform="translate({x} {y})">"#, role.name())?;
         write!(f, "<title>{}</title>", Escaped(&card.name))?;
         write!(f, r#"<rect width="{BOX_WIDTH}" height="{BOX_HEIGHT}" rx="{radius}"/>"#)?;
-        write!(f, r#"<text class="op" x="{middle}" y="17">{}</text>"#, Escaped(&keep_start(&card.op, 23)))?;
-        write!(f, r#"<text class="name" x="{middle}" y="32">{}</text>"#, Escaped(&keep_end(&card.name, 27)))?;
+        write!(f, r#"<text class="{size}" x="{middle}" y="17">{}</text>"#, Escaped(&title))?;
+        write!(f, r#"<text class="name" x="{middle}" y="32">{}</text>"#, Escaped(&keep_end(caption, 24)))?;
         writeln!(f, r#"<text class="shape" x="{}" y="{}">{}</text></g>"#, middle + 6, BOX_HEIGHT + 11, Escaped(shape))?;
     }
     Ok(())

@@ -142,6 +142,7 @@ impl<'a, 'r> Region<'a, 'r> {
             let outputs = member.write(patch, member.data().map(|value| moved[&value.id]).collect());
             patch.absorb([member.node]);
             for (old, new) in member.node.outputs().zip(outputs.into_iter().flatten()) {
+                patch.carries_on(member.node, new);
                 moved.insert(old.id, new);
                 let exit = self.exit(member, old);
                 if exit.is_restored {
@@ -149,7 +150,7 @@ impl<'a, 'r> Region<'a, 'r> {
                     patch.replace(old, restored);
                 }
                 for (transpose, perm) in exit.transposes {
-                    let result = transpose_unless_identity(patch, new, &perm);
+                    let result = rewrite_transpose(patch, transpose, new, &perm);
                     patch.absorb([transpose]).replace(transpose.output()?, result);
                 }
             }
@@ -165,7 +166,7 @@ impl<'a, 'r> Region<'a, 'r> {
                 let shape = [&vec![1; self.perm.len() - tensor.rank()], tensor.shape()].concat();
                 patch.constant(ops::transpose(&tensor.reshape(&shape)?, self.perm)?)
             }
-            Entry::Merged(source, perm) => transpose_unless_identity(patch, source.id, &perm),
+            Entry::Merged(source, perm) => rewrite_transpose(patch, value.producer().or_miss()?, source.id, &perm),
             Entry::Transposed(0) => patch.transpose(value.id, self.perm),
             Entry::Transposed(missing_axes) => {
                 let widened = patch.unsqueeze(value.id, (0..missing_axes as i64).collect::<Vec<_>>());
@@ -216,6 +217,17 @@ impl<'a, 'r> Region<'a, 'r> {
         }
         exit
     }
+}
+
+/// Writes what is left of a Transpose at the region's border.
+fn rewrite_transpose(patch: &mut Patch, old: Node, data: ValueId, perm: &Permutation) -> ValueId {
+    let result = transpose_unless_identity(patch, data, perm);
+    if perm.is_identity() {
+        patch.cancels(old)
+    } else {
+        patch.carries_on(old, result)
+    }
+    result
 }
 
 fn transpose_unless_identity(patch: &mut Patch, data: ValueId, perm: &Permutation) -> ValueId {

@@ -1,95 +1,88 @@
 // The report's data, and the indexes on it.
 //
-// A card describes a node at one moment. A scene is a picture of cards, before and after. A stop is an entry of the
-// sidebar: scenes that show the same thing in different places. A place names one box: { tab, stop, repeat, box }.
+// A card describes a node, a port or a fold at one moment. A scene is a picture of cards, before (side 0) and after
+// (side 1). A stop is an entry of the sidebar: scenes that show the same thing in different places. A place is a scene
+// with a selection: { tab, stop, repeat, key, side }.
 
 const report = JSON.parse(byId("data").textContent);
 const [BOX_WIDTH, BOX_HEIGHT] = report.box;
 
-const groupTitle = (group) => `${group.before} → ${group.after || "removed"}`;
-const removedBy = (group) => group.scenes[0].boxes.filter(([, role]) => role === "removed").length;
+const nodeKey = (id) => `n${id}`;
+const isNew = (id) => id >= report.first_new;
+const historyOf = (level, id) => level.histories[id] ?? {};
+const valuesOf = (slots) => slots.filter((slot) => slot !== null).map((slot) => report.values[slot]);
+const titleOf = (card) => (card.repeats ? `${card.op} ×${number(card.repeats)}` : card.op);
 
-function resultStops(level) {
-  const whole = level.whole && {
-    first: "Whole graph",
-    title: "Whole graph",
-    subtitle: `${counted(report.levels[0].summary.nodes, "node")} before, ${number(level.summary.nodes)} after`,
-    scenes: [level.whole],
-  };
-  const changes = level.changes.map((group) => ({
-    section: "Changes",
-    first: group.after ? `→ ${group.after}` : `${counted(removedBy(group), "node")} removed`,
-    second: group.before,
-    title: group.after ? `${group.after}, from ${group.before}` : `Removed: ${group.before}`,
-    subtitle: `A change from the original to the result, made in ${counted(group.scenes.length, "place")}`,
-    scenes: group.scenes,
-  }));
-  const unchanged = level.unchanged.map((group) => ({
-    section: "Unchanged",
-    first: group.before,
-    title: group.before,
-    subtitle: `Left as it was, in ${counted(group.scenes.length, "place")}`,
-    scenes: group.scenes,
-  }));
-  return whole ? [whole, ...changes] : [...changes, ...unchanged];
+/** What names a box on either side and at any level. */
+function keyOf(card) {
+  if (card.kind === "node") return nodeKey(card.id);
+  return card.kind === "fold" ? `f${card.fold}` : `${card.op} ${card.name}${card.scope ? ` in ${card.scope}` : ""}`;
 }
 
-function passStops(level) {
-  return level.steps.flatMap((step) => {
-    const stop = (group) => ({
-      step, first: groupTitle(group), title: `${step.pass}: ${groupTitle(group)}`, subtitle: step.summary, scenes: group.scenes,
-    });
-    const empty = { step, title: step.pass, subtitle: step.summary, scenes: [] };
-    return step.groups.length ? step.groups.map(stop) : [empty];
+/** A scene's boxes, each with its corner and its side. */
+function boxesOf(scene) {
+  const { boxes, divide } = report.figures[scene.figure];
+  return scene.boxes.map(([index, role], box) => {
+    const card = report.cards[index];
+    return { card, role, key: keyOf(card), corner: boxes[box], side: Number(boxes[box][0] > divide) };
   });
 }
 
-/** Finds each node, port and rewrite of a level, preferring the result's scenes to those of single rewrites. */
-function locate(stops) {
-  const homes = new Map(), rewrites = new Map();
-  for (const tab of ["result", "passes"]) {
-    stops[tab].forEach(({ scenes }, stop) => scenes.forEach((scene, repeat) => {
-      if (scene.rewrite) rewrites.set(scene.rewrite, { tab, stop, repeat });
-      scene.boxes.forEach(([index, role], box) => {
-        const card = report.cards[index], key = card.id ?? `${card.op} ${card.name}`;
-        if (!homes.has(key) && (role !== "context" || card.id === null)) {
-          homes.set(key, { card, role, place: { tab, stop, repeat, box } });
-        }
-      });
-    }));
-  }
-  return { homes, rewrites };
+/** For one side: the box of everything in the graph, and the boxes that give and read each value. */
+function indexSide(level, side) {
+  const homes = new Map(), givers = new Map(), readers = new Map(), folds = new Map();
+  level.folds.forEach(({ scene }, stop) => {
+    for (const { card, role, key } of boxesOf(scene).filter((box) => box.side === side && box.role !== "context")) {
+      const home = { card, role, place: { tab: "graph", stop, key, side } };
+      homes.set(key, home);
+      if (card.caption !== undefined) folds.set(card.fold, home);
+      for (const { id } of valuesOf(card.outputs)) givers.set(id, home);
+      for (const id of new Set(valuesOf(card.inputs).map((value) => value.id))) append(readers, id, home);
+    }
+  });
+  return { homes, givers, readers, folds };
 }
 
-/** Declined matches, gathered by pass and by their reason without its names. */
-function declinedStops(level, homes, results) {
-  const stops = new Map();
-  for (const [id, { declines = [] }] of Object.entries(level.histories)) {
-    const home = homes.get(Number(id));
-    if (home?.place.tab !== "result") continue;
-    for (const [pass, reason] of declines) {
-      const key = `${pass} ${home.card.op} ${reason.replace(/`[^`]*`/g, "")}`;
-      const title = `${pass} declined ${home.card.op}`;
-      if (!stops.has(key)) stops.set(key, { first: title, second: reason, title, scenes: [], focus: [], reasons: [] });
-      const stop = stops.get(key);
-      stop.scenes.push(results[home.place.stop].scenes[home.place.repeat]);
-      stop.focus.push(home.place.box);
-      stop.reasons.push(reason);
+/** The scene of each rewrite, and the box of each node that was made and removed along the way. */
+function indexSteps(stops) {
+  const rewrites = new Map(), passing = new Map();
+  stops.forEach(({ scenes }, stop) => scenes.forEach((scene, repeat) => {
+    const place = { tab: "passes", stop, repeat };
+    rewrites.set(scene.rewrite, place);
+    for (const { card, role, key, side } of boxesOf(scene)) {
+      if (role !== "context" && !passing.has(key)) passing.set(key, { card, role, place: { ...place, key, side } });
     }
-  }
-  return [...stops.values()].sort((a, b) => b.scenes.length - a.scenes.length);
+  }));
+  return { rewrites, passing };
 }
 
 /** The stops and homes of a level, worked out when it is first shown. */
 function indexOf(level) {
   if (!level.index) {
-    const stops = { result: resultStops(level), passes: passStops(level) };
-    const { homes, rewrites } = locate(stops);
-    stops.declined = declinedStops(level, homes, stops.result);
-    level.index = { stops, homes, rewrites };
+    const stops = { graph: foldStops(level), changes: changeStops(level), passes: passStops(level) };
+    level.index = { stops, sides: [0, 1].map((side) => indexSide(level, side)), ...indexSteps(stops.passes) };
+    stops.remarks = remarkStops(level);
   }
   return level.index;
 }
 
-const historyOf = (level, card) => level.histories[card.id] ?? {};
-const valuesOf = (slots) => slots.filter((slot) => slot !== null).map((slot) => report.values[slot]);
+/** The box of a node: on the wanted side if it is there, else on the other, else in a rewrite's scene. */
+function findNode(level, id, side = 1) {
+  const { sides, passing } = indexOf(level), key = nodeKey(id);
+  return sides[side].homes.get(key) ?? sides[1 - side].homes.get(key) ?? passing.get(key);
+}
+
+/** A fold, and then each that encloses it. */
+function outward(level, fold) {
+  const folds = [];
+  for (let next = fold; next !== null; next = level.folds[next].parent) folds.push(next);
+  return folds;
+}
+
+/** The folds that a fold's scene has boxes of, in order. */
+function foldsIn(level, fold) {
+  const cards = level.folds[fold].scene.boxes.filter(([, role]) => role !== "context").map(([card]) => report.cards[card]);
+  return [...new Set(cards.filter((card) => card.caption !== undefined).map((card) => card.fold))];
+}
+
+const foldsBelow = (level, fold) => [fold, ...foldsIn(level, fold).flatMap((inner) => foldsBelow(level, inner))];

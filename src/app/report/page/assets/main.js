@@ -1,156 +1,142 @@
-// What is shown, and the controls that change it. The address holds it too, so that a view can be linked to.
+// What is shown, and moving from one place to another.
 
-const state = { level: null, tab: "result", stop: 0, repeat: 0, box: undefined };
+const COLOURS = ["changes", report.timings.graphs.length > 0 && "time", report.levels[0].summary.proof && "proof"].filter(Boolean);
+/** A canvas that is narrower shows one side at a time, unless both can be read. */
+const NARROW = 560;
+
+const state = { level: null, tab: "graph", stop: 0, repeat: 0, key: undefined, side: undefined, colour: "changes" };
+/** How each picture was left, for when Back returns to it. */
+const leftViews = new Map();
 let drawing = null;
-let addressTimer;
+/** The side that a narrow canvas shows, and the one that is fitted now, if only one is. */
+let preferredSide = 1, fittedSide;
 
 const viewport = new Viewport(byId("canvas"), byId("scene"), ({ x, scale }) => {
-  byId("sides").style.left = `${x + (drawing?.figure.divide ?? 0) * scale}px`;
+  const width = byId("canvas").clientWidth, divide = x + (drawing?.figure.divide ?? 0) * scale;
+  byId("sides").style.left = `${clamp(divide, 72, width - 72)}px`;
+  byId("before").setAttribute("aria-pressed", divide > width - 72);
+  byId("after").setAttribute("aria-pressed", divide < 72);
 });
 
 const currentStops = () => indexOf(state.level).stops[state.tab];
 const currentStop = () => currentStops()[state.stop];
 const currentScene = () => currentStop()?.scenes[state.repeat];
 
-/** Shows a place of the current level. */
-function go({ tab = state.tab, stop = 0, repeat = 0, box }) {
-  const shown = drawing && currentScene();
-  state.tab = tab;
-  state.stop = clamp(stop, 0, Math.max(currentStops().length - 1, 0));
-  state.repeat = clamp(repeat, 0, Math.max((currentStop()?.scenes.length ?? 0) - 1, 0));
-  showSidebar(state, go);
-  showHeading();
-  if (!shown || shown !== currentScene()) draw(currentScene());
-  select(box ?? currentStop()?.focus?.[state.repeat]);
-  if (state.box !== undefined) viewport.reveal(drawing.figure.boxes[state.box]);
+/** Where the buttons beside the heading lead. */
+function steps() {
+  const { level, tab, stop } = state, at = (other) => currentStops()[other] && { tab, stop: other };
+  if (tab !== "graph") return { up: undefined, previous: at(stop - 1), next: at(stop + 1) };
+  const order = foldsBelow(level, 0), position = order.indexOf(stop), { sides } = indexOf(level);
+  const closed = sides[preferredSide].folds.get(stop) ?? sides[1 - preferredSide].folds.get(stop);
+  return { up: stop ? closed?.place ?? at(0) : undefined, previous: at(order[position - 1]), next: at(order[position + 1]) };
 }
 
-function chooseLevel(level, place = {}) {
-  [state.level, drawing] = [level, null];
-  showLevels(level, chooseLevel);
-  go(place);
+/** The places of what recurs, and which of them is shown. */
+function repeats() {
+  const { level, tab, stop, repeat } = state, fold = currentStop()?.fold;
+  if (fold === undefined) return { places: (currentStop()?.scenes ?? []).map((_, other) => ({ tab, stop, repeat: other })), current: repeat };
+  const folds = repeatsOfFold(level, fold);
+  return { places: folds.map((other) => ({ tab, stop: other })), current: folds.indexOf(fold) };
 }
 
-function showHeading() {
-  const stop = currentStop(), scene = currentScene(), repeats = stop?.scenes.length ?? 0;
-  const subtitle = stop?.reasons?.[state.repeat] ?? stop?.subtitle ?? "";
-  const verdict = state.level.verdicts[scene?.rewrite - 1];
-  const rewrite = scene?.rewrite ? `Rewrite #${scene.rewrite}${verdict ? `, ${verdict}` : ""} · ` : "";
-  const texts = { title: stop?.title ?? "", subtitle: rewrite + subtitle };
-  for (const [id, text] of Object.entries(texts)) byId(id).textContent = byId(id).title = text;
-  byId("previous").disabled = state.stop === 0;
-  byId("next").disabled = state.stop >= currentStops().length - 1;
-  byId("repeats").hidden = repeats < 2;
-  byId("repeat").textContent = `${state.repeat + 1} of ${number(repeats)}`;
-  if (!stop) byId("notice").textContent = WHEN_EMPTY[state.tab];
-  else if (!scene) byId("notice").textContent = "This pass changed only weights and constants, which are not drawn.";
-  else byId("notice").textContent = scene.omitted ? `${counted(scene.omitted, "more node")} did not fit.` : "";
+/** Shows a place as a new entry of the history, or while a key is held in place of the last one. */
+function go(place, isHeld = false) {
+  if (addressTimer !== null && !isHeld) writeAddress("replaceState");
+  show(place);
+  if (isHeld) amendAddress();
+  else writeAddress("pushState");
 }
 
-function draw(scene) {
-  byId("scene").replaceChildren();
+/** `wasLeft` says that the place is returned to, and should look as it did. */
+function show({ level = state.level, tab = state.tab, stop = 0, repeat = 0, key, side }, wasLeft = false) {
+  keepingFocus(() => {
+    const shown = drawing;
+    if (shown) leftViews.set(shown.scene, viewport.view);
+    Object.assign(state, { level, tab });
+    state.stop = clamp(stop, 0, Math.max(currentStops().length - 1, 0));
+    state.repeat = clamp(repeat, 0, Math.max((currentStop()?.scenes.length ?? 0) - 1, 0));
+    hideResults();
+    showDrawer(false);
+    showChoice("levels", "level", level.summary.level);
+    showChoice("tabs", "tab", tab);
+    showSidebar(state);
+    showHeading(state, currentStop(), currentScene(), steps(), repeats());
+    draw();
+    const wanted = key === undefined ? currentStop()?.selections?.[state.repeat] : { key, side };
+    const box = wanted && drawing?.find(wanted.key, wanted.side);
+    if (box) preferredSide = box.side;
+    if (drawing && drawing.scene !== shown?.scene) {
+      const left = wasLeft && leftViews.get(drawing.scene);
+      if (left && !left.isFitted) viewport.view = left;
+      else fit();
+    }
+    select(box);
+  });
+}
+
+function draw() {
+  const scene = currentScene();
+  for (const id of ["scene", "legend"]) byId(id).replaceChildren();
+  showChoice("colours", "colour", state.colour);
   byId("sides").hidden = !scene;
-  drawing = scene ? new Drawing(state.level, scene, select) : null;
-  if (!drawing) return;
-  drawing.markMatches(matcher());
-  viewport.fit(drawing.figure, Viewport.READABLE);
+  drawing = scene ? new Drawing(state.level, scene, state.colour, { press, open: openFold }) : null;
+  drawing?.markMatches(matcher(state.level));
+}
+
+/** Shows all of a fold. Of anything else, it shows as much as can be read. */
+function fit() {
+  const isNarrow = byId("canvas").clientWidth < NARROW, hasSide = drawing.boxes.some((box) => box.side === preferredSide);
+  fittedSide = isNarrow && viewport.scaleFor(drawing.area()) < Viewport.READABLE ? (hasSide ? preferredSide : 1 - preferredSide) : undefined;
+  const isWhole = currentStop().fold === 0 || (currentStop().fold !== undefined && !isNarrow);
+  viewport.fit(drawing.area(fittedSide), isWhole ? undefined : Viewport.READABLE);
 }
 
 /** Shows a box's details, or with no box the summary. */
 function select(box) {
-  const card = drawing?.cards[box];
-  state.box = card && box;
-  drawing?.select(state.box);
-  if (card) showDetails(state.level, card, currentScene().boxes[box][1], { go, close: () => select() });
-  else showSummary(state.level);
-  // Browsers limit how often the address may change, and a held key would pass that limit.
-  clearTimeout(addressTimer);
-  addressTimer = setTimeout(writeAddress, 200);
+  keepingFocus(() => {
+    Object.assign(state, { key: box?.key, side: box?.side });
+    drawing?.select(box);
+    if (box) showDetails(state.level, box);
+    else showSummary(state.level);
+  });
+  if (box) viewport.reveal(box.corner);
+  amendAddress();
 }
 
-function writeAddress() {
-  const { level, ...place } = state;
-  const fields = Object.entries({ level: level.summary.level, ...place, theme: document.documentElement.dataset.theme });
-  try {
-    history.replaceState(null, "", `#${new URLSearchParams(fields.filter(([, value]) => value !== undefined))}`);
-  } catch {
-    // A sandboxed frame has no address to write to.
-  }
+function openFold({ card, side }) {
+  preferredSide = side;
+  go({ tab: "graph", stop: card.fold });
 }
 
-function readAddress() {
-  const fields = new URLSearchParams(location.hash.slice(1));
-  const integer = (name) => (/^\d+$/.test(fields.get(name)) ? Number(fields.get(name)) : undefined);
-  const named = (name) => report.levels.find((level) => level.summary.level === name);
-  if (["light", "dark"].includes(fields.get("theme"))) document.documentElement.dataset.theme = fields.get("theme");
-  const tab = Object.hasOwn(TABS, fields.get("tab")) ? fields.get("tab") : "result";
-  const place = { tab, stop: integer("stop"), repeat: integer("repeat"), box: integer("box") };
-  chooseLevel(named(fields.get("level")) ?? named(report.start), place);
+/** A click selects a box, and a second one opens it. */
+function press(box) {
+  if (box === drawing.selected && box.card.fold !== undefined) openFold(box);
+  else select(box);
 }
 
-function switchTheme() {
-  const { dataset } = document.documentElement;
-  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  dataset.theme = isDark ? "light" : "dark";
-  writeAddress();
+/** Goes to the same place at another level. If the user has moved the picture, it stays where it is on the screen. */
+function changeLevel(level) {
+  const { view } = viewport, [corner, fold] = [drawing?.selected?.corner, currentStop()?.fold];
+  go({ ...translate(state, state.level, level), level });
+  const moved = drawing?.selected?.corner;
+  if (view.isFitted || !drawing) return;
+  if (corner && moved) viewport.view = { ...view, x: view.x + (corner[0] - moved[0]) * view.scale, y: view.y + (corner[1] - moved[1]) * view.scale };
+  else if (fold !== undefined && fold === currentStop().fold) viewport.view = view;
 }
 
-function repeatBy(offset) {
-  const count = currentStop()?.scenes.length;
-  if (count) go({ stop: state.stop, repeat: (state.repeat + offset + count) % count });
+function showDrawer(isOpen) {
+  byId("contents").classList.toggle("open", isOpen);
+  byId("menu").setAttribute("aria-expanded", isOpen);
 }
 
-function search() {
-  showResults(state.level, go);
-  drawing?.markMatches(matcher());
+const focusGraph = () => (drawing?.entrance?.element ?? byId("canvas")).focus({ preventScroll: true });
+
+/** Redraws, and if that removes or hides the element in focus, gives the focus to what has taken its place. */
+function keepingFocus(redraw) {
+  const focused = document.activeElement, zone = focused.closest("#list, #panel");
+  redraw();
+  if (focused === document.body || (focused.isConnected && focused.getClientRects().length > 0)) return;
+  const heir = zone?.querySelector('[aria-current="true"], h2');
+  if (heir?.getClientRects().length > 0) heir.focus({ preventScroll: true });
+  else focusGraph();
 }
-
-const BUTTONS = {
-  "previous": () => go({ stop: state.stop - 1 }),
-  "next": () => go({ stop: state.stop + 1 }),
-  "previous-repeat": () => repeatBy(-1),
-  "next-repeat": () => repeatBy(1),
-  "zoom-in": () => viewport.zoom(1.3),
-  "zoom-out": () => viewport.zoom(1 / 1.3),
-  "fit": () => drawing && viewport.fit(drawing.figure),
-  "theme": switchTheme,
-  "canvas": () => select(),
-};
-const KEYS = {
-  "ArrowLeft": BUTTONS.previous,
-  "ArrowRight": BUTTONS.next,
-  "ArrowUp": () => viewport.pan(0, 120),
-  "ArrowDown": () => viewport.pan(0, -120),
-  "[": BUTTONS["previous-repeat"],
-  "]": BUTTONS["next-repeat"],
-  "+": BUTTONS["zoom-in"],
-  "=": BUTTONS["zoom-in"],
-  "-": BUTTONS["zoom-out"],
-  "0": BUTTONS.fit,
-  "/": () => byId("search").focus(),
-  "Escape": () => select(),
-};
-
-function pressKey(event) {
-  if (event.target.closest?.(".finder")) {
-    if (event.key !== "Escape") return steerResults(event);
-    hideResults();
-    event.target.blur();
-  } else if (KEYS[event.key] && !event.metaKey && event.ctrlKey === event.altKey) {
-    // Ctrl with Alt is AltGr, which some keyboards need for the brackets.
-    event.preventDefault();
-    KEYS[event.key]();
-  }
-}
-
-for (const [id, action] of Object.entries(BUTTONS)) byId(id).addEventListener("click", action);
-for (const type of ["input", "focus"]) byId("search").addEventListener(type, search);
-addEventListener("keydown", pressKey);
-addEventListener("pointerdown", (event) => event.target.closest?.(".finder") || hideResults());
-addEventListener("hashchange", readAddress);
-addEventListener("resize", () => drawing && viewport.fit(drawing.figure, Viewport.READABLE));
-
-document.title = `${report.model} · graphwright report`;
-byId("model").textContent = byId("model").title = report.model;
-byId("generator").textContent = report.generator;
-readAddress();

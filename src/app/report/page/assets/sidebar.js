@@ -1,48 +1,81 @@
-// The level switch, and the list of stops.
+// The switches, the list of stops, and the heading above the graph.
 
-const TABS = { result: "Result", passes: "Passes", declined: "Declined" };
+const TABS = { graph: "Graph", changes: "Changes", passes: "Passes", remarks: "Remarks" };
 const WHEN_EMPTY = {
-  result: "The graph has no nodes.",
+  changes: "No node changed at this level.",
   passes: "No pass changed anything at this level.",
-  declined: "No pass declined anything at this level.",
+  remarks: "Nothing was declined, refused, tuned or left unproved at this level.",
 };
 
-function showLevels(current, choose) {
-  setChildren(byId("levels"), report.levels.map((level) => {
-    const { level: name, nodes, verification } = level.summary;
-    return html("button", { "aria-pressed": level === current, "data-level": name, click: () => choose(level) },
-      name,
-      html("small", {}, counted(nodes, "node"), verification?.verdict === "different" && html("b", { class: "bad" }, " ✗")));
-  }));
+/** Marks the button of a group that has a value. The buttons themselves stay, and so keep the focus. */
+function showChoice(group, name, value) {
+  for (const button of byId(group).children) button.setAttribute("aria-pressed", button.dataset[name] === value);
 }
 
-function showSidebar({ level, tab, stop: current }, go) {
-  const { stops } = indexOf(level);
-  const counts = { result: level.changes.length, passes: level.steps.length, declined: stops.declined.length };
-  setChildren(byId("tabs"), Object.entries(TABS).map(([name, label]) =>
-    html("button", { "aria-pressed": name === tab, "data-tab": name, click: () => go({ tab: name }) },
-      `${label} `, html("small", {}, counts[name]))));
+/** The stops of the graph's tree that are in sight: the open folds, and those directly inside them. */
+function foldRows(level, current) {
+  const { stops, sides } = indexOf(level), open = new Set(outward(level, stops.graph[current].fold ?? 0));
+  const rows = (fold, depth) => {
+    const [before, after] = sides.map((side) => side.folds.get(fold)?.card), inner = foldsIn(level, fold);
+    const count = (card) => (card ? card.caption.match(/^\d+/)?.[0] ?? 1 : 0);
+    const note = fold ? [...new Set([count(before), count(after)])].join(" → ") : `${report.nodes} → ${level.summary.nodes}`;
+    const title = fold ? titleOf(before ?? after) : stops.graph[0].title, mark = inner.length ? (open.has(fold) ? "▾ " : "▸ ") : "· ";
+    return [{ stop: fold, depth, first: mark + title, note }, ...(open.has(fold) ? inner.flatMap((other) => rows(other, depth + 1)) : [])];
+  };
+  return [...rows(0, 0), ...stops.graph.slice(level.folds.length).map(({ title }) => ({ stop: level.folds.length, first: title }))];
+}
 
-  const list = stops[tab], openStep = list[current]?.step;
-  const rows = list.map((stop, index) => {
-    const previous = list[index - 1], click = () => go({ tab, stop: index }), { step, first, second, scenes } = stop;
-    const note = scenes.length > 1 && `×${number(scenes.length)}`;
+/** Each stop under its section. Of the passes, only the current one shows its stops. */
+function stopRows(stops, current) {
+  return stops.flatMap(({ section, step, first, second, scenes }, stop) => {
+    const previous = stops[stop - 1], note = scenes.length > 1 && `×${number(scenes.length)}`;
+    const balance = step && `${counted(step.rewrites, "rewrite")}, ${signed(step.balance)} ${Math.abs(step.balance) === 1 ? "node" : "nodes"}`;
     return [
-      stop.section !== previous?.section && html("h3", {}, stop.section),
-      step !== previous?.step && stepRow(step, index === current && !first, click),
-      first && step === openStep && row({ first, second, note, current: index === current, nested: !!step, click }),
-    ].map((part) => part || null);
+      section !== previous?.section && { section },
+      step !== previous?.step && { stop, first: step.pass, second: balance, isHeading: Boolean(first) },
+      first && step === stops[current].step && { stop, first, second, note, depth: step && 1 },
+    ].filter(Boolean);
   });
-  const hadFocus = byId("list").contains(document.activeElement);
-  setChildren(byId("list"), list.length ? rows : html("p", {}, WHEN_EMPTY[tab]));
-  const shown = byId("list").querySelector('[aria-current="true"]');
-  shown?.scrollIntoView({ block: "nearest" });
-  if (hadFocus) shown?.focus();
 }
 
-function stepRow(step, current, click) {
-  const second = `${counted(step.rewrites, "rewrite")}, ${signed(step.balance)} ${Math.abs(step.balance) === 1 ? "node" : "nodes"}`;
-  const button = row({ first: step.pass, second, current, click });
-  button.dataset.pass = step.pass;
-  return button;
+function showSidebar({ level, tab, stop: current }) {
+  const rows = tab === "graph" ? foldRows(level, current) : stopRows(indexOf(level).stops[tab], current);
+  const render = (entry) => {
+    if (entry.section) return html("h3", {}, entry.section);
+    const isCurrent = entry.stop === current && !entry.isHeading;
+    const attributes = { "aria-current": isCurrent, "tabindex": isCurrent ? 0 : -1, "style": `--depth: ${entry.depth ?? 0}` };
+    return linkRow({ tab, stop: entry.stop }, entry, attributes);
+  };
+  setChildren(byId("list"), rows.length ? rows.map(render) : html("p", {}, WHEN_EMPTY[tab]));
+  byId("list").querySelector('[aria-current="true"]')?.scrollIntoView({ block: "nearest" });
+}
+
+/** The folds around one, as links. */
+function trail(level, fold) {
+  const step = (outer) => link({ tab: "graph", stop: outer }, indexOf(level).stops.graph[outer].title);
+  return outward(level, fold).slice(1).reverse().map((outer) => [step(outer), " › "]);
+}
+
+function subtitleOf({ level, tab, repeat }, stop, scene) {
+  if (tab === "graph") return stop.fold ? trail(level, stop.fold) : `${counted(report.nodes, "node")} before, ${number(level.summary.nodes)} after`;
+  const verdict = level.rewrites[scene?.rewrite - 1]?.verdict;
+  const rewrite = scene?.rewrite ? `Rewrite #${scene.rewrite}${verdict ? `, ${verdict}` : ""} · ` : "";
+  return prose(rewrite + (stop?.reasons?.[repeat] ?? stop?.subtitle ?? ""));
+}
+
+/** `steps` holds the place that each button leads to, and `repeats` the places of what recurs. */
+function showHeading(state, stop, scene, steps, repeats) {
+  byId("title").textContent = byId("title").title = stop?.title ?? "";
+  setChildren(byId("subtitle"), subtitleOf(state, stop, scene));
+  byId("subtitle").title = byId("subtitle").textContent;
+  for (const [id, place] of Object.entries(steps)) {
+    byId(id).setAttribute("aria-disabled", !place);
+    byId(id).hidden = (id === "up") !== (state.tab === "graph");
+  }
+  byId("repeats").hidden = repeats.places.length < 2;
+  byId("repeat").textContent = `${repeats.current + 1} of ${number(repeats.places.length)}`;
+  if (!stop) byId("notice").textContent = WHEN_EMPTY[state.tab];
+  else if (!scene) byId("notice").textContent = "This pass changed only weights and constants, which are not drawn.";
+  else if (scene.boxes.length === 0) byId("notice").textContent = "There is no node in here.";
+  else byId("notice").textContent = scene.omitted ? `${counted(scene.omitted, "more node")} did not fit.` : "";
 }

@@ -1,14 +1,17 @@
 // Panning and zooming the canvas.
 
 class Viewport {
-  static MARGIN = 30;
+  static MARGIN = 16;
+  /** The room for the words Before and After. */
+  static TOP = 34;
   /** Below this scale the labels cannot be read. */
-  static READABLE = 0.6;
+  static READABLE = 0.55;
   /** A press that moves less, in pixels, is a click. */
   static SLOP = 4;
 
   constructor(canvas, content, onMove) {
     Object.assign(this, { canvas, content, onMove, x: 0, y: 0, scale: 1, pointers: new Map() });
+    this.extent = this.#size;
     canvas.addEventListener("wheel", (event) => this.#turnWheel(event), { passive: false });
     canvas.addEventListener("pointerdown", (event) => {
       this.pointers.set(event.pointerId, event);
@@ -27,31 +30,51 @@ class Viewport {
   }
 
   #moveTo(x, y, scale = this.scale) {
-    Object.assign(this, { x, y, scale });
+    Object.assign(this, { x, y, scale, isFitted: false });
     this.content.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
     this.onMove(this);
   }
 
-  /** Shows all of a figure, or as much from its top as the least scale allows. */
-  fit(figure, least = 0.005) {
-    const { width, height } = this.#size, margin = Viewport.MARGIN;
-    const across = (width - 2 * margin) / figure.width, down = (height - 2 * margin) / figure.height;
-    // What has to be scrolled anyway may as well be large.
-    const scale = clamp(down < least ? Math.min(across, 0.9) : Math.min(across, down), least, 1.15);
-    const spare = width - figure.width * scale;
-    const x = spare >= 0 ? spare / 2 : clamp(width / 2 - figure.divide * scale, spare - margin, margin);
-    this.#moveTo(x, Math.max((height - figure.height * scale) / 2, margin + 4), scale);
+  get view() {
+    return { x: this.x, y: this.y, scale: this.scale, isFitted: this.isFitted };
   }
 
-  /** Brings the box with this corner into view, at a readable size. */
+  set view({ x, y, scale, isFitted }) {
+    this.#moveTo(x, y, scale);
+    this.isFitted = isFitted;
+  }
+
+  /** The scale at which all of an area shows. */
+  scaleFor(area) {
+    const { width, height } = this.#size, { MARGIN, TOP } = Viewport;
+    return Math.min((width - 2 * MARGIN) / area.width, (height - TOP - MARGIN) / area.height);
+  }
+
+  /** Shows all of an area, or as much from its top as the least scale allows. */
+  fit(area, least = 0.005) {
+    const { width, height } = this.#size, scale = clamp(this.scaleFor(area), least, 1.1);
+    const top = Math.max((height + Viewport.TOP - Viewport.MARGIN - area.height * scale) / 2, Viewport.TOP);
+    this.#moveTo(width / 2 - (area.left + area.width / 2) * scale, top, scale);
+    this.isFitted = true;
+  }
+
+  /** Keeps what was in the middle there, after the canvas has changed its size. */
+  followResize() {
+    const [was, is] = [this.extent, this.#size], { isFitted } = this;
+    this.extent = is;
+    this.view = { x: this.x + (is.width - was.width) / 2, y: this.y + (is.height - was.height) / 2, scale: this.scale, isFitted };
+  }
+
+  /** Brings the box with this corner into view, and enlarges it if it is tiny. */
   reveal([left, top]) {
     const { width, height } = this.#size, [x, y] = [left + BOX_WIDTH / 2, top + BOX_HEIGHT / 2];
-    const scale = Math.max(this.scale, Viewport.READABLE);
+    const scale = this.scale < Viewport.READABLE * 0.7 ? Viewport.READABLE : this.scale;
     const shift = (offset, at, half, extent) => {
       const isInView = scale === this.scale && Math.abs(offset + at * scale - extent / 2) < extent / 2 - half * scale;
       return isInView ? offset : extent / 2 - at * scale;
     };
-    this.#moveTo(shift(this.x, x, BOX_WIDTH / 2, width), shift(this.y, y, BOX_HEIGHT, height), scale);
+    const [newX, newY] = [shift(this.x, x, BOX_WIDTH / 2, width), shift(this.y, y, BOX_HEIGHT / 2, height)];
+    if (newX !== this.x || newY !== this.y) this.#moveTo(newX, newY, scale);
   }
 
   /** Zooms about a point of the window, by default the canvas's middle. */

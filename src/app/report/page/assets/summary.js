@@ -1,8 +1,5 @@
-// The right-hand panel: the verdicts and the operator chart, or the details of the selected node.
+// The panel while nothing is selected: the verdicts, the times, and the operator chart.
 
-const section = (title, ...content) => [html("h3", {}, title), content];
-const paragraph = (text, kind = "") => html("p", { class: kind }, prose(text));
-const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const shortName = (operator) => operator.replace(/^com\.microsoft\./, "");
 
 function showSummary(level) {
@@ -10,8 +7,10 @@ function showSummary(level) {
   if (level.panel?.isConnected) return;
   level.panel ??= html("div", {},
     section(`Outputs at level ${summary.level}`, html("div", { id: "verification" }, verificationLines(level))),
+    section("Time of one run", html("div", { id: "times" }, timeLines(level))),
     summary.proof && section("Proof", html("div", { id: "proof" }, proof(level))),
-    section("Portability", html("div", { id: "portability" }, portability(level))),
+    section(report.target === "any" ? "Portability" : `Target ${report.target}`, html("div", { id: "portability" }, portability(level))),
+    report.tuning.length > 0 && section("Tuning", html("div", { id: "tuning" }, paged(report.tuning, choiceLine, 6))),
     hints.length > 0 && section("Hints", hints.map((hint) => paragraph(sentence(hint)))),
     section("Operators by level", chart(level)),
     section("Weights", paragraph(`${report.levels[0].wording.weights} before, ${wording.weights} after`)));
@@ -29,7 +28,7 @@ function outputVerdict({ verification }) {
 }
 
 const portableVerdict = ({ portability }) =>
-  (portability.portable ? ["✓", "good", "Standard ONNX"] : ["✗", "caution", "Not portable"]);
+  (portability.portable ? ["✓", "good", report.target === "any" ? "Standard ONNX" : "It runs there"] : ["✗", "caution", "Not portable"]);
 const verdictLine = ([mark, kind, words], rest = "") => html("p", { class: `verdict ${kind}` }, `${mark} ${words}${rest}`);
 
 function verificationLines({ summary, wording }) {
@@ -44,12 +43,34 @@ function verificationLines({ summary, wording }) {
   return [headline, lines.map((text) => paragraph(text, "muted"))];
 }
 
+/** The sums before and after, how they were measured, and the slowest nodes of the result. */
+function timeLines(level) {
+  const { method, failure } = report.timings, [before, after] = [0, 1].map((side) => timesOf(level, side));
+  if (!after) return paragraph(failure ? `Not measured: ${failure}` : "Not measured.", "muted");
+  const [was, is] = [before, after].map(totalOf), engine = method.engine === "ort" ? "ONNX Runtime" : "the native engine";
+  const inputs = method.shapes.slice(0, 3).map(([name, shape]) => `\`${name}\` ${shape}`).join(", ");
+  const others = method.shapes.length > 3 ? ` and ${method.shapes.length - 3} more` : "";
+  const slowest = Object.entries(after.nodes).sort(([, a], [, b]) => b - a).map(([id, seconds]) => [findNode(level, Number(id), 1), seconds]);
+  const line = ([home, seconds]) => linkRow(home.place, { first: home.card.op, second: home.card.name, note: duration(seconds) });
+  return [
+    paragraph(`${duration(was)} before, ${duration(is)} after`, "verdict"),
+    paragraph(`Summed over the nodes, in ${engine} on ${counted(method.threads, "thread")} with its optimizer off${inputs && `, for ${inputs}${others}`}.`, "muted"),
+    before.elsewhere + after.elsewhere > 0 &&
+      paragraph(`Of that, ${duration(before.elsewhere)} and ${duration(after.elsewhere)} are in operators that it expands itself, and show on no node.`, "muted"),
+    paged(slowest.filter(([home]) => home), line, 3),
+  ];
+}
+
+function choiceLine({ pass, layer, form }) {
+  return paragraph(form === "off" ? `Leaves out ${pass}` : `${pass} as \`${form}\`, for ${layer === "*" ? "every layer" : layer}`);
+}
+
 /** The counts, and for each pass how many rewrites got each verdict. */
-function proof({ summary, wording, rewrites, verdicts }) {
+function proof({ summary, wording, rewrites }) {
   const { refuted, skipped } = summary.proof;
   const mark = refuted ? ["✗", "bad"] : skipped ? ["?", "caution"] : ["✓", "good"];
-  const byPass = new Map(rewrites.map((pass) => [pass, new Map()]));
-  rewrites.forEach((pass, index) => byPass.get(pass).set(verdicts[index], (byPass.get(pass).get(verdicts[index]) ?? 0) + 1));
+  const byPass = new Map(rewrites.map(({ pass }) => [pass, new Map()]));
+  for (const { pass, verdict } of rewrites) byPass.get(pass).set(verdict, (byPass.get(pass).get(verdict) ?? 0) + 1);
   const line = ([pass, counts]) => `${pass}: ${[...counts].map(([verdict, count]) => `${number(count)} ${verdict}`).join(", ")}`;
   return [
     verdictLine([...mark, wording.proof]),
@@ -60,6 +81,11 @@ function proof({ summary, wording, rewrites, verdicts }) {
 
 function portability({ summary, wording }) {
   const { portable, operators, faults, notes } = summary.portability;
+  if (report.target !== "any") {
+    const gap = ({ consequence, reason, nodes }) => paragraph(`${counted(nodes.length, "node")} ${REFUSALS[consequence]}: ${reason}`);
+    const remarks = [...faults, ...notes].map((text) => paragraph(text, "muted"));
+    return [verdictLine(portableVerdict(summary)), summary.portability.gaps.map(gap), remarks];
+  }
   const byObjection = new Map(wording.objections.map((objection) => [objection, []]));
   operators.forEach(({ operator, nodes }, index) => byObjection.get(wording.objections[index]).push(`\`${shortName(operator)}\`\u00a0×${nodes}`));
   const objections = [...byObjection].map(([objection, names]) => `${sentence(objection)}: ${names.join(", ")}`);
@@ -95,54 +121,4 @@ function chart(current) {
       marks("Portable", portableVerdict),
       bars("All nodes", totals, Math.max(...totals, 1)),
       rows.map(({ name, counts }) => bars(name, counts, longest))));
-}
-
-function showDetails(level, card, role, { go, close }) {
-  const attributes = card.attributes?.map(([name, value]) => [html("dt", {}, name), html("dd", {}, html("code", {}, value))]);
-  const home = role === "context" && card.id !== null && indexOf(level).homes.get(card.id);
-  setChildren(byId("panel"),
-    html("div", { class: "panel-head" },
-      html("div", {}, html("h2", {}, card.op), html("p", { id: "node-name" }, card.name)),
-      html("button", { class: "tool", id: "close", title: "Back to the summary (Esc)", click: close }, "×")),
-    card.domain && html("p", { class: "muted" }, `Domain ${card.domain}`),
-    card.scope && paragraph(`In ${card.scope}`, "muted"),
-    home && html("button", { class: "jump", click: () => go(home.place) }, "Go to its own neighbourhood"),
-    card.id !== null && section("Remarks", html("div", { id: "remarks" }, remarks(level, card, go))),
-    card.inputs.length > 0 && section("Inputs", card.inputs.map(operand)),
-    card.outputs.length > 0 && section("Outputs", card.outputs.map(operand)),
-    attributes && section("Attributes", html("dl", {}, attributes)),
-    relatives(level, card, go));
-  byId("panel").scrollTop = 0;
-}
-
-function operand(slot) {
-  if (slot === null) return html("div", { class: "operand muted" }, "omitted");
-  const { name, type, weight } = report.values[slot];
-  const about = `${type || "unknown type"}${weight ? ` = ${weight}` : ""}`;
-  return html("div", { class: "operand" }, name, weight !== undefined && html("small", {}, " weight"), html("code", {}, about));
-}
-
-function remarks(level, card, go) {
-  const { made, removed, kin, declines = [] } = historyOf(level, card);
-  const byRewrite = (verb, rewrite) => {
-    const place = indexOf(level).rewrites.get(rewrite), words = `${level.rewrites[rewrite - 1]}, rewrite #${rewrite}`;
-    return html("p", {}, `${verb} by `, place ? html("button", { class: "jump", click: () => go(place) }, words) : words,
-      level.verdicts[rewrite - 1] && ` (${level.verdicts[rewrite - 1]})`);
-  };
-  return [
-    made && byRewrite("Made", made),
-    removed && byRewrite("Removed", removed),
-    removed && !made && !kin && paragraph("No node took its place.", "muted"),
-    !made && !removed && paragraph("No rewrite touched it."),
-    declines.map(([pass, reason]) => html("p", {}, html("b", { class: "caution" }, `${pass} declined: `), prose(reason))),
-  ];
-}
-
-/** The sources of a new node, or the heirs of a removed one. */
-function relatives(level, card, go) {
-  const { made, kin } = historyOf(level, card), { homes } = indexOf(level);
-  if (!kin) return null;
-  const found = kin.map((id) => homes.get(id)).filter(Boolean);
-  const rows = found.map(({ card, place }) => row({ first: card.op, second: card.name, click: () => go(place) }));
-  return section(made ? `Comes from ${counted(found.length, "node")}` : "Became", html("div", { id: "relatives" }, rows));
 }
