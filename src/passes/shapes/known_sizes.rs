@@ -56,9 +56,21 @@ fn remember(list: &mut SmallVec<[ValueId; 2]>, value: Value, at: Node) {
     }
 }
 
+/// Whether a value only feeds an elementwise step, which its producer may yet absorb. That step has the same sizes.
+fn is_inside_chain(value: Value) -> bool {
+    let continues = |reader: Node| {
+        reader.output_at(0).is_some_and(|next| next.has_shape_of(value))
+            && (reader.is("BatchNormalization") || reader.call().is_ok_and(|call| call.is_elementwise()))
+    };
+    value.producer().is_some() && value.sole_reader().is_some_and(continues)
+}
+
 impl KnownSizes {
     /// Notes the axes of a value that a node reads or computes.
     pub fn note_axes(&mut self, value: Value, at: Node) {
+        if is_inside_chain(value) {
+            return;
+        }
         for size in value.fact().shape.iter().flatten().filter(|size| size.as_int().is_none()) {
             remember(self.tensors.entry(size.clone()).or_default(), value, at);
         }

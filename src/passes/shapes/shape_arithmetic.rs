@@ -8,7 +8,7 @@
 //! assembled afresh from what is at hand, if that takes fewer nodes.
 //!
 //! Sizes are read from the first tensor that has them. A Shape of a later tensor would count as a second reader of
-//! it, and block fusions.
+//! it, and block fusions. For the same reason, they are read after the elementwise nodes that follow that tensor.
 
 use super::known_sizes::{KnownSizes, Sizes};
 use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Patch, Roots, Rule};

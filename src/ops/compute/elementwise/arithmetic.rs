@@ -34,7 +34,7 @@ pub(in crate::ops) const OPS: &[Op] = &[
     binary_op("Div", 7)
         .traits(&[RoundsOnce, ExactOnWholeNumbers])
         .roles(&[Role::Data, Role::Divisor])
-        .infer(|call| infer(call, truncated_quotient))
+        .infer(|call| infer(call, |a, b| truncated_quotient(call, a, b)))
         .evaluate(|call| fold_inputs(call, |a, b| a / b, i128::checked_div)),
     binary_op("Mod", 10)
         .traits(&[RoundsOnce, ExactOnWholeNumbers, Steps])
@@ -64,7 +64,7 @@ pub(in crate::ops) const OPS: &[Op] = &[
         .evaluate(|call| fold_inputs(call, |a, b| if a < b || a.is_nan() { a } else { b }, |a, b| Some(a.min(b)))),
 ];
 
-fn infer(call: &Call, combine: fn(&Dim, &Dim) -> Option<Dim>) -> Result<Vec<Fact>> {
+fn infer(call: &Call, combine: impl Fn(&Dim, &Dim) -> Option<Dim>) -> Result<Vec<Fact>> {
     let fold = |operands: &[Option<Dim>]| {
         operands[1..].iter().try_fold(operands[0].clone()?, |so_far, next| combine(&so_far, next.as_ref()?))
     };
@@ -72,11 +72,13 @@ fn infer(call: &Call, combine: fn(&Dim, &Dim) -> Option<Dim>) -> Result<Vec<Fact
 }
 
 /// Truncation is flooring, which the algebra has, once the signs are taken out.
-fn truncated_quotient(dividend: &Dim, divisor: &Dim) -> Option<Dim> {
+fn truncated_quotient(call: &Call, dividend: &Dim, divisor: &Dim) -> Option<Dim> {
     if *divisor == 0 {
         return None;
     }
-    let sign = |dim: &Dim| [1, -1].into_iter().find(|&sign| (dim * sign).is_non_negative());
+    // Exporters write a convolution's size as `(height - 1) / 2 + 1`, and only the convolution shows that sign.
+    let is_natural = |dim: Dim| dim.is_non_negative() || call.limits().is_at_least(&dim, 0);
+    let sign = |dim: &Dim| [1, -1].into_iter().find(|&sign| is_natural(dim * sign));
     dividend.exact_div(divisor).or_else(|| {
         let (above, below) = (sign(dividend)?, sign(divisor)?);
         Some((dividend * above).floor_div(&(divisor * below)) * (above * below))
@@ -85,7 +87,7 @@ fn truncated_quotient(dividend: &Dim, divisor: &Dim) -> Option<Dim> {
 
 fn infer_mod(call: &Call) -> Result<Vec<Fact>> {
     if call.flag("fmod")? {
-        return infer(call, |a, b| Some(a - truncated_quotient(a, b)? * b));
+        return infer(call, |a, b| Some(a - truncated_quotient(call, a, b)? * b));
     }
     infer(call, |a, b| (*b != 0).then(|| a - a.floor_div(b) * b))
 }
