@@ -45,6 +45,12 @@ def test_explain_lists_rewrites_and_near_misses() -> None:
     assert "conv" in miss.reason
 
 
+def test_explain_names_the_node_at_which_a_fusion_stopped_matching() -> None:
+    model = parse("g (float[N] x, float[N] k) => (float[N] y) { a = Mul(x, k)  s = Sigmoid(a)  y = Mul(x, s) }")
+    [miss] = gw.explain(model, pass_name="swish").declined
+    assert "stopped at Mul `a`: expected one constant number in place of `k`" in miss.reason
+
+
 def test_portable_checks_and_fixes() -> None:
     fused = gw.optimize(dense(), level="extended")
     found = gw.portable(fused)

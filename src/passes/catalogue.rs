@@ -252,6 +252,11 @@ pub(crate) fn is_late(pass: &Pass) -> bool {
         .any(|(_, late)| late.name() == pass.name())
 }
 
+/// Whether the named pass fuses a decomposed activation, normalization or attention.
+pub(crate) fn recognizes(name: &str) -> bool {
+    RECOGNIZE.passes.iter().any(|(_, pass)| pass.name() == name)
+}
+
 /// The built-in pass of this name.
 ///
 /// # Errors

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use super::checks::also_used;
 use super::context::Context;
 use super::removal::Removal;
 use super::{Answer, Match, Miss, OrMiss, Patch, Settings, Value, growth, matching};
 use crate::dim::Dim;
-use crate::ir::{Model, NodeId, Operator, ValueId};
+use crate::ir::{Model, NodeId, Operator, Use, ValueId};
 use crate::ops::{self, Call, Class, Op, Trait};
 use crate::target::Target;
 
@@ -192,6 +193,20 @@ impl<'a> Node<'a> {
         let replaced: Vec<ValueId> = patch.replacements.iter().map(|&(old, _)| old).collect();
         let kept: Vec<ValueId> = patch.operands(self.model()).into_iter().chain(patch.forwarded()).collect();
         Removal::of(self.model(), &matched, &replaced, &kept).nodes.into_iter().collect()
+    }
+
+    /// Declines, as the driver would, if a node that stays needs one that a patch rooted here absorbs.
+    pub(crate) fn check_unneeded(self, patch: &Patch) -> Match<()> {
+        let (model, removed) = (self.model(), self.removed_by(patch));
+        let is_replaced = |output: &ValueId| patch.replacements.iter().any(|(old, _)| old == output);
+        let outputs = patch.absorbed.iter().flat_map(|&node| model[node].outputs()).flatten();
+        for &output in outputs.filter(|output| !is_replaced(output)) {
+            let stays = |reader: &&Use| !matches!(reader, Use::Node(node, _) if removed.contains(node));
+            if let Some(&reader) = model[output].uses().iter().find(stays) {
+                return Err(also_used(model, output, reader));
+            }
+        }
+        Ok(())
     }
 
     /// How many nodes fewer the graph would have after a patch rooted here.

@@ -6,21 +6,26 @@
 
 use super::scores::{Mask, Scores};
 use super::strides::moves_data;
+use crate::passes::near_miss::stop_unless;
 use crate::passes::scaling::scaling;
-use crate::rewrite::{Match, Value, require};
+use crate::rewrite::{Match, Value};
 use crate::tensor::Tensor;
 
 /// How many nodes may stand between the tokens and an operand.
 const MAX_STEPS: usize = 16;
 
 pub(super) fn check(scores: &Scores, value: Value) -> Match<()> {
-    for (mask, _) in &scores.masks {
+    for &(mask, choice, _) in &scores.masks {
         let Mask::Filled { fill, .. } = mask else { continue };
         let shares_tokens = |operand| tokens_of(operand).is_some() && tokens_of(operand) == tokens_of(value);
         // With all its keys hidden by minus infinity, a query gives NaN whatever it holds.
-        let query = Some(scores.query).filter(|_| fill.scalar() != Some(f64::NEG_INFINITY));
-        for operand in query.into_iter().chain([scores.key]) {
-            require!(shares_tokens(operand), "{operand} may hold a NaN, which Where hides and an added mask does not");
+        let query = Some(scores.query.value).filter(|_| fill != f64::NEG_INFINITY);
+        for operand in query.into_iter().chain([scores.key.value]) {
+            stop_unless!(
+                shares_tokens(operand),
+                choice,
+                "keys and values of the same tokens; {operand} may hold a NaN, which Where hides and an added mask does not"
+            );
         }
     }
     Ok(())

@@ -31,9 +31,10 @@ impl<'a> KeyMask<'a> {
         let (flags, added) = match mask {
             Mask::Added(added) => reader.read(added, true, MAX_STEPS)?,
             Mask::Filled { condition, hides, fill } => {
-                let ((flags, holds), fill) = (reader.read(condition, true, MAX_STEPS)?, fill.scalar()?);
+                let (flags, holds) = reader.read(condition, true, MAX_STEPS)?;
                 (flags, holds.map(|holds| if (holds != 0.0) == hides { fill } else { 0.0 }))
             }
+            Mask::Subtracted(_) | Mask::Scaled(_) => return None,
         };
         match added {
             [penalty, 0.0] => Some(KeyMask { flags, hides: false, penalty: penalty as f32 }),

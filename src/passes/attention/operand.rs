@@ -1,5 +1,7 @@
 //! Tracing a query, key or value back to the form in which a fused operator takes it.
 
+use super::product::Factor;
+use super::sizes::Sizes;
 use super::strides::{Layout, moves_data};
 use crate::dim::Dim;
 use crate::ir::ValueId;
@@ -12,6 +14,9 @@ const MAX_STEPS: usize = 12;
 
 /// Swaps the axis of the heads with that of the positions.
 pub const SWAP_HEADS: &[usize] = &[0, 2, 1, 3];
+
+/// Swaps the axis of the batch with that of the positions, in rows.
+const SWAP_BATCH: &[usize] = &[1, 0, 2];
 
 /// The sizes of an operand that is split into heads.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +61,33 @@ impl Heads {
     }
 }
 
+/// A fused operator's operand or result.
+#[derive(Clone, Copy)]
+pub enum Sequence {
+    /// `[batch, length, heads · size]`
+    Rows(ValueId),
+    /// `[batch, heads, length, size]`
+    Heads(ValueId),
+}
+
+impl Sequence {
+    pub fn id(self) -> ValueId {
+        let (Sequence::Rows(id) | Sequence::Heads(id)) = self;
+        id
+    }
+
+    /// The axis of the positions.
+    pub fn axis(self) -> i64 {
+        if matches!(self, Sequence::Rows(_)) { 1 } else { 2 }
+    }
+
+    /// The number of positions, as a vector.
+    pub fn length(self, builder: &mut Builder) -> ValueId {
+        let inputs = [builder.node("Shape", [self.id()]), builder.ints([self.axis()])];
+        builder.node("Gather", inputs)
+    }
+}
+
 /// How a source holds an operand, from the cheapest form to take to the dearest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Form {
@@ -65,6 +97,8 @@ pub enum Form {
     Columns(usize),
     /// As rows after this permutation.
     TurnedRows([usize; 3]),
+    /// In columns from this one on, with the positions ahead of the batch.
+    TurnedColumns(usize),
     /// As `[batch, heads, length, size]`.
     Heads,
     /// As heads after this permutation.
@@ -86,42 +120,40 @@ pub struct Source<'a> {
 
 /// An operand, and the values that it is moved or scaled from, the nearest first.
 pub struct Trace<'a> {
+    pub operand: Factor<'a>,
     pub values: Vec<Value<'a>>,
+    sizes: Sizes,
 }
 
 impl<'a> Trace<'a> {
-    pub fn of(operand: Value<'a>) -> Trace<'a> {
+    pub fn of(operand: Factor<'a>, sizes: &Sizes) -> Trace<'a> {
         let earlier = |value: &Value<'a>| {
             let node = value.producer()?;
             let source = if moves_data(node) { node.optional(0)? } else { scaling(node)?.0 };
             source.fact().shape.is_some().then_some(source)
         };
-        Trace { values: std::iter::successors(Some(operand), earlier).take(MAX_STEPS).collect() }
+        let values = std::iter::successors(Some(operand.value), earlier).take(MAX_STEPS).collect();
+        Trace { operand, values, sizes: sizes.clone() }
     }
 
-    /// The sources of an operand, the best first. A `transposed` operand has its last two axes swapped.
-    pub fn sources(&self, heads: &Heads, transposed: bool) -> Vec<Source<'a>> {
-        let mut sources: Vec<_> =
-            (0..self.values.len()).rev().filter_map(|depth| self.source(depth, heads, transposed)).collect();
+    /// The sources of an operand, the best first.
+    pub fn sources(&self, heads: &Heads) -> Vec<Source<'a>> {
+        let mut sources: Vec<_> = (0..self.values.len()).rev().filter_map(|depth| self.source(depth, heads)).collect();
         sources.sort_by(|a, b| (a.heads.count, &a.form).cmp(&(b.heads.count, &b.form)));
         sources
     }
 
-    fn source(&self, depth: usize, heads: &Heads, transposed: bool) -> Option<Source<'a>> {
+    fn source(&self, depth: usize, heads: &Heads) -> Option<Source<'a>> {
         let value = self.values[depth];
-        let shape = value.fact().shape.as_deref().filter(|shape| matches!(shape.len(), 3 | 4))?;
+        let shape = &self.sizes.shape(value).ok().filter(|shape| matches!(shape.len(), 3 | 4))?;
         let (mut layout, mut scale) = (Layout::dense(shape), 1.0);
         for &output in self.values[..depth].iter().rev() {
             match scaling(output.producer()?) {
                 Some((_, factor)) => scale *= factor,
-                None => layout = layout.after(output.producer()?, output)?,
+                None => layout = layout.after(output.producer()?, output, &self.sizes)?,
             }
         }
-        if transposed {
-            let rank = self.values[0].fact().rank()?;
-            layout = layout.permuted(&(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>());
-        }
-        let layout = layout.reshaped(&heads.shape())?.without_repeats(1);
+        let layout = layout.permuted(&self.operand.order).reshaped(&heads.shape())?.without_repeats(1);
         let heads = Heads { count: layout.size(1).as_usize()?, ..heads.clone() };
         let is_private =
             self.values[..depth].iter().all(|value| value.sole_reader().is_some()) && value.readers().count() == 1;
@@ -146,16 +178,26 @@ fn form_of(layout: &Layout, shape: &[Dim], heads: &Heads) -> Option<Form> {
     }
     let start = layout.offset.as_usize()?;
     let fits = start.checked_add(heads.width())? <= shape[2].as_usize()?;
-    (fits && holds(&stored.narrowed(2, &layout.offset, &heads.width().into())?)).then_some(Form::Columns(start))
+    let columns = stored.narrowed(2, &layout.offset, &heads.width().into()).filter(|_| fits)?;
+    if holds(&columns) {
+        return Some(Form::Columns(start));
+    }
+    holds(&columns.permuted(SWAP_BATCH)).then_some(Form::TurnedColumns(start))
 }
 
 impl Source<'_> {
     /// The operand as `[batch, length, heads · size]`.
     pub fn as_rows(&self, builder: &mut Builder) -> ValueId {
         let (id, width) = (self.value.id, self.heads.width() as i64);
+        let columns =
+            |builder: &mut Builder, start: usize| builder.slice(id, &[[2, start as i64, start as i64 + width]]);
         let by_position = match &self.form {
             Form::Rows => return id,
-            &Form::Columns(start) => return builder.slice(id, &[[2, start as i64, start as i64 + width]]),
+            &Form::Columns(start) => return columns(builder, start),
+            &Form::TurnedColumns(start) => {
+                let rows = columns(builder, start);
+                return builder.transpose(rows, SWAP_BATCH);
+            }
             Form::TurnedRows(perm) => return builder.transpose(id, perm),
             Form::Heads => builder.transpose(id, SWAP_HEADS),
             Form::TurnedHeads(perm) if perm == SWAP_HEADS => id,

@@ -2,18 +2,24 @@
 //! write as one operator each.
 //!
 //! [`Core`] is what stands between the operands and the product with the values. [`Operands`] says where, for one
-//! number of heads, a fused operator can read them.
+//! number of heads, a fused operator can read them. Any Softmax between two products is either matched or declined.
 
 use super::bias_mask::BiasMask;
+use super::cache::{Operands, appended};
 use super::hidden;
-use super::operand::{Form, Heads, Source, Trace};
-use super::scores::{Scores, unchanged_from};
+use super::operand::{Form, Heads, Sequence, Source, Trace};
+use super::product::{Product, is_small_step, softmax_before};
+use super::scores::Scores;
+use super::sizes::Sizes;
 use super::strides::{Layout, moves_data};
+use super::weights::Weights;
 use crate::dim::Dim;
-use crate::ir::{Operator, ValueId};
-use crate::ops::{Builder, Concat, Dims, Softmax};
+use crate::ir::ValueId;
+use crate::ops::{Builder, Softmax};
 use crate::passes::guards::check_float_kernel;
-use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Patch, Value, decline, matching, require};
+use crate::passes::near_miss::{sizes_hint, stop_unless, stopped, upstream};
+use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Patch, Value};
+use crate::tensor::DType;
 
 /// The places of the three operands.
 const QUERY: usize = 0;
@@ -22,63 +28,52 @@ const VALUE: usize = 2;
 
 /// Attention from its scores to `mix`, the product with the values.
 pub(super) struct Core<'a> {
-    pub mix: Node<'a>,
+    pub mix: Product<'a>,
     pub scores: Scores<'a>,
+    pub weights: Weights<'a>,
+    pub dtype: DType,
+    sizes: Sizes,
     /// Of the query, the key and the value.
     traces: [Trace<'a>; 3],
 }
 
-/// Where the fused operator reads its operands.
-pub(super) struct Operands<'a> {
-    /// The query, and the new keys and values.
-    pub sources: [Source<'a>; 3],
-    /// The Concats that append the new keys and values to the past ones.
-    pub cache: Option<[Node<'a>; 2]>,
-    /// The number of keys, with the past ones.
-    pub keys: Dim,
-    pub scale: f32,
-}
-
-/// A fused operator's query or key, for reading the number of its positions.
-#[derive(Clone, Copy)]
-pub(super) enum Sequence {
-    /// `[batch, length, heads · size]`
-    Rows(ValueId),
-    /// `[batch, heads, length, size]`
-    Heads(ValueId),
-}
-
 impl<'a> Core<'a> {
     /// Matches attention that is to become `operator`.
-    pub fn of(mix: Node<'a>, operator: &str) -> Match<Core<'a>> {
-        let [weights, value] = mix.operands()?;
-        let steps = std::iter::successors(Some(weights), |&value| unchanged_from(value)).take(4);
-        let mut nodes: Vec<Node> = steps.map(Value::producer).collect::<Option<_>>().or_miss()?;
-        let softmax = *nodes.last().filter(|node| node.is("Softmax")).or_miss()?;
-        let mut scores = Scores::of(softmax.input(0)?)?;
-        scores.nodes.append(&mut nodes);
-        let (query, key) = (scores.query, scores.key);
-        // With weights for keys or values, this is some other layer that has a Softmax.
-        matching!([query, key, value].iter().all(|operand| operand.fact().rank().is_none_or(|rank| rank > 2)));
-
-        let (axes, rank) = (Softmax::of(&softmax.call()?)?.axes, softmax.output()?.rank()?);
-        require!(axes == (rank - 1..rank), "{softmax} is not over the keys alone");
-        check_float_kernel(operator, query)?;
-        require!(value.dtype()? == query.dtype()?, "{query} and {value} differ in type");
-        let rank = query.rank()?;
-        for operand in [key, value, weights] {
-            require!(rank <= 4 && operand.rank()? == rank, "{query} and {operand} must both have 3 axes, or 4");
-        }
-
-        let heads = ..rank - 2;
-        require!(
-            weights.shape()?[heads] == query.shape()?[heads],
-            "{weights} may not have the batch and heads of {query}"
+    pub fn of(root: Node<'a>, operator: &str) -> Match<Core<'a>> {
+        let softmax = softmax_before(root).or_miss()?;
+        let mix = Product::of(root)?;
+        let [left, value] = mix.factors.clone();
+        let comes_first = upstream(left.value, is_small_step).contains(&softmax.output()?);
+        stop_unless!(
+            comes_first && left.order.is_sorted(),
+            root,
+            "the weights of {softmax} first, a query in each row"
         );
+        let (weights, scores) = (Weights::of(softmax, left.value, root)?, Scores::before(softmax)?);
+        let (axes, rank) = (Softmax::of(&softmax.call()?)?.axes, softmax.output()?.rank()?);
+        stop_unless!(axes == (rank - 1..rank), softmax, "the last axis; it is not over the keys alone");
 
-        hidden::check(&scores, value)?;
+        let (query, dtype) = (scores.query.value, scores.query.value.dtype()?);
+        check_float_kernel(operator, query)?;
+        stop_unless!(value.value.dtype()? == dtype, root, "values of type {dtype}, like {query}");
+        let (rank, weights_shape) = (query.rank()?, left.value.shape()?);
+        stop_unless!(weights_shape.len() == rank, root, "operands with {rank} axes, like {query}");
 
-        Ok(Core { mix, scores, traces: [query, key, value].map(Trace::of) })
+        let operands = [scores.query.clone(), scores.key.clone(), value];
+        let (stacks, own) = (&weights_shape[..rank - 2], operands[QUERY].shape(&Sizes::default())?);
+        let hint = sizes_hint(root, stacks.iter().chain(&own[..rank - 2]));
+        let found = left.value.fact();
+        stop_unless!(
+            own.starts_with(stacks),
+            softmax,
+            "the batch and heads of {query}, a {}, not {found}{hint}",
+            query.fact()
+        );
+        hidden::check(&scores, operands[VALUE].value)?;
+
+        let sizes = Sizes::proved_by(root, left.value, &operands)?;
+        let traces = operands.map(|operand| Trace::of(operand, &sizes));
+        Ok(Core { mix, scores, weights, dtype, sizes, traces })
     }
 
     /// The first patch that `replace` finds, given a number of heads and whether they may share keys and values.
@@ -92,64 +87,85 @@ impl<'a> Core<'a> {
                 }
             }
         }
-        Err(miss)
+        Err(miss.or(stopped(self.mix.node, "queries, keys and values that are split into heads alike")))
+    }
+
+    /// Starts a patch that takes over all nodes from the first product on.
+    pub fn patch(&self) -> Patch {
+        let mut patch = self.mix.node.patch();
+        patch.absorb(self.scores.nodes.iter().chain(&self.weights.nodes).copied());
+        patch
     }
 
     /// The numbers of heads to try. With three axes, the heads are folded into the batch, or there is just one.
     fn head_counts(&self) -> Match<Vec<Dim>> {
-        let query = self.scores.query.shape()?;
+        let query = self.scores.query.shape(&self.sizes)?;
         if query.len() == 4 {
             return Ok(vec![query[1].clone()]);
         }
-        let shapes = self.traces[QUERY].values.iter().filter_map(|value| value.fact().shape.as_ref());
-        let mut unfolded = shapes.filter(|shape| shape.len() == 4 && shape[2..] == query[1..]);
-        Ok(unfolded.next().map(|shape| shape[1].clone()).into_iter().chain([Dim::ONE]).collect())
+        let mut shapes = self.traces[QUERY].values.iter().flat_map(|&value| self.sizes.shape(value));
+        let unfolded = shapes.find(|shape| shape.len() == 4 && shape[2..] == query[1..]);
+        Ok(unfolded.map(|shape| shape[1].clone()).into_iter().chain([Dim::ONE]).collect())
+    }
+
+    /// The product that reads the query, the key or the value.
+    fn reader(&self, part: usize) -> Node<'a> {
+        if part == VALUE { self.mix.node } else { self.scores.product }
     }
 
     /// The sizes of the query, the key or the value.
     fn heads(&self, part: usize, count: &Dim) -> Match<Heads> {
-        let operand = self.traces[part].values[0];
-        let mut shape: Dims = operand.shape()?.iter().cloned().collect();
+        let (operand, reader) = (&self.traces[part].operand, self.reader(part));
+        let mut shape = operand.shape(&self.sizes)?;
         if shape.len() == 3 {
             shape[0] = shape[0].exact_div(count).or_miss()?;
             shape.insert(1, count.clone());
         }
-        if part == KEY && self.scores.key_is_transposed {
-            shape.swap(2, 3);
-        }
-        Heads::of(&shape)
-            .ok_or_else(|| decline!("the heads of {operand}, a {}, have no fixed number and size", operand.fact()))
+        Heads::of(&shape).ok_or_else(|| {
+            let (value, hint) = (operand.value, sizes_hint(reader, [&shape[1], &shape[3]]));
+            stopped(reader, format_args!("heads of a fixed number and size in {value}, a {}{hint}", value.fact()))
+        })
     }
 
     /// Finds the operands for this number of heads. With `may_group`, keys and values may have fewer.
     pub fn operands(&self, count: &Dim, may_group: bool) -> Match<Operands<'a>> {
         let heads = [self.heads(QUERY, count)?, self.heads(KEY, count)?, self.heads(VALUE, count)?];
-        let [q, k, v] = &heads;
-        require!(
-            k.batch == q.batch && v.batch == q.batch,
-            "the batch sizes {}, {} and {} may differ",
-            q.batch,
-            k.batch,
-            v.batch
+        let ([q, k, v], mix) = (&heads, self.mix.node);
+        for (own, reader) in [(k, self.scores.product), (v, mix)] {
+            let (batch, hint) = (&own.batch, sizes_hint(mix, [&q.batch, &own.batch]));
+            stop_unless!(*batch == q.batch, reader, "equal batch sizes, but {} and {batch} may differ{hint}", q.batch);
+            stop_unless!(own.count == q.count || own.count == 1, reader, "{} heads, not {}", q.count, own.count);
+        }
+        let hint = sizes_hint(mix, [&k.length, &v.length]);
+        stop_unless!(
+            k.length == v.length,
+            mix,
+            "a value for each key, but {} and {} may differ{hint}",
+            v.length,
+            k.length
         );
-        require!([k, v].iter().all(|own| own.count == q.count || own.count == 1), "the numbers of heads differ");
-        require!(k.length == v.length || self.scores.masks.is_empty(), "there may be more values than keys");
         let source = |part: usize| {
-            let sources = self.traces[part].sources(&heads[part], part == KEY && self.scores.key_is_transposed);
             let serves = |source: &Source| {
                 (source.heads.count == heads[part].count || (may_group && part != QUERY))
                     && (part != VALUE || source.scale == 1.0)
             };
-            sources.into_iter().find(serves).or_miss()
+            self.traces[part].sources(&heads[part]).into_iter().find(serves).ok_or_else(|| {
+                let operand = self.traces[part].operand.value;
+                stopped(self.reader(part), format_args!("{operand} to be rows that are split into {count} heads"))
+            })
         };
         let mut sources = [source(QUERY)?, source(KEY)?, source(VALUE)?];
-        let shared = sources[KEY].heads.count;
-        require!(shared == sources[VALUE].heads.count, "keys and values are grouped differently");
+        stop_unless!(
+            sources[KEY].heads.count == sources[VALUE].heads.count,
+            mix,
+            "values that are grouped like the keys"
+        );
         let scale = (self.scores.scale * sources[QUERY].scale * sources[KEY].scale) as f32;
-        require!(scale.is_normal(), "the scale is {scale}");
+        stop_unless!(scale.is_normal(), self.scores.product, "a scale that the kernel takes, but the scale is {scale}");
 
         let mut cache = None;
-        if let Some(((keys, new_keys), (values, new_values))) = appended(&sources[KEY]).zip(appended(&sources[VALUE]))
+        if let Some((keys, new_keys)) = appended(&sources[KEY], &self.sizes)
+            && let Some((values, new_values)) = appended(&sources[VALUE], &self.sizes)
             && keys != values
             && new_keys.heads.length == new_values.heads.length
         {
@@ -168,12 +184,12 @@ impl<'a> Core<'a> {
         key: Sequence,
     ) -> Match<ValueId> {
         let [batch, heads, queries, _] = operands.sources[QUERY].heads.shape();
-        let mut bias = BiasMask::new([batch, heads, queries, operands.keys.clone()], self.scores.query.dtype()?);
-        for &(mask, scores) in &self.scores.masks {
-            bias.add(builder, mask, scores)?;
+        let mut bias = BiasMask::new([batch, heads, queries, operands.keys.clone()], self.dtype, &self.sizes);
+        for &(mask, node, scores) in &self.scores.masks {
+            bias.add(builder, mask, node, scores)?;
         }
         let past = operands.cache.and_then(|[keys, _]| keys.optional(0));
-        bias.finish(builder, groups, |builder, axis| {
+        bias.finish(builder, self.mix.node, groups, |builder, axis| {
             if axis == 2 {
                 return query.length(builder);
             }
@@ -186,71 +202,51 @@ impl<'a> Core<'a> {
     }
 
     /// Puts the fused result in place of the value in which the model joins the heads, or else splits it again.
-    pub fn deliver(&self, mut patch: Patch, rows: ValueId, operands: &Operands) -> Answer {
-        let [query, _, values] = &operands.sources;
+    pub fn deliver(&self, mut patch: Patch, result: Sequence, operands: &Operands) -> Answer {
+        let ([query, _, values], Product { node: mix, order, scale, .. }) = (&operands.sources, &self.mix);
+        stop_unless!(*scale == 1.0, *mix, "a product that does not scale its result");
         let heads = Heads { size: values.heads.size, ..query.heads.clone() };
-        let (mut value, joined) = (self.mix.output()?, Layout::dense(&heads.rows()));
-        let mut layout = heads.split_layout(&joined).and_then(|layout| layout.reshaped(value.shape().ok()?));
-        let mut steps = Vec::new();
+        let split = match result {
+            Sequence::Heads(split) => split,
+            Sequence::Rows(rows) => {
+                let (steps, joined) = self.joining(&heads)?;
+                if let Some(joined) = joined {
+                    patch.absorb(steps).replace(joined, rows);
+                    return Ok(patch);
+                }
+                let last = steps.last().copied().unwrap_or(*mix);
+                stop_unless!(order.len() == 4, last, "the heads to be joined again");
+                let pays = query.form != Form::Heads || !steps.is_empty();
+                stop_unless!(
+                    pays,
+                    last,
+                    "rows; the heads are neither split nor joined here, so fusing would add nodes"
+                );
+                heads.split(&mut patch, rows)
+            }
+        };
+        let result = if order.is_sorted() { split } else { patch.transpose(split, order) };
+        patch.finish(result)
+    }
+
+    /// The nodes that only move the result, up to the value that has its heads joined, if there is one.
+    fn joining(&self, heads: &Heads) -> Match<(Vec<Node<'a>>, Option<Value<'a>>)> {
+        let (mix, joined) = (self.mix.node, Layout::dense(&heads.rows()));
+        let mut shape = self.scores.query.shape(&self.sizes)?;
+        *shape.last_mut().or_miss()? = heads.size.into();
+        let mut layout = heads.split_layout(&joined).and_then(|split| split.reshaped(&shape));
+        layout = layout.map(|layout| layout.permuted(&self.mix.order));
+        let (mut value, mut steps) = (mix.output()?, Vec::new());
         while let Some(current) = layout {
             if current == joined {
-                patch.absorb(steps).replace(value, rows);
-                return Ok(patch);
+                return Ok((steps, Some(value)));
             }
-            let is_step = |node: &Node| moves_data(*node) && node.outputs().count() == 1 && node.shares_graph(self.mix);
+            let is_step = |node: &Node| moves_data(*node) && node.outputs().count() == 1 && node.shares_graph(mix);
             let Some(next) = value.sole_reader().filter(is_step) else { break };
             value = next.output()?;
-            layout = current.after(next, value);
+            layout = current.after(next, value, &self.sizes);
             steps.push(next);
         }
-        let result = self.mix.output()?;
-        require!(result.rank()? == 4, "the heads of {result} are not joined again");
-        let pays = query.form != Form::Heads || !steps.is_empty();
-        require!(pays, "the heads are neither split nor joined here, so fusing would add nodes");
-        let split = heads.split(&mut patch, rows);
-        patch.finish(split)
-    }
-}
-
-/// The Concat and the new rows, if a source is `Concat(past, new)` along the positions and nothing else reads it.
-fn appended<'a>(source: &Source<'a>) -> Option<(Node<'a>, Source<'a>)> {
-    let concat = source.value.made_by("Concat").ok()?;
-    let ([past, new], axis) = (concat.operands().ok()?, Concat::of(&concat.call().ok()?).ok()?.axis);
-    if source.form != Form::Heads || !source.is_private || axis != 2 || past.fact().rank() != Some(4) {
-        return None;
-    }
-    let heads = Heads { length: new.shape().ok()?.get(2)?.clone(), ..source.heads.clone() };
-    let mut sources = Trace::of(new).sources(&heads, false).into_iter();
-    Some((concat, sources.find(|new| new.scale == 1.0 && new.heads == heads)?))
-}
-
-impl Operands<'_> {
-    /// Adds the fused node, with the cache after the given inputs, and returns its result. Its further outputs take
-    /// the place of the cache's Concats.
-    pub fn write<const N: usize>(
-        &self,
-        patch: &mut Patch,
-        op: Operator,
-        inputs: [Option<ValueId>; N],
-    ) -> Match<ValueId> {
-        let past = self.cache.iter().flatten().map(|concat| concat.input_slots()[0]);
-        let outputs =
-            patch.node_with_outputs(op, inputs.into_iter().chain(past), if self.cache.is_some() { 3 } else { 1 });
-        for (&concat, &present) in self.cache.iter().flatten().zip(&outputs[1..]) {
-            patch.absorb([concat]).replace(concat.output()?, present);
-        }
-        Ok(outputs[0])
-    }
-}
-
-impl Sequence {
-    /// The number of positions, as a vector.
-    fn length(self, builder: &mut Builder) -> ValueId {
-        let (value, axis) = match self {
-            Sequence::Rows(value) => (value, 1),
-            Sequence::Heads(value) => (value, 2),
-        };
-        let inputs = [builder.node("Shape", [value]), builder.ints([axis])];
-        builder.node("Gather", inputs)
+        Ok((steps, None))
     }
 }

@@ -2,6 +2,8 @@
 //! [`standard_rotary`](super::standard_rotary) then write as one operator each.
 
 use super::operand::{Form, Heads, SWAP_HEADS, Source, Trace};
+use super::product::Factor;
+use super::sizes::Sizes;
 use super::strides::Layout;
 use crate::dim::Dim;
 use crate::ops::{Class, Concat, Gather, Slice, Transpose};
@@ -39,7 +41,7 @@ impl<'a> Rotation<'a> {
 
     /// Where `x` is found before its split into heads.
     pub fn rows(&self) -> Option<Source<'a>> {
-        let mut sources = Trace::of(self.x).sources(&self.heads, false).into_iter();
+        let mut sources = Trace::of(Factor::plain(self.x), &Sizes::default()).sources(&self.heads).into_iter();
         let is_by_position = |form: &Form| *form < Form::Heads || *form == Form::TurnedHeads(SWAP_HEADS.into());
         sources.find(|rows| is_by_position(&rows.form) && rows.scale == 1.0 && rows.heads == self.heads)
     }
@@ -59,7 +61,7 @@ fn swapped_halves(swapped: Value) -> Match<(Value, Node)> {
     let (whole, half) = (Layout::dense(shape), shape[3].exact_div(&2.into()).or_miss()?);
     for (part, start) in [(first, &Dim::ZERO), (second, &half)] {
         let cut = part.producer().filter(|cut| cut.optional(0) == Some(x)).or_miss()?;
-        matching!(whole.after(cut, part).or_miss()? == whole.narrowed(3, start, &half).or_miss()?);
+        matching!(whole.after(cut, part, &Sizes::default()).or_miss()? == whole.narrowed(3, start, &half).or_miss()?);
     }
     matching!(Concat::of(&concat.call()?)?.axis == 3);
     Ok((x, concat))

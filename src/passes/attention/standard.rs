@@ -10,37 +10,55 @@
 //! The operator takes the root of its scale, so that must be positive. A query whose keys are all masked with minus
 //! infinity gets zeros, where the decomposed Softmax gives NaN. ONNX Runtime's kernel refuses empty operands.
 
-use super::operand::{Form, rows_of};
-use super::pattern::{Core, Operands, Sequence};
+use super::cache::Operands;
+use super::multi_head;
+use super::operand::{Form, Sequence, rows_of};
+use super::pattern::Core;
+use super::product::PRODUCTS;
+use super::weights::zero_nan;
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::Builder;
 use crate::passes::guards::check_not_empty;
-use crate::rewrite::{Answer, Match, Node, Pass, Rule, require};
+use crate::passes::near_miss::stop_unless;
+use crate::rewrite::{Answer, Match, Miss, Node, Pass, Rule, decline, require};
+use crate::target::Target;
 use crate::tensor::{DType, Tensor};
 
 pub const PASS: Pass = Pass::rounding(
     "standard-attention",
     "Fuses scaled dot-product attention, with its mask and cache, into ONNX's Attention",
-    &[Rule::on(&["MatMul"], fuse)],
+    &[Rule::on(PRODUCTS, fuse)],
 );
 
+const FIRST_OPSET: i64 = 23;
+
 fn fuse(mix: Node) -> Answer {
-    let core = Core::of(mix, "Attention")?;
-    require!(mix.opset() >= 23, "Attention needs opset 23, and the model has {}; try --opset 23", mix.opset());
-    core.try_each_reading(replace)
+    let (settings, target) = (mix.settings(), mix.target());
+    let takes_contrib = target.is_onnx_runtime() || matches!(target, Target::Any | Target::Native);
+    let core = match Core::of(mix, "Attention") {
+        // The other pass has given the same reason.
+        Err(Miss::Declined(_)) if takes_contrib && !settings.is_basic() && !settings.names_passes => Err(Miss::NoMatch),
+        core => core,
+    }?;
+    let fuses_higher = || multi_head::fuse(mix).is_ok_and(|patch| mix.check_unneeded(&patch).is_ok());
+    core.try_each_reading(replace).map_err(|miss| match miss {
+        Miss::Declined(reason) if takes_contrib && settings.is_basic() && fuses_higher() => {
+            decline!("{reason}; --level extended fuses it for ONNX Runtime")
+        }
+        miss => miss,
+    })
 }
 
 fn replace(core: &Core, count: &Dim, may_group: bool) -> Answer {
-    let operands = core.operands(count, may_group)?;
+    let (mix, operands) = (core.mix.node, core.operands(count, may_group)?);
     let Operands { sources: [q, k, v], scale, .. } = &operands;
-    require!(*scale > 0.0, "the scale is {scale}");
-    check_not_empty(&PASS, core.mix, [&q.heads.batch, &q.heads.length, &k.heads.length])?;
-    let mut patch = core.mix.patch();
-    patch.absorb(core.scores.nodes.iter().copied());
+    stop_unless!(*scale > 0.0, core.scores.product, "a positive scale, but the scale is {scale}");
+    let mut patch = core.patch();
 
     // The operands are all split into heads, or none is.
-    let keeps_heads = [q, k, v].iter().all(|source| source.form == Form::Heads) && core.scores.query.rank()? == 4;
+    let keeps_heads = [q, k, v].iter().all(|source| source.form == Form::Heads) && core.mix.order.len() == 4;
+    let sequence = if keeps_heads { Sequence::Heads } else { Sequence::Rows };
     let mut op = Operator::new("Attention").with("scale", *scale);
     let [query, key, value] = if keeps_heads {
         [q, k, v].map(|source| source.value.id)
@@ -50,13 +68,29 @@ fn replace(core: &Core, count: &Dim, may_group: bool) -> Answer {
     };
     let mut mask = None;
     if !core.scores.masks.is_empty() {
-        let sequence = if keeps_heads { Sequence::Heads } else { Sequence::Rows };
         let bias = core.bias(&mut patch, &operands, 1, sequence(query), sequence(key))?;
-        mask = Some(above_lowest(&mut patch, bias, core.scores.query.dtype()?)?);
+        mask = Some(above_lowest(&mut patch, bias, core.dtype)?);
     }
 
-    let result = operands.write(&mut patch, op, [Some(query), Some(key), Some(value), mask])?;
-    if keeps_heads { patch.finish(result) } else { core.deliver(patch, result, &operands) }
+    let (mut result, cached) = operands.write(&mut patch, op, [Some(query), Some(key), Some(value), mask])?;
+    if core.weights.zeroes_nan {
+        let (values, groups) = (cached.unwrap_or(sequence(value)), q.heads.count / v.heads.count);
+        result = zero_nan(&mut patch, sequence(result), values, (&v.heads, groups), core.dtype)?;
+    }
+    let patch = core.deliver(patch, sequence(result), &operands)?;
+
+    // What a flag can mend comes last, so that no flag is named in vain.
+    mix.check_unneeded(&patch)?;
+    let sizes = [&q.heads.batch, &q.heads.length, &k.heads.length];
+    let filled = check_not_empty(&PASS, mix, sizes);
+    if sizes.iter().all(|size| mix.is_zero_only_for_empty_input(size)) {
+        let (opset, promise) = (mix.opset(), if filled.is_err() { " --nonempty-inputs" } else { "" });
+        require!(
+            opset >= FIRST_OPSET,
+            "Attention needs opset {FIRST_OPSET}, and the model has {opset}; try --opset {FIRST_OPSET}{promise}"
+        );
+    }
+    filled.map(|()| patch)
 }
 
 /// Many models mask with the lowest finite number, and a query with no other keys then attends to all of them.

@@ -3,6 +3,7 @@
 //! Exporters split heads in many ways: Reshape and Transpose; a packed projection cut by Split, Slice or Gather;
 //! heads folded into the batch. Worked out as strides, all of them come to the same few layouts.
 
+use super::sizes::Sizes;
 use crate::dim::Dim;
 use crate::ops::{Class, Gather, Slice, Split, Transpose};
 use crate::rewrite::{Node, Value};
@@ -54,8 +55,8 @@ impl Layout {
     }
 
     /// The layout of `output`, given that of the node's first input.
-    pub fn after(&self, node: Node, output: Value) -> Option<Layout> {
-        let (call, shape) = (node.call().ok()?, output.fact().shape.as_deref()?);
+    pub fn after(&self, node: Node, output: Value, sizes: &Sizes) -> Option<Layout> {
+        let (call, shape) = (node.call().ok()?, &sizes.shape(output).ok()?);
         match node.op().op_type.as_str() {
             _ if node.class() == Class::Reshaping => self.reshaped(shape),
             "Transpose" => Some(self.permuted(&Transpose::of(&call).ok()?.perm)),

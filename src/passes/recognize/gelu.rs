@@ -11,6 +11,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use super::decomposition::Decomposition;
+use super::obstacles::{in_gated, or_obstacle};
 use crate::ir::Operator;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, matching, require};
@@ -24,7 +25,14 @@ pub const FOR_ORT: Pass =
 const ROOTS: &[&str] = &["Erf", "Tanh"];
 
 fn standard(gate: Node) -> Answer {
-    find(gate)?.replace_by(Operator::new("Gelu").with("approximate", if gate.is("Erf") { "none" } else { "tanh" }))
+    let gelu = Operator::new("Gelu").with("approximate", if gate.is("Erf") { "none" } else { "tanh" });
+    or_obstacle(find(gate).and_then(|whole| whole.replace_by(gelu)), || {
+        if gate.is("Erf") {
+            return in_gated(gate, [&[1], &[1]], "0.5·x·(1 + Erf(x/√2))");
+        }
+        gate.output_at(0)?.readers().find(|reader| reader.is("Add"))?;
+        in_gated(gate, [&[1], &[3]], "0.5·x·(1 + Tanh(√(2/π)·(x + 0.044715·x³)))")
+    })
 }
 
 fn for_ort(gate: Node) -> Answer {

@@ -10,19 +10,28 @@
 //! without it, stopping halfway would hide the pattern from a runtime that fuses it by itself.
 
 use super::decomposition::Decomposition;
+use super::obstacles::{in_gated, or_obstacle};
 use crate::ir::Operator;
 use crate::ops::Clip;
 use crate::passes::guards::check_float_kernel;
-use crate::rewrite::{Answer, Miss, Node, OrMiss, Pass, Rule, matching};
+use crate::passes::near_miss::stopped;
+use crate::rewrite::{Answer, Miss, Node, OVERRIDABLE, OrMiss, Pass, Rule, matching};
 use crate::target::Pitfall;
 
 pub const PASS: Pass = Pass::rounding(
     "hard-sigmoid",
     "Fuses a decomposed HardSigmoid or HardSwish",
-    &[Rule::on(&["Clip"], hard_sigmoid), Rule::on(&["HardSigmoid"], hard_swish)],
+    &[
+        Rule::on(&["Clip"], |clip| or_obstacle(hard_sigmoid(clip), || obstacle(clip))),
+        Rule::on(&["HardSigmoid"], |gate| {
+            or_obstacle(hard_swish(gate), || in_gated(gate, [&[1], &[1]], "x·HardSigmoid(x)"))
+        }),
+    ],
 );
 
 const HARD_SWISH_SINCE: i64 = 14;
+
+const FORMULA: &str = "x·Clip(x + 3, 0, 6) / 6";
 
 fn hard_sigmoid(clip: Node) -> Answer {
     let Ok(Clip { min: Some(low), max: Some(high) }) = Clip::of(&clip.call()?) else { return Err(Miss::NoMatch) };
@@ -49,6 +58,24 @@ fn hard_sigmoid(clip: Node) -> Answer {
     let gate = patch.node(operator, [whole.x]);
     let result = if is_gated { patch.node("Mul", [whole.x.id, gate]) } else { gate };
     patch.finish(result)
+}
+
+/// Most Clips only bound a value. One that follows an Add may be meant as a gate.
+fn obstacle(clip: Node) -> Option<Miss> {
+    let add = clip.optional(0)?.made_by("Add").ok().filter(|add| add.inputs().any(|operand| operand.is_stored()))?;
+    if let Some(bound) = clip.inputs().skip(1).find(|bound| bound.is_overridable()) {
+        in_gated(clip, [&[1], &[]], FORMULA)?;
+        return Some(stopped(
+            clip,
+            format_args!("constant bounds, as with --freeze-initializers; {bound} {OVERRIDABLE}"),
+        ));
+    }
+    in_gated(clip, [&[1], &[]], FORMULA).or_else(|| {
+        let is_relu6 = matches!(Clip::of(&clip.call().ok()?), Ok(Clip { min: Some(0.0), max: Some(6.0) }));
+        let adds_three = add.inputs().any(|operand| operand.scalar() == Some(3.0));
+        let next = clip.output_at(0)?.readers().next().filter(|_| is_relu6 && adds_three)?;
+        Some(stopped(next, "a division by 6, exact to the precision of its type"))
+    })
 }
 
 fn hard_swish(gate: Node) -> Answer {

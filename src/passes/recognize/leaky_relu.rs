@@ -7,6 +7,7 @@
 //! The slope must be one number. `Max` picks the scaled side for negative `x` only if the slope is at most 1.
 
 use super::decomposition::Decomposition;
+use super::obstacles::{in_leaky_relu, or_obstacle};
 use super::polynomial::Polynomial;
 use crate::ir::Operator;
 use crate::passes::guards::check_float_kernel;
@@ -15,7 +16,11 @@ use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, r
 pub const PASS: Pass = Pass::rounding(
     "leaky-relu",
     "Fuses a decomposed LeakyRelu",
-    &[Rule::on(&["Max"], from_max), Rule::on(&["Where"], from_where), Rule::on(&["PRelu"], from_prelu)],
+    &[
+        Rule::on(&["Max"], |max| or_obstacle(from_max(max), || in_leaky_relu(max))),
+        Rule::on(&["Where"], from_where),
+        Rule::on(&["PRelu"], from_prelu),
+    ],
 );
 
 fn from_max(max: Node) -> Answer {

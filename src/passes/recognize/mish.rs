@@ -7,10 +7,15 @@
 //! `Log(1 + Exp(x))` is not taken for a Softplus, here or anywhere: ONNX Runtime runs those three nodes faster.
 
 use super::decomposition::Decomposition;
+use super::obstacles::{in_mish, or_obstacle};
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Node, Pass, Rule};
 
-pub const PASS: Pass = Pass::rounding("mish", "Fuses a decomposed Mish", &[Rule::on(&["Tanh"], name)]);
+pub const PASS: Pass = Pass::rounding(
+    "mish",
+    "Fuses a decomposed Mish",
+    &[Rule::on(&["Tanh"], |tanh| or_obstacle(name(tanh), || in_mish(tanh)))],
+);
 
 fn name(tanh: Node) -> Answer {
     let softplus = tanh.input(0)?.made_by("Softplus")?;

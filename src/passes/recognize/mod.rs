@@ -2,7 +2,8 @@
 //!
 //! They match on meaning: [`polynomial`] reads a stretch of arithmetic as a sum of products, whatever the order of
 //! its operands, and a rule then compares coefficients. Each rule is rooted at the one operator that gives its
-//! function away, such as `Erf`, and looks both ways from there.
+//! function away, such as `Erf`, and looks both ways from there. Where a rule finds only something like its
+//! function, [`obstacles`] names the node that differs.
 
 mod decomposition;
 pub mod gelu;
@@ -10,6 +11,7 @@ pub mod hard_sigmoid;
 pub mod leaky_relu;
 pub mod mish;
 pub mod normalization;
+mod obstacles;
 pub(super) mod polynomial;
 pub mod softmax;
 mod statistics;

@@ -10,6 +10,7 @@
 //! Both means must run over the same, last axes and keep them. `g` and `b` are taken in only if they have just the
 //! shape of those axes. The operators keep their statistics in float, which is too little for double.
 
+use super::obstacles::{in_normalization, or_obstacle};
 use super::polynomial::{Polynomial, Reading, VARIABLES};
 use super::statistics::{Statistics, widened_from};
 use crate::dim::Dim;
@@ -18,13 +19,18 @@ use crate::ops::Reduce;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, decline, require};
 use crate::tensor::{DType, Tensor};
 
-pub const LAYER: Pass =
-    Pass::rounding("layer-norm", "Fuses a decomposed LayerNormalization", &[Rule::on(ROOTS, layer)]);
+pub const LAYER: Pass = Pass::rounding(
+    "layer-norm",
+    "Fuses a decomposed LayerNormalization",
+    &[Rule::on(ROOTS, |root| or_obstacle(layer(root), || in_normalization(root, true)))],
+);
 
 pub const RMS: Pass = Pass::rounding(
     "rms-norm",
     "Fuses a decomposed RMSNormalization",
-    &[Rule::on(ROOTS, |root| root_mean_square(root, "RMSNormalization"))],
+    &[Rule::on(ROOTS, |root| {
+        or_obstacle(root_mean_square(root, "RMSNormalization"), || in_normalization(root, false))
+    })],
 );
 
 pub const FOR_ORT: Pass = Pass::rounding(

@@ -12,6 +12,7 @@
 //! inner axis, ONNX Runtime's Softmax transposes the tensor there and back.
 
 use super::decomposition::Decomposition;
+use super::obstacles::{in_softmax, or_obstacle};
 use super::polynomial::Polynomial;
 use crate::ir::Operator;
 use crate::ops::{Reduce, Softmax};
@@ -22,7 +23,11 @@ use crate::tensor::DType;
 pub const PASS: Pass = Pass::rounding(
     "softmax",
     "Fuses a decomposed Softmax or LogSoftmax",
-    &[Rule::on(&["ReduceSum"], from_quotient), Rule::on(&["Sub"], from_difference), Rule::on(&["Log"], from_log)],
+    &[
+        Rule::on(&["ReduceSum"], |sum| or_obstacle(from_quotient(sum), || in_softmax(sum))),
+        Rule::on(&["Sub"], from_difference),
+        Rule::on(&["Log"], from_log),
+    ],
 );
 
 fn from_quotient(sum: Node) -> Answer {

@@ -10,6 +10,7 @@
 //! where the quotient keeps all its digits however small it gets. So that rule needs `x` to be provably not far below 0.
 
 use super::decomposition::Decomposition;
+use super::obstacles::{in_gated, in_sigmoid, or_obstacle};
 use super::polynomial::Polynomial;
 use crate::ir::Operator;
 use crate::passes::bounds::bounds;
@@ -20,7 +21,12 @@ use crate::target::Target;
 pub const PASS: Pass = Pass::rounding(
     "swish",
     "Fuses a decomposed Swish, SiLU or Sigmoid",
-    &[Rule::on(&["Sigmoid"], |gate| swish(gate, "Swish")), Rule::on(&["Exp"], sigmoid)],
+    &[
+        Rule::on(&["Sigmoid"], |gate| {
+            or_obstacle(swish(gate, "Swish"), || in_gated(gate, [&[1], &[]], "x·Sigmoid(k·x)"))
+        }),
+        Rule::on(&["Exp"], |exp| or_obstacle(sigmoid(exp), || in_sigmoid(exp))),
+    ],
 );
 
 pub const FOR_ORT: Pass = Pass::rounding(

@@ -64,6 +64,52 @@ fn explain_groups_repeated_layers() {
     assert_contains(&workspace.run("explain deep.onnxtxt --node fc7", 0).stdout, "is also used by Mul `aux7`");
 }
 
+/// Attention with a step between its scores and its Softmax.
+fn attention(step: &str, outputs: &str) -> String {
+    format!(
+        "{HEADER} g (float[N,S,4] q, float[N,4,S] k, float[N,S,4] v) => (float[N,S,4] y{outputs}) {{
+            [scores] s = MatMul(q, k)  [odd] t = {step}(s)  p = Softmax(t)  [mix] y = MatMul(p, v) }}"
+    )
+}
+
+#[test]
+fn explain_and_the_report_name_the_node_at_which_attention_stopped_matching() {
+    let workspace = Workspace::new();
+    workspace.write("capped.onnxtxt", &attention("Tanh", ""));
+    for (level, pass) in [("basic", "standard-attention"), ("extended", "attention")] {
+        let (flags, reason) =
+            (format!("capped.onnxtxt --level {level}"), "the match stopped at Tanh `odd`: expected a scale");
+        assert_contains(
+            &workspace.run(&format!("explain {flags}"), 0).stdout,
+            &format!("{pass} at MatMul `mix`\n    {reason}"),
+        );
+        let found = workspace.json(&format!("explain {flags}"), 0);
+        let [group] = &found["declined"].as_array().unwrap()[..] else { panic!("{found}") };
+        assert_contains(group["places"][0]["reason"].as_str().unwrap(), reason);
+        workspace.run(&format!("report {flags} -o page.html"), 0);
+        assert_contains(&std::fs::read_to_string(workspace.path("page.html")).unwrap(), "the match stopped at Tanh");
+    }
+}
+
+#[test]
+fn explain_names_a_flag_only_if_it_fuses_the_attention() {
+    let workspace = Workspace::new();
+    let explain = |model: &str, flags: &str| {
+        workspace.write("model.onnxtxt", model);
+        workspace.run(format!("explain model.onnxtxt {flags}").trim_end(), 0).stdout
+    };
+    let plain = attention("Identity", "");
+    assert_contains(&explain(&plain, ""), "try --opset 23 --nonempty-inputs; --level extended fuses it");
+    for flags in ["--opset 23 --nonempty-inputs", "--level extended"] {
+        let text = explain(&plain, flags);
+        assert!(text.contains("Softmax =>") && !text.contains("Declined"), "{text}");
+    }
+    assert!(!explain(&plain, "--target openvino").contains("fuses it for ONNX Runtime"));
+    let shared = explain(&attention("Identity", ", float[N,S,S] p"), "");
+    assert_contains(&shared, "Softmax `p` is also used as a graph output");
+    assert!(!shared.contains("--opset"), "{shared}");
+}
+
 #[test]
 fn explain_follows_a_node_both_ways() {
     let workspace = Workspace::new();

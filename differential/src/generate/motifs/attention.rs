@@ -83,8 +83,14 @@ fn masked(g: &Graph, scores: Value) -> Value {
         let flat = flags(dtype, &[scores.shape[0], keys], first);
         g.unsqueeze(flat, &(1..scores.rank() - 1).collect::<Vec<_>>())
     };
-    match g.range(0..=4) {
+    match g.range(0..=7) {
         0 => g.commuted("Add", scores, g.shaped(dtype, &g.partner_shape(&scores.shape))),
+        5 => g.binary("Sub", scores, g.shaped(dtype, &g.partner_shape(&scores.shape))),
+        6 => {
+            let ones = g.expand(g.scalar(dtype, g.mostly(1.0, &[0.5])), &g.partner_shape(&scores.shape));
+            g.commuted("Add", scores, g.times(g.binary("Sub", g.scalar(dtype, 1.0), ones), -2.0))
+        }
+        7 => g.times(g.commuted("Add", scores, g.shaped(dtype, &scores.shape)), g.pick(&[0.5, -2.0])),
         1 => {
             let visible = g.cast(per_key(g.pick(&[Bool, Bool, I64]), true), dtype);
             let penalty = g.binary(
@@ -109,6 +115,32 @@ fn masked(g: &Graph, scores: Value) -> Value {
             g.elementwise("Where", &[per_key(Bool, true), g.scalar(dtype, 0.0), g.scalar(dtype, lowest)]),
         ),
     }
+}
+
+/// The product of two stacks of matrices, with `b` transposed or not. Now and then it is an Einsum.
+fn product(g: &Graph, a: Value, b: Value, transposes: bool) -> Value {
+    let (rank, stacks) = (a.rank(), a.rank() - 2);
+    if g.opset < 12 || b.rank() != rank || a.shape[..stacks] != b.shape[..stacks] || g.percent(85) {
+        return g.matmul(a, if transposes { g.transpose(b, &swap_last(b.rank())) } else { b });
+    }
+    let (equation, columns) =
+        if transposes { ("...ik,...jk->...ij", stacks) } else { ("...ik,...kj->...ij", rank - 1) };
+    g.op("Einsum", &[a, b]).with("equation", equation).gives(&a.shape.with(rank - 1, b.shape[columns]))
+}
+
+/// The Softmax of the scores. Now and then some queries have no keys, and get zeros in place of NaN.
+fn weights(g: &Graph, scores: Value) -> Value {
+    let softmax = |scores: Value| g.softmax("Softmax", scores, scores.rank() - g.mostly(1, &[2]));
+    if g.opset < 9 || g.percent(80) {
+        return softmax(scores);
+    }
+    g.hidden(|| {
+        let queries = sizes![scores.shape[scores.rank() - 2], 1];
+        let bias = g.input_of(scores.dtype, &queries, || g.pick(&[0.0, f64::NEG_INFINITY]));
+        let raw = softmax(g.add(scores, bias));
+        let is_nan = g.op("IsNaN", &[raw]).typed(Bool, &raw.shape);
+        g.elementwise("Where", &[is_nan, g.scalar(raw.dtype, g.mostly(0.0, &[0.5])), raw])
+    })
 }
 
 fn attention(g: &Graph) -> Option<Value> {
@@ -138,10 +170,10 @@ fn attention(g: &Graph) -> Option<Value> {
     let (scale, place) = (g.mostly((size as f64).sqrt().recip(), &[-0.5, 2.0]), g.range(0..=5));
     let scaled = |x: Value, here: &[i32]| if here.contains(&place) { g.times(x, scale) } else { x };
     let (q, k) = (scaled(q, &[0, 1]), scaled(k, &[1]));
-    let scores = scaled(g.matmul(q, g.transpose(k, &swap_last(k.rank()))), &[2, 3, 4]);
+    let scores = scaled(product(g, q, k, true), &[2, 3, 4]);
     (scores.rank() == q.rank()).then_some(())?;
     let scores = g.hidden(|| (0..g.pick(&[0, 1, 1, 1, 2])).fold(scores, |scores, _| masked(g, scores)));
-    let mixed = g.matmul(g.softmax("Softmax", scores, scores.rank() - g.mostly(1, &[2])), v);
+    let mixed = product(g, weights(g, scores), v, false);
     let [batch, length] = [x.shape[0], x.shape[1]];
     let mixed = if folds_heads { g.reshape(mixed, &sizes![batch, heads, length, value_size]) } else { mixed };
     Some(if g.percent(90) {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Run;
 use crate::app::report::words::{clipped, pattern_of};
 use crate::ir::{Model, NodeId};
+use crate::passes::recognizes;
 use crate::prove::Verdict;
 use crate::rewrite::Decline;
 
@@ -102,7 +103,7 @@ pub(super) fn fired(run: Run, is_asked: &dyn Fn(&str) -> bool) -> Vec<Fired> {
     groups.into_values().collect()
 }
 
-/// The most frequent first, but every pass's main reason ahead of any pass's second.
+/// The near misses of fusions first. Then the most frequent, but every pass's main reason ahead of any pass's second.
 pub(super) fn declined_matches(run: Run, is_asked: &dyn Fn(&str) -> bool) -> Vec<DeclinedMatches> {
     let mut seen = IndexSet::new();
     let mut groups = IndexMap::new();
@@ -117,7 +118,9 @@ pub(super) fn declined_matches(run: Run, is_asked: &dyn Fn(&str) -> bool) -> Vec
     groups.sort_by_cached_key(|_, group| Reverse(group.places.len()));
     let mut passes = IndexSet::new();
     let (main, lesser): (Vec<_>, Vec<_>) = groups.into_values().partition(|group| passes.insert(group.pass.clone()));
-    main.into_iter().chain(lesser).collect()
+    let mut groups: Vec<_> = main.into_iter().chain(lesser).collect();
+    groups.sort_by_key(|group| !recognizes(&group.pass));
+    groups
 }
 
 /// The plain words of a reason, which are the same from layer to layer.

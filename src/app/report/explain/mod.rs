@@ -153,7 +153,9 @@ impl Explanation {
 
     fn write_declined_matches(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "\nDeclined")?;
-        for DeclinedMatches { pass, places } in self.declined.iter().take(self.limit(SHOWN_GROUPS)) {
+        // No activation, normalization or attention that stays is left unmentioned.
+        let shown = self.declined.iter().filter(|group| passes::recognizes(&group.pass)).count().max(SHOWN_GROUPS);
+        for DeclinedMatches { pass, places } in self.declined.iter().take(self.limit(shown)) {
             for (position, place) in places.iter().take(self.limit(1)).enumerate() {
                 let times =
                     if position == 0 && places.len() > 1 { format!(" x{}, first", places.len()) } else { "".into() };
@@ -161,7 +163,7 @@ impl Explanation {
                 writeln!(f, "    {}", clipped(&place.reason, usize::MAX))?;
             }
         }
-        self.write_rest(f, self.declined.len(), SHOWN_GROUPS, "reasons")
+        self.write_rest(f, self.declined.len(), shown, "reasons")
     }
 
     fn write_rest(&self, f: &mut fmt::Formatter<'_>, count: usize, usual: usize, what: &str) -> fmt::Result {

@@ -104,6 +104,28 @@ impl Equation {
     }
 }
 
+/// The permutations that make an Einsum of a MatMul: those of its two operands, and that of its result.
+pub(crate) fn einsum_as_matmul(call: &Call) -> Option<[Vec<usize>; 3]> {
+    let Equation { operands, output, .. } = Equation::of(call).ok()??;
+    let [left, right] = &operands[..] else { return None };
+    let labels = |own: &[Label], other: &[Label], is_shared: bool, is_kept: bool| -> Vec<Label> {
+        let fits = |label: &Label| other.contains(label) == is_shared && output.contains(label) == is_kept;
+        own.iter().copied().filter(fits).collect()
+    };
+    let only = |labels: Vec<Label>| (labels.len() == 1).then(|| labels[0]);
+    let (row, column) = (only(labels(left, right, false, true))?, only(labels(right, left, false, true))?);
+    let (stack, summed) = (labels(left, right, true, true), only(labels(left, right, true, false))?);
+    let with_stack = |last: [Label; 2]| [&stack[..], &last].concat();
+    let order = |to: &[Label], from: &[Label]| -> Option<Vec<usize>> {
+        (to.len() == from.len()).then(|| to.iter().map(|label| from.iter().position(|own| own == label)).collect())?
+    };
+    let (left, right) = (order(&with_stack([row, summed]), left)?, order(&with_stack([summed, column]), right)?);
+    // Einsum broadcasts along the summed axis too.
+    let depth = |slot, axis: usize| call.size(slot, axis as i64);
+    let agree = depth(0, left[stack.len() + 1]) == depth(1, right[stack.len()]);
+    Some([left, right, order(&output, &with_stack([row, column])).filter(|_| agree)?])
+}
+
 /// Elements with a stride for each label. A repeated label walks a diagonal.
 struct Operand<T> {
     values: Vec<T>,
