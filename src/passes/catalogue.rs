@@ -126,6 +126,8 @@ const ABSORB: Stage = Stage {
         (Basic, &linear::summed_convs::PASS),
         (Basic, &linear::chained_convs::PASS),
         (Basic, &linear::merge_products::PASS),
+        (Basic, &linear::scale_shift_chains::PASS),
+        (Basic, &linear::fold_channel_order::PASS),
         (Basic, &linear::fold_input_scale::PASS),
         // Work whose result is not read.
         (Basic, &movement::early_selection::PASS),

@@ -102,6 +102,8 @@ const NOTES: &[Notes] = notes! {
     "summed-convs" / "centre-tap": [] [] [];
     "chained-convs" / "pointwise-second": [] [] [];
     "merge-products" / "adapter": [] [] [];
+    "scale-shift-chains" / "normalization": [] [] ["constant_folding"];
+    "fold-channel-order" / "bgr": [] [] [];
     "fold-input-scale" / "factor": [] [] ["arithmetic_optimization"];
     "early-selection" / "last-position": [] [] [];
     "decompose" / "activations": ["always, on loading"] [] [];

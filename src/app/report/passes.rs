@@ -115,8 +115,7 @@ impl PassesReport {
                 }
             }
         }
-        writeln!(f, "\n* may change how numbers round. --all says what each pass does, and")?;
-        writeln!(f, "{ASK_BY_NAME}")
+        writeln!(f, "\n* may round differently. --all describes each pass, and `graphwright passes NAME` one in full.")
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod affine;
 pub mod chained_convs;
+mod conv_input;
 pub mod fold_batch_norm;
+pub mod fold_channel_order;
 pub mod fold_input_scale;
 pub mod fold_pad;
 pub mod fold_scale_bias;
@@ -12,7 +14,9 @@ pub mod hoist_over_split;
 pub mod matmul_add;
 pub mod merge_products;
 pub mod move_operand_scale;
+pub mod scale_shift_chains;
 pub mod sibling_projections;
+mod step;
 pub mod summed_convs;
 
 use crate::ops::{AutoPad, Gemm, Window};

@@ -5,8 +5,18 @@ use super::prelude::*;
 use super::shapes::reshaped;
 use crate::generate::spell::{Cut, Window};
 
-pub const MOTIFS: &[Motif] =
-    &[unread_rows, unread_rows, last_layer, chained_products, adapter, chained_convs, scaled_input, zero_state];
+pub const MOTIFS: &[Motif] = &[
+    unread_rows,
+    unread_rows,
+    last_layer,
+    chained_products,
+    adapter,
+    chained_convs,
+    scaled_input,
+    scale_shift_chain,
+    channel_order,
+    zero_state,
+];
 
 /// A few positions along an axis, mostly the first or the last.
 fn selected(g: &Graph, y: Value, axis: usize) -> Value {
@@ -85,6 +95,19 @@ fn scaled_input(g: &Graph) -> Option<Value> {
     let x = g.activation(g.image(g.float, g.spatial_rank()));
     let scaled = g.hidden(|| (0..g.range(1..=2)).fold(x, |x, _| scaled_or_shifted(g, x, 1)));
     (scaled.rank() == x.rank()).then(|| g.conv(scaled))
+}
+
+fn scale_shift_chain(g: &Graph) -> Option<Value> {
+    let x = g.activation(g.image(g.float, g.spatial_rank()));
+    let chain = || (0..g.range(1..=3)).fold(x, |x, _| scaled_or_shifted(g, x, 1));
+    Some(scaled_or_shifted(g, if g.miss() { chain() } else { g.hidden(chain) }, 1))
+}
+
+fn channel_order(g: &Graph) -> Option<Value> {
+    let x = g.image(g.float, g.spatial_rank());
+    let channels = x.shape[1].fixed()?;
+    let order = if g.miss() { g.numbers(channels as usize, -channels..=channels - 1) } else { g.shuffled(0..channels) };
+    Some(g.conv(g.hidden(|| g.gather(x, 1, g.ints(&order)))))
 }
 
 fn zero_state(g: &Graph) -> Option<Value> {
