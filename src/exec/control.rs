@@ -1,11 +1,11 @@
-//! If, Loop and Scan, on top of any way to run a body.
+//! If, Loop, Scan and SequenceMap, on top of any way to run a body.
 
 use super::program::{Body, Node, Program};
 use super::stack::{empty_stack, slice, stack};
 use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::ir::DimSize;
 use crate::ops::normalize_axis;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Sequence, Tensor};
 
 /// Runs bodies.
 pub(super) trait Runner {
@@ -32,6 +32,7 @@ pub(super) fn run(node: &Node, read: impl Fn(usize) -> Tensor, runner: &mut dyn 
             let mut body = Bound { body, captures: bind(body), runner };
             match (node.op.op_type.as_str(), node.opset) {
                 ("Loop", _) => run_loop(&inputs, &mut body)?,
+                ("SequenceMap", _) => map_sequences(&required(&inputs)?, &mut body)?,
                 (_, ..9) => run_batched_scan(node, &inputs, &mut body)?,
                 _ => Scan::of(node, "scan_input_directions")?.run(required(&inputs)?, &mut body)?,
             }
@@ -121,6 +122,20 @@ fn run_loop(inputs: &[Option<Tensor>], body: &mut Bound) -> Result<Vec<Tensor>> 
     let first_scan = carried.len();
     let scans = scans.iter().enumerate().map(|(index, slices)| body.join(first_scan + index, slices, 0));
     carried.into_iter().skip(1).map(Ok).chain(scans).collect()
+}
+
+/// Runs the body on the items at each position of the sequences. A tensor among the inputs goes to every iteration.
+fn map_sequences(inputs: &[Tensor], body: &mut Bound) -> Result<Vec<Tensor>> {
+    let len = inputs.first().and_then(Tensor::sequence).ok_or_else(|| invalid!("input 0 must be a sequence"))?.len();
+    let mut sequences = inputs.iter().filter_map(Tensor::sequence);
+    ensure!(sequences.all(|other| other.len() == len), "its sequences differ in length");
+    let mut results = body.scan_outputs(0)?;
+    for position in 0..len {
+        let item = |input: &Tensor| input.sequence().and_then(|items| items.get(position)).unwrap_or(input).clone();
+        body.iterate(position, inputs.iter().map(item).collect(), &mut results)?;
+    }
+    ensure!(results.iter().flatten().all(|item| item.container().is_none()), "its body must give tensors");
+    Ok(results.into_iter().map(|items| Sequence::from_iter(items).into()).collect())
 }
 
 /// The attributes of a Scan. A list that is too short goes on with zeros.

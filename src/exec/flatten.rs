@@ -7,7 +7,7 @@ use super::program::{Body, Node, Program, Slot};
 use super::{sparse, steps};
 use crate::error::{Context, Error, Result, ensure, invalid, unsupported};
 use crate::ir::{AttrValue, Attributes, Def, GraphId, Model, NodeId, Operator, Opsets, ValueId};
-use crate::ops::{self, Fact, Symbols};
+use crate::ops::{self, Fact, Op, Prepared, Symbols};
 use crate::tensor::Tensor;
 
 /// How deep bodies and function calls may nest. A function that calls itself ends here.
@@ -206,11 +206,23 @@ impl<'a> Flattener<'a> {
             self.missing.entry(name).or_insert_with(|| model.label(id).to_owned());
         }
         let outputs = model[id].outputs().iter().map(|output| output.map(|value| self.define(value))).collect();
-        let node = Node { label: model.label(id).to_owned(), op, opset, inputs, outputs, bodies };
+        let mut node = Node { label: model.label(id).to_owned(), op, opset, inputs, outputs, bodies, prepared: None };
+        if entry.is_some_and(Op::can_prepare) {
+            node.prepared = self.prepare(&node).context(|| model.describe(id))?;
+        }
         if !(self.folds && self.fold(&node)) {
             self.program().nodes.push(node);
         }
         Ok(())
+    }
+
+    fn prepare(&self, node: &Node) -> Result<Option<Prepared>> {
+        // Only a whole model folds. A single node is computed for a pass or a proof, which must never get a container.
+        if !self.folds {
+            return Err(unsupported!("it is computed only when the model runs"));
+        }
+        let (unknown, symbols) = (Fact::default(), Symbols::default());
+        node.call(node.inputs.iter().map(|input| input.map(|_| &unknown)), &symbols)?.prepare()
     }
 
     /// Computes a node that reads only constants. One that fails is left to the run, which may never reach it.
@@ -266,16 +278,17 @@ impl<'a> Flattener<'a> {
     }
 }
 
-/// The attributes that hold the bodies of a control-flow operator.
 /// Whether the engine has an operator at this version of its domain.
 pub(crate) fn can_run(op: &Operator, opset: i64) -> bool {
-    !body_names(op).is_empty() || ops::lookup(op, opset).is_some_and(|entry| entry.can_evaluate() || steps::draws(op))
+    !body_names(op).is_empty()
+        || ops::lookup(op, opset).is_some_and(|entry| entry.can_evaluate() || entry.can_prepare() || steps::draws(op))
 }
 
+/// The attributes that hold the bodies of a control-flow operator.
 fn body_names(op: &Operator) -> &'static [&'static str] {
     match (op.domain(), op.op_type.as_str()) {
         ("", "If") => &["then_branch", "else_branch"],
-        ("", "Loop" | "Scan") => &["body"],
+        ("", "Loop" | "Scan" | "SequenceMap") => &["body"],
         _ => &[],
     }
 }

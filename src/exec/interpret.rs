@@ -80,6 +80,10 @@ impl Interpreter {
         if !node.bodies.is_empty() {
             return control::run(node, read, self);
         }
+        if let Some(prepared) = &node.prepared {
+            let results = prepared.run(&node.inputs.iter().map(|input| input.map(&read)).collect::<Vec<_>>())?;
+            return node.check_results(&results).map(|()| results);
+        }
         let facts: Vec<_> = node.inputs.iter().map(|input| input.map(|slot| Fact::from(read(slot)))).collect();
         let symbols = Symbols::default();
         let call = node.call(facts.iter().map(Option::as_ref), &symbols)?;

@@ -88,7 +88,11 @@ impl Machine<'_> {
             let start = Instant::now();
             self.run_between_stages(program, node, live).context(|| node.describe())?;
             if let Some(timings) = &mut timings {
-                timings.push(Origin::of([node].into_iter()).timing("evaluator", 0, start));
+                timings.push(Origin::of([node].into_iter()).timing(
+                    if node.prepared.is_some() { "prepared" } else { "evaluator" },
+                    0,
+                    start,
+                ));
             }
             for slot in program.nodes[position..=stage.end].iter().flat_map(Node::reads) {
                 live[slot].take_if(|_| program.lifetimes[slot] <= stage.end + 1);

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{Operator, TensorType};
-use crate::ops::{Call, Fact, Symbols};
+use crate::ops::{Call, Fact, Prepared, Symbols};
 use crate::tensor::Tensor;
 
 /// Names a value within one [`Program`].
@@ -35,8 +35,10 @@ pub(super) struct Node {
     pub opset: i64,
     pub inputs: Vec<Option<Slot>>,
     pub outputs: Vec<Option<Slot>>,
-    /// The branches of an If, then before else, or the body of a Loop or Scan.
+    /// The branches of an If, then before else, or the body of a Loop, Scan or SequenceMap.
     pub bodies: Vec<Body>,
+    /// What runs the node, if the operator table prepares it. Like a node with bodies, it runs between two stages.
+    pub prepared: Option<Prepared>,
 }
 
 /// A subgraph.

@@ -11,7 +11,7 @@ use super::Plan;
 use super::machine::{Machine, tensor_in};
 use super::memory::{Blocks, Datum};
 use crate::error::{Error, Result};
-use crate::tensor::{Element, Tensor};
+use crate::tensor::{Element, Tensor, flatten_containers};
 use graphwright_kernels::Workspace;
 
 /// What one step of a run took.
@@ -166,7 +166,7 @@ impl<'a> Session<'a> {
         self.check_outputs()?;
         let Plan { signature, program, .. } = self.plan;
         let tensors = program.outputs.iter().map(|&slot| tensor_in(program, &self.state.live, slot));
-        Ok(signature.outputs.iter().cloned().zip(tensors).collect())
+        Ok(flatten_containers(signature.outputs.iter().cloned().zip(tensors)))
     }
 
     fn check_outputs(&self) -> Result<()> {

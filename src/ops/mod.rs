@@ -15,8 +15,10 @@ mod fact;
 mod formula;
 mod join;
 mod microsoft;
+mod ml;
 mod movement;
 pub(crate) mod nchwc;
+mod prepared;
 mod table;
 pub(crate) mod work;
 
@@ -48,6 +50,7 @@ pub use movement::reshape::Reshape;
 pub(crate) use movement::reshape::{Squeeze, Unsqueeze};
 pub use movement::slice::{Slice, SliceRange};
 pub use movement::transpose::{Transpose, transpose};
+pub(crate) use prepared::Prepared;
 pub(crate) use table::entries;
 pub use table::{Class, Fallback, NEWEST_OPSET, Op, first_opset, lookup};
 
@@ -96,6 +99,7 @@ const FAMILIES: &[&[Op]] = &[
     compute::temporal::rotary::OPS,
     compute::temporal::signal::OPS,
     compute::temporal::stateful::OPS,
+    ml::OPS,
     // ONNX Runtime's own operators.
     microsoft::activation::OPS,
     microsoft::attention::OPS,

@@ -8,6 +8,7 @@ use super::claims::axes::AxisMap;
 use super::claims::cost::Flops;
 use super::claims::renumber::Renumber;
 use super::claims::traits::Traits;
+use super::prepared::Prepare;
 use super::{Builder, Call, FAMILIES, Fact, Jump, Role};
 use crate::error::Result;
 use crate::ir::{Operator, ValueId, ValueList};
@@ -80,6 +81,7 @@ pub struct Op {
     pub(super) activation: Option<fn(&Call) -> Option<Activation>>,
     pub(super) infer: Option<Infer>,
     pub(super) evaluate: Option<Evaluate>,
+    pub(super) prepare: Option<Prepare>,
     pub(super) expand: Option<Expand>,
     pub(super) random: Option<fn(&Call) -> bool>,
 }
@@ -106,6 +108,7 @@ impl Op {
             activation: None,
             infer: None,
             evaluate: None,
+            prepare: None,
             expand: None,
             random: None,
         }

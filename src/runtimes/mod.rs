@@ -67,7 +67,8 @@ impl Default for SessionOptions {
 
 /// A model that an engine has prepared.
 pub trait Session: Send {
-    /// Computes every output. A sequence or map is flattened into tensors, named as in `scores[0].keys`.
+    /// Computes every output. A sequence `y` comes as `y.length`, `y[0]`, `y[1]` and so on, and the maps of a ZipMap as
+    /// the matrix `y` and its column labels `y.keys`.
     fn run(&mut self, inputs: &Tensors) -> Result<Tensors>;
 
     /// Runs several times on the same inputs, and returns the last outputs.

@@ -1,5 +1,6 @@
 //! Typed, immutable, shareable bytes.
 
+mod container;
 mod dtype;
 mod element;
 pub(crate) mod words;
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use ndarray::{ArrayBase, ArrayD, Data, Dimension, IxDyn};
 use smallvec::SmallVec;
 
+pub(crate) use container::{Container, Sequence, flatten_containers};
 pub use dtype::DType;
 pub use element::Element;
 pub(crate) use element::with_element;
@@ -39,6 +41,7 @@ enum Storage {
     /// Laid out as ONNX's `raw_data`.
     Packed(Bytes),
     Strings(Arc<[Bytes]>),
+    Container(Container),
 }
 
 struct Owned<T>(Vec<T>);
@@ -154,6 +157,7 @@ impl Tensor {
         match &self.0.storage {
             Storage::Packed(bytes) => bytes.len(),
             Storage::Strings(strings) => strings.iter().map(Bytes::len).sum(),
+            Storage::Container(_) => 0,
         }
     }
 
@@ -162,14 +166,14 @@ impl Tensor {
         static NONE: Bytes = Bytes::new();
         match &self.0.storage {
             Storage::Packed(bytes) => bytes,
-            Storage::Strings(_) => &NONE,
+            Storage::Strings(_) | Storage::Container(_) => &NONE,
         }
     }
 
     /// The elements of a string tensor.
     pub fn strings(&self) -> Option<&[Bytes]> {
         match &self.0.storage {
-            Storage::Packed(_) => None,
+            Storage::Packed(_) | Storage::Container(_) => None,
             Storage::Strings(strings) => Some(strings),
         }
     }

@@ -55,8 +55,8 @@ fn onnx_runtimes_strings_sequences_and_maps_become_tensors() {
     let (inputs, outputs) =
         (check::generate_inputs(&model, &InputOptions::default()).unwrap(), answers(Engine::Ort, &model));
     assert_eq!(outputs["t"], inputs["s"]);
-    assert_eq!(outputs["scores[0].keys"].strings().unwrap(), ["cat", "dog"]);
-    assert_eq!(outputs["scores[0].values"].bytes(), inputs["x"].bytes());
+    assert_eq!(outputs["scores.keys"].strings().unwrap(), ["cat", "dog"]);
+    assert_eq!(outputs["scores"].bytes(), inputs["x"].bytes());
 }
 
 #[test]

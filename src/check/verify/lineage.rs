@@ -72,7 +72,7 @@ impl Lineages {
         Lineages(outputs.map(|value| (model[value].name.clone(), lineages[value.index()])).collect())
     }
 
-    /// The output that a tensor is, or is a part of as in `scores[0].keys`, and its lineage.
+    /// The output that a tensor is, or is a part of as in `scores.keys`, and its lineage.
     pub(super) fn find<'a>(&self, tensor: &'a str) -> (&'a str, Lineage) {
         let mut names = std::iter::once(tensor).chain(tensor.rmatch_indices(['[', '.']).map(|(end, _)| &tensor[..end]));
         names.find_map(|name| Some((name, *self.0.get(name)?))).unwrap_or((tensor, Lineage::default()))

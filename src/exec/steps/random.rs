@@ -1,9 +1,8 @@
 //! Operators that draw random numbers. The evaluator leaves them out, so that nothing can fold them.
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, PoisonError};
+use std::sync::PoisonError;
 
-use rand::{Rng, SeedableRng};
+use rand::Rng;
 use rand_pcg::Pcg64;
 
 use super::*;
@@ -49,9 +48,7 @@ fn draw<'a>(
     fn store<T: Element>(value: f64, element: &mut [u8]) {
         element.copy_from_slice(bytemuck::bytes_of(&T::from_f64(value)));
     }
-    let (y, seed) = (task.output(0)?, task.node().op.attributes.float("seed").ok()?);
-    let seed = seed.map_or_else(|| RandomState::new().hash_one(0), |seed| seed.to_bits().into());
-    let generator = Mutex::new(Pcg64::seed_from_u64(seed));
+    let (y, generator) = (task.output(0)?, crate::ops::generator(&task.call()).ok()?);
     let (store, size): (fn(f64, &mut [u8]), _) =
         with_element!(y.dtype(), T => (store::<T>, size_of::<T>()), _ => return None);
     let mut step = Step::new("random");

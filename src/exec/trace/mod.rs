@@ -91,7 +91,7 @@ impl<'a> Trace<'a> {
             values: FxHashMap::default(),
             symbols: Symbols::default(),
         };
-        for node in program.nodes[start..].iter().take_while(|node| node.bodies.is_empty()) {
+        for node in program.nodes[start..].iter().take_while(|node| node.bodies.is_empty() && node.prepared.is_none()) {
             node.reads().try_for_each(|slot| trace.import(slot, live))?;
             if !trace.follow(node).context(|| node.describe())? {
                 break;

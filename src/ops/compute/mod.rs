@@ -13,6 +13,7 @@ mod tests;
 
 pub(crate) use elementwise::activation::biased_activation_of;
 pub use elementwise::activation::{Clip, activation_of, fused_activation};
+pub(crate) use elementwise::random::generator;
 pub(crate) use linear::einsum::einsum_as_matmul;
 pub use linear::product::Gemm;
 pub use spatial::conv::Conv;

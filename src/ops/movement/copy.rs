@@ -205,7 +205,7 @@ pub(super) fn for_each_offset(axes: &[(usize, isize)], start: usize, mut visit: 
 }
 
 /// The slices of `source` at `indices` along an axis. The indices must be in range.
-pub(super) fn take(source: &Tensor, axis: usize, indices: &[usize]) -> Result<Tensor> {
+pub(in crate::ops) fn take(source: &Tensor, axis: usize, indices: &[usize]) -> Result<Tensor> {
     let (outer, size, inner) = around(source.shape(), axis);
     let mut shape = Shape::from(source.shape());
     shape[axis] = indices.len();

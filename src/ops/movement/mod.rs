@@ -1,6 +1,7 @@
 //! Operators that create, rearrange or select elements without computing with them.
 
 pub(super) mod concat;
+mod containers;
 mod copy;
 pub(super) mod gather;
 pub(super) mod generate;
@@ -15,6 +16,8 @@ pub(super) mod slice;
 #[cfg(test)]
 mod tests;
 pub(super) mod transpose;
+
+pub(super) use copy::take;
 
 use super::{Call, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, normalize_axis};
 use crate::dim::Dim;

@@ -1,12 +1,12 @@
-//! Inference for sequences and optionals. The evaluator handles tensors only.
+//! Inference for sequences and optionals. The evaluator handles tensors only, so the engine runs them from `containers`.
 
 use super::concat::joined_shape;
-use super::{axis_of, if_known, list, position, requested_size, shape_of, single};
+use super::{axis_of, containers, if_known, list, position, requested_size, shape_of, single};
 use crate::dim::Dim;
 use crate::error::{Result, ensure};
 use crate::ops::Trait::Exact;
-use crate::ops::{Call, Content, Dims, Fact, Fallback, Op, normalize_axis};
-use crate::tensor::{DType, Tensor};
+use crate::ops::{Call, Content, Dims, Fact, Fallback, Op, Prepared, normalize_axis};
+use crate::tensor::{DType, Sequence, Tensor};
 
 const fn container_op(name: &'static str, since: i64) -> Op {
     Op::new(name, since).traits(&[Exact])
@@ -15,24 +15,33 @@ const fn container_op(name: &'static str, since: i64) -> Op {
 /// Longer sequences are described by what their items have in common.
 const MAX_LISTED_ITEMS: usize = 256;
 
-const HAS_ELEMENT: Op = container_op("OptionalHasElement", 15).infer(has_element);
+const HAS_ELEMENT: Op =
+    container_op("OptionalHasElement", 15).infer(has_element).prepare(|_| Prepared::single(containers::has_element));
 
 pub(in crate::ops) const OPS: &[Op] = &[
-    container_op("SequenceEmpty", 11).inputs(0, 0).infer(|_| Ok(listed(Vec::new()))),
+    container_op("SequenceEmpty", 11)
+        .inputs(0, 0)
+        .infer(|_| Ok(listed(Vec::new())))
+        .prepare(|_| Prepared::single(|_| Ok(Sequence::default().into()))),
     container_op("SequenceConstruct", 11)
         .inputs(1, usize::MAX)
-        .infer(|call| Ok(listed(call.inputs.iter().flatten().map(|&item| as_item(item)).collect()))),
-    container_op("SequenceAt", 11).inputs(2, 2).infer(item_at),
-    container_op("SequenceInsert", 11).inputs(2, 3).infer(insert),
-    container_op("SequenceErase", 11).inputs(1, 2).infer(erase),
-    container_op("SequenceLength", 11).infer(length),
+        .infer(|call| Ok(listed(call.inputs.iter().flatten().map(|&item| as_item(item)).collect())))
+        .prepare(|_| Prepared::single(containers::construct)),
+    container_op("SequenceAt", 11).inputs(2, 2).infer(item_at).prepare(|_| Prepared::single(containers::item_at)),
+    container_op("SequenceInsert", 11).inputs(2, 3).infer(insert).prepare(|_| Prepared::single(containers::insert)),
+    container_op("SequenceErase", 11).inputs(1, 2).infer(erase).prepare(|_| Prepared::single(containers::erase)),
+    container_op("SequenceLength", 11).infer(length).prepare(|_| Prepared::single(containers::length)),
     container_op("SplitToSequence", 11)
         .inputs(1, 2)
         .defaults(&[("axis", Fallback::Int(0)), ("keepdims", Fallback::Int(1))])
-        .infer(split),
-    container_op("ConcatFromSequence", 11).defaults(&[("new_axis", Fallback::Int(0))]).infer(concatenate),
-    container_op("Optional", 15).inputs(0, 1).infer(optional),
-    container_op("OptionalGetElement", 15).infer(get_element),
+        .infer(split)
+        .prepare(containers::split),
+    container_op("ConcatFromSequence", 11)
+        .defaults(&[("new_axis", Fallback::Int(0))])
+        .infer(concatenate)
+        .prepare(containers::join),
+    container_op("Optional", 15).inputs(0, 1).infer(optional).prepare(|_| Prepared::single(containers::optional)),
+    container_op("OptionalGetElement", 15).infer(get_element).prepare(|_| Prepared::single(containers::get_element)),
     HAS_ELEMENT,
     HAS_ELEMENT.since(18).inputs(0, 1),
 ];

@@ -17,6 +17,7 @@ use crate::passes::Level;
 use crate::runtimes::Tensors;
 use crate::runtimes::provider::Host;
 use crate::support::stopwatch::Stopwatch;
+use crate::tensor::flatten_containers;
 
 /// Official builds report usage as they initialize, before their API can forbid it, unless this variable is 1.
 pub(super) const TELEMETRY_SWITCH: &str = "ORT_DISABLE_TELEMETRY";
@@ -71,7 +72,8 @@ impl Server {
 
         let mut outputs = Tensors::new();
         for (name, value) in results {
-            values::flatten(name.to_owned(), value, &mut outputs).context(|| format!("output `{name}`"))?;
+            let value = values::from_value(value).context(|| format!("output `{name}`"))?;
+            outputs.extend(flatten_containers([(name.to_owned(), value)]));
         }
         // Profiling ends here, so later runs are timed without it.
         let profile = std::mem::take(&mut self.is_profiling).then(|| session.end_profiling());

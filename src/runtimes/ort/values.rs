@@ -6,8 +6,7 @@ use ort::value::{DynTensor, DynTensorValueType, DynValue, DynValueTypeMarker, Te
 
 use super::refused;
 use crate::error::{Result, invalid, unsupported};
-use crate::runtimes::Tensors;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{Container, DType, Sequence, Tensor};
 
 const TYPES: [(DType, TensorElementType); 20] = [
     (DType::F32, TensorElementType::Float32),
@@ -51,18 +50,13 @@ pub(super) fn to_ort(tensor: &Tensor) -> Result<DynValue> {
     Ok(value.into_dyn())
 }
 
-/// Adds a tensor under `name`, or the tensors inside a sequence or map under names that extend it.
-pub(super) fn flatten(name: String, value: DynValue, into: &mut Tensors) -> Result<()> {
+/// Copies an output, which may be a sequence or a map.
+pub(super) fn from_value(value: DynValue) -> Result<Tensor> {
     match value.dtype() {
-        ValueType::Tensor { .. } => {
-            into.insert(name, from_ort(&value.downcast::<DynTensorValueType>().map_err(refused)?)?);
-        }
+        ValueType::Tensor { .. } => from_ort(&value.downcast::<DynTensorValueType>().map_err(refused)?),
         ValueType::Sequence(_) => {
             let items = value.try_extract_sequence::<DynValueTypeMarker>().map_err(refused)?;
-            into.insert(format!("{name}.length"), Tensor::scalar(items.len() as i64));
-            for (position, item) in items.into_iter().enumerate() {
-                flatten(format!("{name}[{position}]"), item, into)?;
-            }
+            Ok(items.into_iter().map(from_value).collect::<Result<Sequence>>()?.into())
         }
         ValueType::Map { key, .. } => {
             let (keys, values) = if *key == TensorElementType::String {
@@ -74,12 +68,10 @@ pub(super) fn flatten(name: String, value: DynValue, into: &mut Tensors) -> Resu
                     value.try_extract_key_values::<i64, f32>().map_err(refused)?.into_iter().unzip();
                 (Tensor::vector(keys), values)
             };
-            into.insert(format!("{name}.keys"), keys);
-            into.insert(format!("{name}.values"), Tensor::vector(values));
+            Ok(Container::Map { keys, values: Tensor::vector(values) }.into())
         }
-        other => return Err(unsupported!("{other} cannot be read from ONNX Runtime")),
+        other => Err(unsupported!("{other} cannot be read from ONNX Runtime")),
     }
-    Ok(())
 }
 
 fn from_ort(value: &DynTensor) -> Result<Tensor> {

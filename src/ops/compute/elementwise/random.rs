@@ -1,10 +1,16 @@
 //! Operators that draw random numbers. Only a Dropout that drops nothing is ever evaluated.
 
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, PoisonError};
+
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64;
+
 use crate::ops::Fallback::{Float, Int};
-use crate::ops::Role;
 use crate::ops::Trait::{Exact, Selects};
 use crate::ops::claims::axes;
 use crate::ops::compute::support::*;
+use crate::ops::{Prepared, Role};
 
 const fn random_op(name: &'static str, since: i64) -> Op {
     Op::new(name, since).random(|_| true).infer(infer_like)
@@ -28,7 +34,7 @@ pub(in crate::ops) const OPS: &[Op] = &[
         .infer(infer_from_attributes),
     random_op("RandomNormalLike", 1).defaults(&[("mean", Float(0.0)), ("scale", Float(1.0))]),
     random_op("RandomUniformLike", 1).defaults(&[("low", Float(0.0)), ("high", Float(1.0))]),
-    random_op("Bernoulli", 15).roles(&[Role::Fraction]),
+    random_op("Bernoulli", 15).roles(&[Role::Fraction]).prepare(bernoulli),
     random_op("Multinomial", 7).defaults(&[("dtype", Int(6)), ("sample_size", Int(1))]).infer(infer_multinomial),
     DROPOUT
         .since(1)
@@ -50,6 +56,23 @@ fn infer_like(call: &Call) -> Result<Vec<Fact>> {
 fn infer_multinomial(call: &Call) -> Result<Vec<Fact>> {
     let [batch, _] = dims_of(call, 0)?;
     Ok(vec![shaped(dtype_attribute(call, "dtype")?, [batch, positive_attribute(call, "sample_size")?.into()])])
+}
+
+/// The generator of a node. A `seed` attribute makes its runs repeatable.
+pub(crate) fn generator(call: &Call) -> Result<Mutex<Pcg64>> {
+    let seed =
+        call.attributes.float("seed")?.map_or_else(|| RandomState::new().hash_one(0), |seed| seed.to_bits().into());
+    Ok(Mutex::new(Pcg64::seed_from_u64(seed)))
+}
+
+fn bernoulli(call: &Call) -> Result<Prepared> {
+    let (dtype, generator) = (dtype_attribute(call, "dtype")?, generator(call)?);
+    Prepared::single(move |operands| {
+        let (chances, mut generator) = (operands.tensor(0)?, generator.lock().unwrap_or_else(PoisonError::into_inner));
+        let draws: Vec<f64> =
+            floats(chances)?.into_iter().map(|chance| f64::from(generator.random::<f64>() < chance)).collect();
+        Tensor::from_f64s(dtype.unwrap_or(chances.dtype()), chances.shape(), &draws)
+    })
 }
 
 /// Training must be possible, at a ratio that may be above zero.
