@@ -15,6 +15,7 @@ pub(crate) use levels::levels_with;
 pub use levels::{LevelOutcome, LevelsOptions, levels};
 pub use verify::batch::{BatchCheck, verify_batch};
 pub use verify::compare::Difference;
+pub use verify::merged::verify_merge;
 pub use verify::tolerance::Tolerance;
 pub use verify::verification::{OutputCheck, Trial, Verdict, Verification};
 pub use verify::{VerifyOptions, verify};

@@ -1,11 +1,12 @@
-//! Cutting a model down to the part between named values.
+//! Choosing which values are a model's inputs and outputs.
 
+use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
-use crate::dim::{Dim, Symbol};
+use super::values::{declaration, find};
 use crate::error::{Error, Result};
 use crate::infer::Facts;
-use crate::ir::{DeclaredDim, Def, DimSize, Model, ValueId, ValueInfo};
+use crate::ir::{Def, Model, Use, ValueId, ValueInfo};
 
 /// Makes the values named in `inputs` inputs of the model, and those in `outputs` its only outputs, unless that list
 /// is empty. Whatever the outputs then do not depend on is removed, inputs included.
@@ -14,13 +15,7 @@ use crate::ir::{DeclaredDim, Def, DimSize, Model, ValueId, ValueInfo};
 /// A name is not a value of the main graph, or its type is unknown, or a new input would go unused.
 pub fn cut(model: &mut Model, inputs: &[String], outputs: &[String]) -> Result<()> {
     let facts = Facts::of(model);
-    let declare_all = |names: &[String]| -> Result<indexmap::IndexMap<ValueId, ValueInfo>> {
-        names
-            .iter()
-            .map(|name| find(model, name).and_then(|value| Ok((value, declaration(model, &facts, value)?))))
-            .collect()
-    };
-    let (sources, results) = (declare_all(inputs)?, declare_all(outputs)?);
+    let (sources, results) = (declare_all(model, &facts, inputs)?, declare_all(model, &facts, outputs)?);
     let mut part = model.clone();
     let main = part.main();
     if !results.is_empty() {
@@ -48,33 +43,26 @@ pub fn cut(model: &mut Model, inputs: &[String], outputs: &[String]) -> Result<(
     Ok(())
 }
 
-fn find(model: &Model, name: &str) -> Result<ValueId> {
-    let values = || model.values(model.main());
-    values().find(|&value| model[value].name == name).ok_or_else(|| {
-        let by_node = model.nodes(model.main()).find(|&node| model[node].name == name).and_then(|n| model[n].output(0));
-        let likeness = |value: &ValueId| strsim::normalized_levenshtein(&model[*value].name, name);
-        let nearest = by_node.or_else(|| values().max_by(|a, b| likeness(a).total_cmp(&likeness(b))));
-        let advice = nearest.map_or(String::new(), |value| format!("; did you mean `{}`?", model[value].name));
-        Error::Usage(format!("the main graph has no value `{name}`{advice}"))
-    })
+/// Adds values of the main graph as outputs, after the others. One that is an output already stays where it is.
+///
+/// # Errors
+/// A name is not a value of the main graph, or its type is unknown. The model is then unchanged.
+pub fn expose(model: &mut Model, names: &[String]) -> Result<()> {
+    let (main, exposed) = (model.main(), declare_all(model, &Facts::of(model), names)?);
+    for (value, info) in exposed {
+        if !model[value].uses().iter().any(|reader| matches!(*reader, Use::Output(graph, _) if graph == main)) {
+            model.add_output(main, value, info);
+        }
+    }
+    model[main].value_info.retain(|(name, _)| !names.contains(name));
+    Ok(())
 }
 
-/// A port's own declaration, else what inference knows, else the file's hint.
-fn declaration(model: &Model, facts: &Facts, value: ValueId) -> Result<ValueInfo> {
-    let (graph, name, fact) = (&model[model.main()], &model[value].name, facts.get(value));
-    let port = graph.inputs().iter().chain(graph.outputs()).find(|port| port.value() == value);
-    let declare = |size: &Dim| match (size.as_int(), size.as_symbol()) {
-        (Some(number), _) => DimSize::Value(number),
-        (_, Some(Symbol::Named(name))) => DimSize::Param(name.to_string()),
-        _ => DimSize::Unknown,
-    };
-    let shape = fact.shape.as_ref().map(|shape| shape.iter().map(declare).map(DeclaredDim::from).collect());
-    let hint = || {
-        graph.value_info.iter().find(|(other, info)| other == name && info.ty.is_some()).map(|(_, info)| info.clone())
-    };
-    let inferred = fact.dtype.map(|dtype| ValueInfo::of_tensor(dtype, shape));
-    let found = port.map(|port| port.info.clone()).or(inferred).or_else(hint);
-    found.ok_or_else(|| Error::Usage(format!("the type of `{name}` is neither declared nor inferable")))
+fn declare_all(model: &Model, facts: &Facts, names: &[String]) -> Result<IndexMap<ValueId, ValueInfo>> {
+    names
+        .iter()
+        .map(|name| find(model, name).and_then(|value| Ok((value, declaration(model, facts, value)?))))
+        .collect()
 }
 
 fn remove_unused(model: &mut Model) {

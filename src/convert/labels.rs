@@ -23,7 +23,7 @@ pub fn set_metadata(model: &mut Model, key: &str, value: Option<&str>) -> Result
     let mut entries = notes.metadata().to_vec();
     let position = entries.iter().position(|(other, _)| other == key);
     if position.is_none() && value.is_none() {
-        return Err(not_among(&format!("metadata `{key}`"), entries.iter().map(|(key, _)| key.as_str())));
+        return Err(not_among("metadata", key, entries.iter().map(|(key, _)| key.as_str())));
     }
     entries.retain(|(other, _)| other != key);
     if let Some(value) = value {
@@ -42,7 +42,7 @@ pub fn set_denotation(model: &mut Model, port: &str, axis: Option<usize>, denota
     let ports = model[main].inputs().iter().chain(model[main].outputs());
     let names: Vec<String> = ports.map(|port| model[port.value()].name.clone()).collect();
     if !names.iter().any(|name| name == port) {
-        return Err(not_among(&format!("input or output `{port}`"), names.iter().map(String::as_str)));
+        return Err(not_among("input or output", port, names.iter().map(String::as_str)));
     }
     for (info, _) in model[main].infos_mut().zip(&names).filter(|(_, name)| *name == port) {
         let place = match axis {

@@ -1,26 +1,34 @@
 //! Conversions that change a model on request: its sizes, its interface, its precision, or what it asks of a runtime.
 //!
 //! [`to_standard`] takes back what only ONNX Runtime can run: fused operators and the blocked layout.
-//! [`to_opset`] moves a model to an older or newer opset.
+//! [`to_opset`] moves a model to an older or newer opset, and [`merge()`] feeds one model into another.
 
 mod batch;
 pub(crate) mod constants;
 mod cut;
 mod expand;
 mod half;
+mod image;
 mod labels;
+mod merge;
 mod opset;
 mod ports;
+mod rename;
 mod sizes;
 mod standard;
 mod unblock;
+mod values;
 
 pub use batch::free_batch;
-pub use cut::cut;
+pub use cut::{cut, expose};
 pub(crate) use half::with_interface_of;
 pub use half::{HalfOptions, HalfSummary, Kept, optimize_to_half, to_half};
+pub use image::{ImageInput, take_image};
 pub use labels::{set_denotation, set_metadata, strip};
+pub use merge::{MergeOptions, Merged, merge};
 pub use opset::{OpsetChange, to_opset};
+pub use rename::rename;
+pub(crate) use sizes::fix_sizes;
 pub use sizes::{fix_dim, fix_shape};
 pub(crate) use standard::undo_layout;
 pub use standard::{Repair, StandardOptions, to_standard};

@@ -4,13 +4,44 @@ use indexmap::IndexMap;
 
 use super::ports::{dims_mut, input_dims, not_among};
 use crate::error::{Error, Result};
+use crate::infer::{self, Facts};
 use crate::ir::{DeclaredDim, DimSize, Model, TiedAxes, ValueInfo};
 
 /// Fixes every axis that has this name, or this denotation, such as `DATA_BATCH`.
 ///
 /// # Errors
-/// No input has such an axis, or one is fixed at another size.
+/// No input has such an axis, one is fixed at another size, or a branch that a run may take would no longer load. The
+/// model is then unchanged.
 pub fn fix_dim(model: &mut Model, name: &str, size: usize) -> Result<()> {
+    fix_sizes(model, &[(name.to_owned(), size)], &[])
+}
+
+/// Fixes the whole shape of an input. The axes that a name ties to its axes are fixed with them.
+///
+/// # Errors
+/// There is no such input, its rank or a fixed size is different, or a branch that a run may take would no longer load.
+/// The model is then unchanged.
+pub fn fix_shape(model: &mut Model, input: &str, shape: &[usize]) -> Result<()> {
+    fix_sizes(model, &[], &[(input.to_owned(), shape.to_vec())])
+}
+
+/// Fixes dimensions and shapes together, since one size may rule out the branch that another breaks. The outputs are
+/// declared with the sizes that follow.
+pub(crate) fn fix_sizes(model: &mut Model, dims: &[(String, usize)], shapes: &[(String, Vec<usize>)]) -> Result<()> {
+    if dims.is_empty() && shapes.is_empty() {
+        return Ok(());
+    }
+    let mut fixed = model.clone();
+    dims.iter().try_for_each(|(name, size)| declare_dim(&mut fixed, name, *size))?;
+    shapes.iter().try_for_each(|(input, shape)| declare_shape(&mut fixed, input, shape))?;
+    let facts = Facts::of(&fixed);
+    infer::check_branches_still_load(&fixed, &Facts::of(model), &facts)?;
+    infer::declare_fixed_outputs(&mut fixed, &facts);
+    *model = fixed;
+    Ok(())
+}
+
+fn declare_dim(model: &mut Model, name: &str, size: usize) -> Result<()> {
     let is_meant = |dim: &DeclaredDim| {
         matches!(&dim.size, DimSize::Param(param) if param == name)
             || dim.denotation.as_ref().is_some_and(|denotation| denotation.eq_ignore_ascii_case(name))
@@ -24,20 +55,15 @@ pub fn fix_dim(model: &mut Model, name: &str, size: usize) -> Result<()> {
             DimSize::Param(param) => [Some(param.as_str()), dim.denotation.as_deref()],
             _ => [None, dim.denotation.as_deref()],
         });
-        return Err(not_among(&format!("dimension `{name}`"), labels.flatten()));
+        return Err(not_among("dimension", name, labels.flatten()));
     }
     fix_axes(model, &found)
 }
 
-/// Fixes the whole shape of an input. The axes that a name ties to its axes are fixed with them.
-///
-/// # Errors
-/// There is no such input, or its rank or a fixed size is different.
-pub fn fix_shape(model: &mut Model, input: &str, shape: &[usize]) -> Result<()> {
+fn declare_shape(model: &mut Model, input: &str, shape: &[usize]) -> Result<()> {
     let main = model.main();
     let names = || model[main].inputs().iter().map(|port| model[port.value()].name.as_str());
-    let index =
-        names().position(|name| name == input).ok_or_else(|| not_among(&format!("input `{input}`"), names()))?;
+    let index = names().position(|name| name == input).ok_or_else(|| not_among("input", input, names()))?;
     let declared = model[main].input_infos_mut().nth(index).and_then(ValueInfo::tensor_mut);
     let declared = declared.ok_or_else(|| Error::Usage(format!("input `{input}` is not a tensor")))?;
     let rank = declared.shape.get_or_insert_with(|| vec![DeclaredDim::default(); shape.len()]).len();

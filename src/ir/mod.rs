@@ -15,6 +15,7 @@ mod external;
 mod extract;
 mod fragment;
 mod functions;
+mod import;
 mod indexed;
 mod magic;
 mod model;

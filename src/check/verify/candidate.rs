@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::exec::check_feed;
 use crate::ir::Model;
 use crate::runtimes::Provider;
-use crate::runtimes::{SessionOptions, Tensors};
+use crate::runtimes::{Session, SessionOptions, Tensors};
 use crate::tensor::{DType, Tensor};
 
 /// A difference of this many times the noise so far needs no further rounds of measuring it.
@@ -26,6 +26,28 @@ type Deviations = Vec<Option<Deviation>>;
 impl Baseline<'_> {
     /// Runs another model on the baseline's inputs and engine, and compares the interfaces and the outputs.
     pub fn check(&mut self, candidate: &Model) -> Result<Verification> {
+        let mut steadied = Cow::Borrowed(candidate);
+        let draws_alike = self.seeds.apply(&mut steadied);
+        let is_exact_now = !self.options.quick && ask_full_accuracy(&mut steadied);
+        let (threads, provider) = (self.options.threads, self.options.provider.clone());
+        // Each provider has a generator of its own.
+        let draws_alike = draws_alike && provider.as_ref().is_none_or(|on| on.provider == Provider::Cpu);
+        let mut session = self.engine.load(&steadied, &SessionOptions { threads, provider, ..Default::default() })?;
+        let mut found = self.check_session(candidate, &mut *session, draws_alike)?;
+        if is_exact_now && !found.notes.contains(&FULL_ACCURACY.into()) {
+            found.notes.push(FULL_ACCURACY.into());
+        }
+        Ok(found)
+    }
+
+    /// As [`Baseline::check`], for a session that has the interface of `candidate`. Random outputs are compared only if
+    /// it draws the same numbers.
+    pub(super) fn check_session(
+        &mut self,
+        candidate: &Model,
+        session: &mut dyn Session,
+        draws_alike: bool,
+    ) -> Result<Verification> {
         let mut found = Verification {
             verdict: Verdict::Different,
             engine: self.engine,
@@ -35,7 +57,7 @@ impl Baseline<'_> {
             placement: None,
         };
         let mut changes = Changes::between(&self.model, candidate, self.options);
-        let deviations = self.run(candidate, &mut found, &mut changes)?;
+        let deviations = self.run(candidate, session, draws_alike, &mut found, &mut changes)?;
         found.trials = self.settle(&deviations)?;
         found.notes.extend(changes.harmless);
         if self.options.answers_only {
@@ -78,17 +100,14 @@ impl Baseline<'_> {
     }
 
     /// Measures the candidate's outputs, up to the first sample that it cannot take.
-    fn run(&self, candidate: &Model, found: &mut Verification, changes: &mut Changes) -> Result<Vec<Deviations>> {
-        let mut steadied = Cow::Borrowed(candidate);
-        let draws_alike = self.seeds.apply(&mut steadied);
-        if !self.options.quick && ask_full_accuracy(&mut steadied) && !found.notes.contains(&FULL_ACCURACY.into()) {
-            found.notes.push(FULL_ACCURACY.into());
-        }
-        let (threads, provider) = (self.options.threads, self.options.provider.clone());
-        // Each provider has a generator of its own.
-        let draws_alike = draws_alike && provider.as_ref().is_none_or(|on| on.provider == Provider::Cpu);
-        let mut session = self.engine.load(&steadied, &SessionOptions { threads, provider, ..Default::default() })?;
-
+    fn run(
+        &self,
+        candidate: &Model,
+        session: &mut dyn Session,
+        draws_alike: bool,
+        found: &mut Verification,
+        changes: &mut Changes,
+    ) -> Result<Vec<Deviations>> {
         let taken: IndexSet<&String> =
             candidate[candidate.main()].inputs().iter().map(|port| &candidate[port.value()].name).collect();
         let required: IndexSet<&String> =

@@ -10,6 +10,7 @@ pub(crate) mod determinism;
 mod evidence;
 mod interface;
 mod lineage;
+pub(crate) mod merged;
 mod noise;
 mod perturb;
 pub(crate) mod sampling;
