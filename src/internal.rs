@@ -19,9 +19,10 @@ pub mod interrupt {
 /// What the commands do.
 pub mod jobs {
     pub use crate::app::jobs::{
-        Comparing, Explain, Host, Interface, Optimize, Origin, Outcome, Prepared, Quantize, Repair, Report, Study,
-        Tune, levels,
+        Comparing, Draw, Explain, Host, Inspect, Interface, Merge, Optimize, Origin, Outcome, Prepared, Quantize,
+        Repair, Report, Study, Tune, bench, diff, levels, list_passes,
     };
+    pub use crate::bench::BenchOptions;
 }
 
 /// What rules in another language need beyond [`rewrite`](crate::rewrite).

@@ -1,7 +1,8 @@
 """An ONNX graph optimizer whose four levels mirror ONNX Runtime's.
 
-`optimize`, `quantize` and `portable` take a path, bytes or an `onnx.ModelProto`, and give back the same kind.
-`verify`, `levels` and `explain` look at a model, a `Session` runs one, and `simplify` stands in for onnxsim's.
+`optimize`, `merge`, `quantize` and `portable` take a path, bytes or an `onnx.ModelProto`, and give back the same kind.
+`verify`, `levels`, `explain`, `inspect`, `diff` and `report` look at a model, `bench` times one, a `Session` runs one,
+and `simplify` stands in for onnxsim's.
 
     smaller = graphwright.optimize(model, verify=True)
     outputs = graphwright.Session(smaller).run({"x": x})
@@ -20,12 +21,15 @@ from ._errors import (
     UsageError,
     VerificationError,
 )
+from ._looking import diff, inspect, passes, report
 from ._native import __version__
 from ._options import CheckOptions, PassOptions
-from ._rewriting import optimize, portable, quantize
+from ._providers import ProviderOptions
+from ._rewriting import merge, optimize, portable, quantize
 from ._session import Port, Session
 from ._simplify import simplify
 from ._studying import explain, levels, verify
+from ._timing import bench, generate_inputs
 from .rules import Decline, Rule, op, require, rule
 
 __all__ = [
@@ -40,18 +44,26 @@ __all__ = [
     "MissingFileError",
     "PassOptions",
     "Port",
+    "ProviderOptions",
     "Rule",
     "Session",
     "UnsupportedError",
     "UsageError",
     "VerificationError",
     "__version__",
+    "bench",
+    "diff",
     "explain",
+    "generate_inputs",
+    "inspect",
     "levels",
+    "merge",
     "op",
     "optimize",
+    "passes",
     "portable",
     "quantize",
+    "report",
     "require",
     "results",
     "rule",

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .results import Optimization, Repair
+    from .results import Merge, Optimization, Repair
 
 
 class Error(Exception):
@@ -49,7 +49,7 @@ class MissingFileError(FileError, FileNotFoundError):
 class VerificationError(Error):
     """A result's outputs were not found to be the original's. `report` tells how, and names the rewrite at fault."""
 
-    def __init__(self, report: Optimization | Repair) -> None:
+    def __init__(self, report: Optimization | Repair | Merge) -> None:
         super().__init__(report)
         self.report = report
 
@@ -74,7 +74,8 @@ _KEYWORDS = {
     flag: flag.replace("-", "_")
     for flag in """all answers-only binary-masks block-size dynamic-batch engine evaluate exact exclude fp16
         freeze-initializers growth-budget inputs keep keep-fp32 level node nonempty-inputs opset passes save-case skip
-        stop-after timer tolerance tune tune-seconds""".split()
+        stop-after timer tolerance tune tune-seconds connect expose image-input mean std batch-profile shape-profile
+        engine-cache int8-table precision provider""".split()
 }
 # A flag, and the word after it if that is plainly its value.
 _FLAG = re.compile(

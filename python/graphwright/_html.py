@@ -1,6 +1,6 @@
 """The pieces of a result's picture in a notebook. Every piece escapes what it is given: names come from files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 
@@ -17,6 +17,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)
     head = "".join(f'<th style="text-align: left">{escape(title)}</th>' for title in header)
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>" if body else ""
+
+
+def ports(inputs: Mapping[str, str], outputs: Mapping[str, str]) -> str:
+    """The declared types of a model's inputs and outputs."""
+    sides = (("input", inputs), ("output", outputs))
+    return table(("", "name", "type"), ((side, *port) for side, declared in sides for port in declared.items()))
 
 
 def _cell(value: object) -> str:

@@ -101,6 +101,11 @@ class OptimizeOptions(PassOptions, CheckOptions, total=False):
     dynamic_batch: str | None
     inputs_at: Names
     outputs_at: Names
+    expose: Names
+    rename: Mapping[str, str]
+    image_input: Mapping[str, str]
+    mean: float | Iterable[float] | None
+    std: float | Iterable[float] | None
     strip: bool
     metadata: Mapping[str, str | None]
     denote: Mapping[str, str | None]
@@ -125,6 +130,16 @@ class QuantizeOptions(PassOptions, total=False):
     tensorrt_version: int
     engine: Engine | None
     threads: int | None
+
+
+class MergeOptions(CheckOptions, total=False):
+    """The keywords of `merge`, which describes them."""
+
+    keep_outputs: bool
+    opset: int | None
+    verify: bool
+    dims: Mapping[str, int]
+    shapes: Mapping[str, Sequence[int]]
 
 
 class RepairOptions(CheckOptions, total=False):
@@ -174,9 +189,26 @@ class Keywords:
             raise UsageError(f"`{name}=` must be one of {', '.join(map(repr, choices))}, not {value!r}")
         return value
 
-    def names(self, name: str) -> list[str]:
+    def each(self, name: str) -> list[Any]:
+        """One value, or any number of them."""
         value = self._given.get(name, ())
-        return [_text(name, item) for item in (value if _is_collection(value) else [value])]
+        return list(value) if _is_collection(value) else [value]
+
+    def names(self, name: str) -> list[str]:
+        return [_text(name, item) for item in self.each(name)]
+
+    def counts(self, name: str, least: int = 0) -> list[int]:
+        return [whole(name, item, least) for item in self.each(name)]
+
+    def numbers(self, name: str) -> list[float]:
+        return [_finite(name, item) for item in self.each(name)]
+
+    def pairs(self, name: str) -> list[tuple[str, str]]:
+        """Pairs of strings, from a dictionary or as they are."""
+        pairs = self.entries(name) if isinstance(self._given.get(name), Mapping) else self.each(name)
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise TypeError(f"`{name}=` must be a dictionary, or pairs of strings")
+        return [(_text(name, first), _text(name, second)) for first, second in pairs]
 
     def path(self, name: str) -> str | None:
         return os.fspath(self._given[name]) if name in self._given else None
@@ -255,6 +287,7 @@ class Keywords:
             "ranges": [(name, *_bounds(bounds)) for name, bounds in self.entries("ranges")],
             "fp16": False,
             "answers_only": False,
+            "provider": None,
             "dims": [],
             "shapes": [],
         }

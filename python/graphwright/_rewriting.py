@@ -1,22 +1,33 @@
-"""The functions that give back a model: `optimize`, `quantize` and `portable`."""
+"""The functions that give back a model: `optimize`, `merge`, `quantize` and `portable`."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, overload
 
 from . import _native
 from ._errors import UsageError, VerificationError
 from ._models import FilePath, ModelLike, is_path, is_proto, read, to_bytes, to_proto
-from ._options import CheckOptions, Keywords, OptimizeOptions, QuantizeOptions, RepairOptions, Samples, Target
-from .results import Optimization, Portability, Quantization, Repair, Result
+from ._options import (
+    CheckOptions,
+    Keywords,
+    MergeOptions,
+    OptimizeOptions,
+    QuantizeOptions,
+    RepairOptions,
+    Samples,
+    Target,
+)
+from .results import Merge, Optimization, Portability, Quantization, Repair, Result
 
 if TYPE_CHECKING:
     from onnx import ModelProto
     from typing_extensions import Unpack
 
 InMemory = TypeVar("InMemory", bytes, "ModelProto")
+Connections: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
 
 
 @overload
@@ -58,6 +69,11 @@ def optimize(
         dynamic_batch: Free a fixed batch under this name, and check the result at other sizes.
         inputs_at: Make these values inputs, and drop what led to them.
         outputs_at: Make these values the only outputs.
+        expose: Make these values further outputs.
+        rename: New names of inputs and outputs, by their old ones.
+        image_input: The format of each input that is to take raw images, as in `{"image": "uint8,nhwc,bgr"}`.
+        mean: What to subtract from a raw image, in its own units: a number, or one a channel in the model's order.
+        std: What to divide it by then, given in the same way.
         strip: Remove doc strings and exporters' stack traces.
         metadata: Entries of the model's metadata to set; None removes one.
         denote: Denotations to set, by "name" or "name@axis"; None removes one.
@@ -87,20 +103,109 @@ def optimize_loaded(model: _native.Model, output: str | None, options: OptimizeO
     compares = verify or fp16 or given.flag("tune") or dynamic_batch is not None
     given.need(CheckOptions.__annotations__, compares, "`verify=True`")
     given.need(("fp16_interface", "keep_fp32"), fp16, "`fp16=True`")
+    images = given.pairs("image_input")
+    given.need(("mean", "std"), bool(images), "`image_input=`")
     given.need(("save_case",), verify or given.flag("prove"), "`verify=True` or `prove=True`")
     job = {
         "output": output,
         "opset": given.count("opset"),
         "dynamic_batch": dynamic_batch,
+        "rename": given.pairs("rename"),
+        "image_input": images,
+        **{name: given.numbers(name) for name in ("mean", "std")},
         "metadata": given.texts("metadata"),
         "denote": [(place, text or "") for place, text in given.texts("denote")],
         **given.sizes(),
         **given.tuning(),
         **{name: given.flag(name) for name in ("verify", "strip", "fp16", "fp16_interface")},
-        **{name: given.names(name) for name in ("inputs_at", "outputs_at", "keep_fp32")},
+        **{name: given.names(name) for name in ("inputs_at", "outputs_at", "expose", "keep_fp32")},
         **{name: given.path(name) for name in ("dump", "save_case")},
     }
     return _native.optimize(model, job, given.passes("basic"), given.comparing())
+
+
+@overload
+def merge(
+    first: InMemory,
+    second: ModelLike,
+    output: None = None,
+    *,
+    connect: Connections,
+    report: Literal[False] = False,
+    **options: Unpack[MergeOptions],
+) -> InMemory: ...
+@overload
+def merge(
+    first: InMemory,
+    second: ModelLike,
+    output: None = None,
+    *,
+    connect: Connections,
+    report: Literal[True],
+    **options: Unpack[MergeOptions],
+) -> tuple[InMemory, Merge]: ...
+@overload
+def merge(
+    first: ModelLike,
+    second: ModelLike,
+    output: FilePath,
+    *,
+    connect: Connections,
+    report: Literal[False] = False,
+    **options: Unpack[MergeOptions],
+) -> Path: ...
+@overload
+def merge(
+    first: ModelLike,
+    second: ModelLike,
+    output: FilePath,
+    *,
+    connect: Connections,
+    report: Literal[True],
+    **options: Unpack[MergeOptions],
+) -> tuple[Path, Merge]: ...
+def merge(
+    first: ModelLike,
+    second: ModelLike,
+    output: FilePath | None = None,
+    *,
+    connect: Connections,
+    report: bool = False,
+    **options: Unpack[MergeOptions],
+) -> object:
+    """Joins two models so that one feeds the other, as `graphwright merge` does, and leaves the arguments as they are.
+
+    Args:
+        first: The model that runs first: a path, bytes or an `onnx.ModelProto`.
+        second: The model that it feeds.
+        output: Where to write the result. A first model that is given by its path needs this.
+        connect: The input of the second model that each output of the first feeds. An input of the first is shared.
+            To feed several inputs from one output, give pairs.
+        report: Return `(model, Merge)` in place of the model.
+        keep_outputs: Keep the connected outputs as outputs.
+        opset: The opset of the result. By default it is the newer of the two.
+        verify: Compare the outputs with those of the two models in turn.
+        dims: The sizes of named dimensions in generated inputs.
+        shapes: The shapes of generated inputs.
+        **options: Also the `CheckOptions`.
+
+    Returns:
+        The path, if `output` is given. Otherwise bytes or a new ModelProto, as `first` is.
+
+    Raises:
+        VerificationError: The outputs were not found to be the same. Nothing is written.
+    """
+    given = Keywords("merge", {**options, "connect": connect}, [*MergeOptions.__annotations__, "connect"])
+    verify = given.flag("verify")
+    given.need([*CheckOptions.__annotations__, "dims", "shapes"], verify, "`verify=True`")
+    job = {
+        "output": _destination(first, output),
+        "connect": given.pairs("connect"),
+        "keep_outputs": given.flag("keep_outputs"),
+        "opset": given.count("opset"),
+    }
+    reply = _native.merge(read(first), read(second), job, given.comparing() | given.sizes() if verify else None)
+    return _answer(reply, Merge._of(reply), first, output, report)
 
 
 @overload
@@ -273,7 +378,7 @@ def _destination(model: ModelLike, output: FilePath | None) -> str | None:
 def _answer(reply: _native.Reply, result: Result, given: ModelLike, output: FilePath | None, report: bool) -> object:
     """The model in the caller's kind, with its report if that is wanted."""
     if reply.rejected:
-        assert isinstance(result, Optimization | Repair)
+        assert isinstance(result, Optimization | Repair | Merge)
         raise VerificationError(result)
     assert reply.model is not None
     convert = to_proto if is_proto(given) else to_bytes

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from . import _html, _native
 from ._arrays import Feed, numpy_name, pack_feed
 from ._models import ModelLike, read
-from ._options import Engine, Keywords, Level, PassOptions
+from ._options import Engine, Keywords, Level
+from ._providers import SessionOptions, provider_in
+from .results._checks import PlacedNode, Placement
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,10 +40,10 @@ class Session:
 
     Args:
         model: A path, bytes or an `onnx.ModelProto`. A file must not be overwritten in place while the session lives.
-        engine: "native", or "ort" for ONNX Runtime on the CPU, on which threads take turns.
+        engine: "native", or "ort" for ONNX Runtime, on which threads take turns.
         level: How far to optimize first.
         threads: The threads that share one run. The native engine's default is 1.
-        **options: The `PassOptions`.
+        **options: The `PassOptions` and the `ProviderOptions`.
 
     Attributes:
         inputs: The model's inputs.
@@ -55,11 +57,12 @@ class Session:
         engine: Engine = "native",
         level: Level = "all",
         threads: int | None = None,
-        **options: Unpack[PassOptions],
+        **options: Unpack[SessionOptions],
     ) -> None:
         own = {"engine": engine, "level": level, "threads": threads}
-        given = Keywords("Session", {**options, **own}, [*PassOptions.__annotations__, *own])
-        self._native = _native.Session(read(model), given.engine(), given.passes("all"))
+        given = Keywords("Session", {**options, **own}, [*SessionOptions.__annotations__, *own])
+        job = given.engine() | {"provider": provider_in(given, [engine])}
+        self._native = _native.Session(read(model), job, given.passes("all"))
         self.inputs, self.outputs = ports_of(self._native)
 
     def run(self, inputs: Feed) -> dict[str, NDArray[Any]]:
@@ -72,6 +75,12 @@ class Session:
             UsageError: An input is missing or unknown, or has the wrong type or shape.
         """
         return self._native.run(pack_feed(inputs))
+
+    @property
+    def placement(self) -> Placement | None:
+        """Which provider ran which nodes in the first run, if a provider was chosen."""
+        placed = self._native.placement()
+        return None if placed is None else {name: [PlacedNode(*node) for node in nodes] for name, nodes in placed}
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(_declaration, ports)) for ports in (self.inputs, self.outputs))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from . import _native
 from ._models import ModelLike, read
 from ._options import CheckOptions, Keywords, Level, LevelsOptions, PassOptions
+from ._providers import VerifyOptions, provider_in
 from .results import Explanation, Levels, Verification
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def verify(
     shapes: Mapping[str, Sequence[int]] | None = None,
     fp16: bool = False,
     answers_only: bool = False,
-    **options: Unpack[CheckOptions],
+    **options: Unpack[VerifyOptions],
 ) -> Verification:
     """Runs two models on the same inputs. The result is true only if their outputs are the same.
 
@@ -47,16 +48,18 @@ def verify(
         shapes: The shapes of generated inputs.
         fp16: The candidate is meant to compute in float16, and gets that type's tolerance.
         answers_only: Only note changes to the interface, such as a fixed axis or another order of outputs.
-        **options: The `CheckOptions`: `engine`, `threads`, `inputs`, `seed`, `ranges` and `tolerance`.
+        **options: The `CheckOptions`: `engine`, `threads`, `inputs`, `seed`, `ranges` and `tolerance`. Also the
+            `ProviderOptions`, which say where the candidate runs.
 
     Raises:
         EngineError: No engine can run the reference, or the one that does cannot load the candidate.
     """
     sizes = {"dims": dims, "shapes": shapes}
     flags = {"fp16": fp16, "answers_only": answers_only}
-    given = Keywords("verify", {**options, **sizes, **flags}, [*CheckOptions.__annotations__, *sizes, *flags])
+    given = Keywords("verify", {**options, **sizes, **flags}, [*VerifyOptions.__annotations__, *sizes, *flags])
     given.need(sizes, options.get("inputs") is None, "generated inputs, so it cannot go with `inputs=`")
     comparing = given.comparing() | given.sizes() | {name: given.flag(name) for name in flags}
+    comparing["provider"] = provider_in(given, [given.text("engine") or "ort"])
     return Verification._of(_native.verify(read(reference), read(candidate), comparing))
 
 

@@ -44,8 +44,9 @@ fn check_snapshot(
 }
 
 fn harness(settings: &Bound<'_, PyAny>) -> PyResult<Harness> {
-    let engine: String = get(settings, "engine")?;
-    let mut harness = long_call(settings.py(), || Harness::new(&[engine.parse::<Engine>()?]))?;
+    let engines: Vec<String> = get(settings, "engines")?;
+    let oracles = engines.iter().map(|name| name.parse()).collect::<graphwright::Result<Vec<Engine>>>();
+    let mut harness = long_call(settings.py(), || Harness::new(&oracles?))?;
     harness.bless = get(settings, "bless")?;
     harness.overrides = get(settings, "directives")?;
     harness.custom = rules::passes(&settings.get_item("rules")?)?;

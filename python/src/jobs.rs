@@ -5,22 +5,23 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use graphwright::check::{self, Engine, LevelsOptions, Samples, Verdict};
-use graphwright::convert::{HalfOptions, QuantizeOptions, QuantizedForm, RangeMethod};
+use graphwright::convert::{HalfOptions, ImageInput, MergeOptions, QuantizeOptions, QuantizedForm, RangeMethod};
 use graphwright::internal::jobs::{self, Host, Interface, Origin, Outcome, Report, Study};
 use graphwright::target::portability_to;
 use graphwright::{Result, ir};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::errors::OrRaise;
 use crate::long_call::long_call;
 use crate::model::Model;
 use crate::options::{self, get};
 use crate::tensors;
 
-type Options<'py> = Bound<'py, PyAny>;
+pub type Options<'py> = Bound<'py, PyAny>;
 
 /// Errors name no file here: the traceback shows which model was meant.
-const ORIGIN: Origin = Origin(None);
+pub const ORIGIN: Origin = Origin(None);
 
 /// What a job has to show.
 #[pyclass(frozen, get_all, module = "graphwright._native")]
@@ -62,14 +63,14 @@ pub fn hosted<T: Send>(py: Python<'_>, work: impl FnOnce(&Listener) -> Result<T>
 }
 
 /// A job's result, in a form that can leave the call.
-struct Rendered {
+pub struct Rendered {
     model: Option<ir::Model>,
     rejected: bool,
-    text: String,
+    pub text: String,
     json: String,
 }
 
-fn of_report(report: &dyn Report) -> Result<Rendered> {
+pub fn of_report(report: &dyn Report) -> Result<Rendered> {
     Ok(Rendered { model: None, rejected: false, text: report.render(false)?, json: report.render(true)? })
 }
 
@@ -78,7 +79,7 @@ fn of_outcome(outcome: Outcome) -> Result<Rendered> {
     Ok(Rendered { model: Some(outcome.model), rejected, ..of_report(&*outcome.report)? })
 }
 
-fn reply(py: Python<'_>, work: impl FnOnce(&Listener) -> Result<Rendered> + Send) -> PyResult<Reply> {
+pub fn reply(py: Python<'_>, work: impl FnOnce(&Listener) -> Result<Rendered> + Send) -> PyResult<Reply> {
     let Rendered { model, rejected, text, json } = hosted(py, work)?;
     Ok(Reply { model: model.map(|model| Py::new(py, Model(model))).transpose()?, rejected, text, json })
 }
@@ -91,6 +92,9 @@ pub fn optimize(model: &Model, job: &Options, passes: &Options, comparing: &Opti
         dynamic_batch: get(job, "dynamic_batch")?,
         from: get(job, "inputs_at")?,
         to: get(job, "outputs_at")?,
+        expose: get(job, "expose")?,
+        images: images(job)?,
+        rename: get(job, "rename")?,
         strip: get(job, "strip")?,
         metadata: get(job, "metadata")?,
         denotations: get(job, "denote")?,
@@ -105,6 +109,28 @@ pub fn optimize(model: &Model, job: &Options, passes: &Options, comparing: &Opti
         let comparing = &|model: &ir::Model| comparing.of(model);
         let job = jobs::Optimize { interface, opset, passes, half, tune, verify, comparing, study, output };
         of_outcome(job.run(model.0.clone(), ORIGIN, host)?)
+    })
+}
+
+fn images(job: &Options) -> PyResult<Vec<(String, ImageInput)>> {
+    let image = |(input, format): (String, String)| {
+        let mut image: ImageInput = format.parse().or_raise(job.py())?;
+        (image.mean, image.std) = (get(job, "mean")?, get(job, "std")?);
+        Ok((input, image))
+    };
+    get::<Vec<_>>(job, "image_input")?.into_iter().map(image).collect()
+}
+
+#[pyfunction]
+pub fn merge(first: &Model, second: &Model, job: &Options, comparing: Option<&Options>) -> PyResult<Reply> {
+    let (mut options, output) = (MergeOptions::default(), get(job, "output")?);
+    (options.connect, options.opset) = (get(job, "connect")?, get(job, "opset")?);
+    options.keep_outputs = get(job, "keep_outputs")?;
+    let comparing = comparing.map(options::comparing).transpose()?;
+    reply(job.py(), |host| {
+        let comparing = comparing.map(|comparing| move |model: &ir::Model| comparing.of(model));
+        let verify = comparing.as_ref().map(|comparing| comparing as jobs::Comparing);
+        of_outcome(jobs::Merge { options, verify, output }.run(&first.0, &second.0, host)?)
     })
 }
 

@@ -4,6 +4,7 @@ mod errors;
 mod golden;
 mod jobs;
 mod long_call;
+mod looking;
 mod model;
 mod options;
 mod rules;
@@ -56,6 +57,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(end_idle_workers, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::explain, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::levels, module)?)?;
+    module.add_function(wrap_pyfunction!(jobs::merge, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::optimize, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::portability, module)?)?;
     module.add_function(wrap_pyfunction!(jobs::quantize, module)?)?;
@@ -64,6 +66,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<jobs::Reply>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<session::Session>()?;
+    looking::register(module)?;
     golden::register(module)?;
     rules::register(module)
 }

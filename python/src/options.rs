@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use graphwright::check::{Engine, Samples, Tensors, VerifyOptions};
+use graphwright::check::{
+    Bounds, BuildPrecision, Engine, InputOptions, ProviderOptions, Samples, Tensors, VerifyOptions,
+};
 use graphwright::internal::jobs::Tune;
 use graphwright::ir::Model;
 use graphwright::passes;
@@ -66,6 +68,33 @@ pub fn engine(given: &Bound<'_, PyAny>) -> PyResult<Option<Engine>> {
     get::<Option<String>>(given, "engine")?.map(usable).transpose().or_raise(given.py())
 }
 
+/// The provider that an entry describes.
+pub fn provider(given: &Bound<'_, PyAny>) -> PyResult<Option<ProviderOptions>> {
+    fn bounds<T>((min, opt, max): (T, T, T)) -> Bounds<T> {
+        Bounds { min, opt, max }
+    }
+    let Some(given) = &get::<Option<Bound<'_, PyAny>>>(given, "provider")? else { return Ok(None) };
+    let mut options = ProviderOptions::default();
+    options.provider = get::<String>(given, "provider")?.parse().or_raise(given.py())?;
+    (options.device, options.engine_cache) = (get(given, "device")?, get(given, "engine_cache")?);
+    options.precision = match get::<Option<String>>(given, "precision")?.as_deref() {
+        Some("fp16") => BuildPrecision::Fp16,
+        Some(_) => BuildPrecision::Int8 { table: get(given, "int8_table")? },
+        None => BuildPrecision::AsWritten,
+    };
+    options.profile.batch = get::<Option<_>>(given, "batch_profile")?.map(bounds);
+    let shapes: Vec<(String, _)> = get(given, "shape_profile")?;
+    options.profile.shapes.extend(shapes.into_iter().map(|(input, shapes)| (input, bounds(shapes))));
+    Ok(Some(options))
+}
+
+/// Adds the entries `dims` and `shapes`.
+pub fn add_sizes(options: &mut InputOptions, given: &Bound<'_, PyAny>) -> PyResult<()> {
+    options.dims.extend(get::<Vec<(String, usize)>>(given, "dims")?);
+    options.shapes.extend(get::<Vec<(String, Vec<usize>)>>(given, "shapes")?);
+    Ok(())
+}
+
 /// How answers are compared. Files of inputs are read once the model is known that they are for.
 pub struct Comparing {
     options: VerifyOptions,
@@ -103,8 +132,8 @@ pub fn comparing(given: &Bound<'_, PyAny>) -> PyResult<Comparing> {
     options.generated.seed = get(given, "seed")?;
     let ranges: Vec<(String, f64, f64)> = get(given, "ranges")?;
     options.generated.ranges.extend(ranges.into_iter().map(|(name, least, most)| (name, least..=most)));
-    options.generated.dims.extend(get::<Vec<(String, usize)>>(given, "dims")?);
-    options.generated.shapes.extend(get::<Vec<(String, Vec<usize>)>>(given, "shapes")?);
+    add_sizes(&mut options.generated, given)?;
+    options.provider = provider(given)?;
     let inputs = |item: &Bound<'_, PyAny>| match item.cast::<PyDict>() {
         Ok(arrays) => tensors::from_feed(arrays).map(Inputs::Arrays),
         Err(_) => item.extract().map(Inputs::Path),

@@ -1,6 +1,6 @@
 //! A model that is ready to run.
 
-use graphwright::check::Engine;
+use graphwright::check::{Engine, PlacedNode};
 use graphwright::internal::jobs::Prepared;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -19,8 +19,8 @@ impl Session {
     #[new]
     fn new(model: &Model, job: &Bound<'_, PyAny>, passes: &Bound<'_, PyAny>) -> PyResult<Session> {
         let (engine, threads) = (options::engine(job)?.unwrap_or(Engine::Native), options::get(job, "threads")?);
-        let passes = options::passes(passes)?;
-        hosted(job.py(), |host| Prepared::new(model.0.clone(), engine, passes, threads, host)).map(Session)
+        let (passes, provider) = (options::passes(passes)?, options::provider(job)?);
+        hosted(job.py(), |host| Prepared::new(model.0.clone(), engine, passes, threads, provider, host)).map(Session)
     }
 
     /// The inputs and the outputs.
@@ -31,10 +31,18 @@ impl Session {
     /// Takes packed arrays by name, and returns arrays by name.
     fn run<'py>(&self, inputs: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
         let (py, inputs) = (inputs.py(), tensors::from_feed(inputs)?);
-        let arrays = PyDict::new(py);
-        for (name, tensor) in long_call(py, || self.0.run(&inputs))? {
-            arrays.set_item(name, tensors::to_array(py, &tensor)?)?;
-        }
-        Ok(arrays)
+        tensors::to_arrays(py, &long_call(py, || self.0.run(&inputs))?)
+    }
+
+    /// Each provider that took part in the first run, with the name and the operator of its nodes.
+    fn placement(&self, py: Python<'_>) -> Option<Vec<(String, Vec<[String; 2]>)>> {
+        let describe = |node: &PlacedNode| [node.node.clone(), node.operator.clone()];
+        let placement = py.detach(|| self.0.placement())?;
+        Some(
+            placement
+                .providers()
+                .map(|(name, nodes)| (name.into(), nodes.into_iter().map(describe).collect()))
+                .collect(),
+        )
     }
 }

@@ -38,6 +38,13 @@ fn from_packed(packed: &Bound<'_, PyAny>) -> PyResult<graphwright::Result<Tensor
     })
 }
 
+/// New arrays, by name.
+pub fn to_arrays<'py>(py: Python<'py>, tensors: &Tensors) -> PyResult<Bound<'py, PyDict>> {
+    let arrays = PyDict::new(py);
+    tensors.iter().try_for_each(|(name, tensor)| arrays.set_item(name, to_array(py, tensor)?))?;
+    Ok(arrays)
+}
+
 /// A new array with a tensor's content.
 pub fn to_array<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny>> {
     let data = match tensor.strings() {

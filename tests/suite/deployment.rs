@@ -15,7 +15,7 @@ fn on_ort() -> VerifyOptions {
     options
 }
 
-fn names(model: &Model) -> [Vec<&str>; 2] {
+pub fn names(model: &Model) -> [Vec<&str>; 2] {
     let main = &model[model.main()];
     [main.inputs(), main.outputs()].map(|ports| ports.iter().map(|port| model[port.value()].name.as_str()).collect())
 }

@@ -1,4 +1,4 @@
-"""The results of `verify` and `portable`."""
+"""The results of `verify`, `portable` and `merge`."""
 
 from __future__ import annotations
 
@@ -32,6 +32,24 @@ class Trial:
     outputs: list[OutputCheck]
 
 
+@dataclass(frozen=True)
+class PlacedNode:
+    """A node as ONNX Runtime ran it. A whole TensorRT engine is one node."""
+
+    node: str
+    operator: str
+
+
+# The nodes of one run, by ONNX Runtime's name for the provider that ran them.
+Placement: TypeAlias = dict[str, list[PlacedNode]]
+
+
+def placement_in(data: Json) -> Placement | None:
+    if "placement" not in data:
+        return None
+    return {provider: [record(PlacedNode, node) for node in nodes] for provider, nodes in data["placement"].items()}
+
+
 class Verification(Result):
     """Whether two models give the same outputs. It is true only if they do.
 
@@ -42,6 +60,7 @@ class Verification(Result):
         trials: One comparison for each set of inputs.
         faults: Differences beyond those of values.
         notes: What else a reader should know.
+        placement: Which provider ran which nodes of the candidate, if a provider was chosen.
     """
 
     def __init__(self, data: Json, text: str = "") -> None:
@@ -50,6 +69,7 @@ class Verification(Result):
         self.trials = [Trial(trial["shapes"], list(map(_output_check, trial["outputs"]))) for trial in data["trials"]]
         self.faults: list[str] = data["faults"]
         self.notes: list[str] = list(map(in_keywords, data["notes"]))
+        self.placement = placement_in(data)
         super().__init__(data, text or self.summary)
 
     @property
@@ -190,3 +210,25 @@ class Repair(Result):
             + _html.table(("replaced", "nodes"), self.replaced.items())
             + ("" if self.verification is None else self.verification._repr_html_())
         )
+
+
+class Merge(Result):
+    """What `merge` made.
+
+    Attributes:
+        inputs: The declared type of each input of the result.
+        outputs: The same for each output.
+        nodes: The nodes of the result.
+        verification: The comparison with the two models in turn, if one was asked for.
+    """
+
+    def __init__(self, data: Json, text: str) -> None:
+        super().__init__(data, text)
+        self.inputs: dict[str, str] = data["inputs"]
+        self.outputs: dict[str, str] = data["outputs"]
+        self.nodes: int = data["nodes"]
+        self.verification = verification_in(data)
+
+    def _repr_html_(self) -> str:
+        verdict = "" if self.verification is None else self.verification._repr_html_()
+        return _html.ports(self.inputs, self.outputs) + verdict

@@ -144,7 +144,7 @@ impl InputArgs {
 }
 
 /// The sizes of generated inputs.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Sizes of generated inputs")]
 pub(super) struct SizeArgs {
     /// The size of a named dimension; may be repeated

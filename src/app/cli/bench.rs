@@ -9,8 +9,7 @@ use clap::Args;
 use super::args::{InputArgs, PassArgs};
 use super::provider::ProviderArgs;
 use super::{Console, Status};
-use crate::app::report::BenchReport;
-use crate::bench;
+use crate::app::jobs;
 use crate::bench::BenchOptions;
 use crate::error::Result;
 use crate::inputs;
@@ -72,11 +71,7 @@ impl Bench {
             generated: self.inputs.generated(),
             passes: self.passes.options(Level::Disable),
         };
-        if cfg!(debug_assertions) {
-            console.tell("warning", "this is a debug build, so the native engine's times mean little");
-        }
-        let rows = bench::bench(&models, &options, console.progress())?;
-        console.report(&BenchReport::new(rows, &options))?;
+        console.report(&jobs::bench(&models, &options, console)?)?;
         Ok(Status::Yes)
     }
 }

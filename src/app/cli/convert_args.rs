@@ -4,7 +4,8 @@ use clap::Args;
 
 use super::args::{named, parse_dim, parse_shape};
 use crate::app::jobs::Interface;
-use crate::convert::HalfOptions;
+use crate::convert::{HalfOptions, ImageInput};
+use crate::error::Error;
 
 /// Changes to the inputs, outputs and labels.
 #[derive(Args)]
@@ -25,6 +26,21 @@ pub(super) struct InterfaceArgs {
     /// Make this value an output, in place of the model's own; may be repeated
     #[arg(long, value_name = "VALUE")]
     to: Vec<String>,
+    /// Make this value an output, after the others; may be repeated
+    #[arg(long, value_name = "VALUE")]
+    expose: Vec<String>,
+    /// Rename an input or an output; may be repeated
+    #[arg(long, value_name = "OLD=NEW", value_parser = parse_names)]
+    rename: Vec<(String, String)>,
+    /// Take raw images, as in image=uint8,nhwc: uint8, uint16 or float32; nhwc or nchw; rgb or bgr; may be repeated
+    #[arg(long, value_name = "INPUT=FORMAT", value_parser = parse_image)]
+    image_input: Vec<(String, ImageInput)>,
+    /// What to subtract from a raw image, in its own units: one number, or one for each channel in the model's order
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',', allow_hyphen_values = true, requires = "image_input")]
+    mean: Vec<f64>,
+    /// What to divide it by then, given in the same way
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',', allow_hyphen_values = true, requires = "image_input")]
+    std: Vec<f64>,
     /// Remove doc strings and exporters' stack traces
     #[arg(long)]
     strip: bool,
@@ -42,12 +58,17 @@ pub(super) struct InterfaceArgs {
 impl From<InterfaceArgs> for Interface {
     fn from(flags: InterfaceArgs) -> Interface {
         let removed = flags.remove_metadata.into_iter().map(|key| (key, None));
+        let normalized =
+            |(input, image)| (input, ImageInput { mean: flags.mean.clone(), std: flags.std.clone(), ..image });
         Interface {
             dims: flags.dim,
             shapes: flags.shape,
             dynamic_batch: flags.dynamic_batch,
             from: flags.from,
             to: flags.to,
+            expose: flags.expose,
+            images: flags.image_input.into_iter().map(normalized).collect(),
+            rename: flags.rename,
             strip: flags.strip,
             metadata: removed.chain(flags.metadata.into_iter().map(|(key, value)| (key, Some(value)))).collect(),
             denotations: flags.denote,
@@ -85,4 +106,15 @@ fn parse_entry(text: &str) -> Result<(String, String), &'static str> {
 fn parse_denotation(text: &str) -> Result<(String, String), &'static str> {
     named(text, |text| Some(text.into()))
         .ok_or("expected an input or output and a denotation, as in image@0=DATA_BATCH")
+}
+
+pub(super) fn parse_names(text: &str) -> Result<(String, String), &'static str> {
+    let names = named(text, |second| Some(second.to_owned()));
+    names.filter(|(first, second)| !first.is_empty() && !second.is_empty()).ok_or("expected two names joined by `=`")
+}
+
+fn parse_image(text: &str) -> Result<(String, ImageInput), Error> {
+    let usage = || Error::Usage("expected an input and a format, as in image=uint8,nhwc".into());
+    let (input, format) = text.rsplit_once('=').ok_or_else(usage)?;
+    Ok((input.to_owned(), format.parse()?))
 }

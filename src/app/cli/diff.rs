@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Console, Status};
-use crate::app::report::DiffReport;
-use crate::check;
+use crate::app::jobs;
 use crate::error::Result;
 
 #[derive(Args)]
@@ -23,9 +22,8 @@ pub(super) struct Diff {
 impl Diff {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
         let (before, after) = (console.load(&self.before)?, console.load(&self.after)?);
-        let found = check::diff(&before, &after);
-        let status = if found.is_empty() { Status::Yes } else { Status::No };
-        console.report(&DiffReport::new(&before, &after, found, self.all || console.json))?;
-        Ok(status)
+        let (report, are_same) = jobs::diff(&before, &after, self.all || console.json);
+        console.report(&report)?;
+        Ok(if are_same { Status::Yes } else { Status::No })
     }
 }

@@ -6,11 +6,9 @@ use clap::Args;
 
 use super::args::{parse_dim, parse_shape};
 use super::{Console, Status};
-use crate::app::report::InspectionReport;
-use crate::bench::Cost;
-use crate::error::{Context, Result};
+use crate::app::jobs::{self, Origin};
+use crate::error::Result;
 use crate::inputs::InputOptions;
-use crate::text::print_readable;
 
 #[derive(Args)]
 pub(super) struct Inspect {
@@ -34,10 +32,9 @@ impl Inspect {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
         let model = console.load(&self.model)?;
         let (dims, shapes) = (self.dim.into_iter().collect(), self.shape.into_iter().collect());
-        let cost = Cost::of(&model, &InputOptions { dims, shapes, ..InputOptions::default() });
-        let mut report = InspectionReport::new(&model, cost.context(|| self.model.display())?, self.all);
-        report.graph = self.graph.then(|| print_readable(&model));
-        console.report(&report)?;
+        let sizes = InputOptions { dims, shapes, ..InputOptions::default() };
+        let job = jobs::Inspect { sizes, graph: self.graph, shows_all: self.all };
+        console.report(&job.run(&model, Origin(Some(&self.model)))?)?;
         Ok(Status::Yes)
     }
 }

@@ -9,6 +9,7 @@ mod explain;
 mod golden;
 mod inspect;
 mod levels;
+mod merge;
 mod optimize;
 mod passes;
 mod portable;
@@ -47,6 +48,8 @@ struct Cli {
 enum Command {
     /// Rewrite a model and summarize what changed
     Optimize(Box<optimize::Optimize>),
+    /// Join two models, so that one feeds the other
+    Merge(merge::Merge),
     /// Show the four levels of a model side by side
     Levels(levels::Levels),
     /// Check whether two models give the same outputs
@@ -80,6 +83,7 @@ impl Command {
             Command::Optimize(command) => {
                 [&command.output].into_iter().chain(&command.study.save_case).chain(&command.tune.save_tuning).collect()
             }
+            Command::Merge(command) => vec![&command.output],
             Command::Portable(command) => command.output.iter().collect(),
             Command::Quantize(command) => {
                 [&command.output].into_iter().chain(&command.save_cache).chain(&command.tensorrt_table).collect()
@@ -94,6 +98,7 @@ impl Command {
     fn execute(self, console: &Console) -> Result<Status> {
         match self {
             Command::Optimize(command) => command.execute(console),
+            Command::Merge(command) => command.execute(console),
             Command::Levels(command) => command.execute(console),
             Command::Verify(command) => command.execute(console),
             Command::Portable(command) => command.execute(console),

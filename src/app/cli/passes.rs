@@ -8,10 +8,11 @@ use serde::Serialize;
 
 use super::args::PassArgs;
 use super::{Console, Status};
-use crate::app::report::{PassesReport, with_catalogue};
+use crate::app::jobs;
+use crate::app::report::with_catalogue;
 use crate::check::golden::compare_or_bless;
 use crate::error::{Context, Result};
-use crate::passes::{self, Level};
+use crate::passes::Level;
 
 #[derive(Args)]
 pub(super) struct Passes {
@@ -38,14 +39,7 @@ impl Passes {
         if let Some(page) = &self.catalogue {
             return check_catalogue(console, page, self.bless).context(|| page.display());
         }
-        let options = self.passes.options(self.level);
-        options.check()?;
-        let mut report = match &self.name {
-            Some(name) => PassesReport::of_one(passes::find(name)?, &options)?,
-            None => PassesReport::of_all(&options),
-        };
-        report.is_brief = !self.all;
-        console.report(&report)?;
+        console.report(&jobs::list_passes(self.name.as_deref(), &self.passes.options(self.level), self.all)?)?;
         Ok(Status::Yes)
     }
 }

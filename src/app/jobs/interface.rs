@@ -1,13 +1,14 @@
 //! Changes to a model's inputs, outputs and labels.
 
-use super::Comparing;
+use super::{Comparing, Host};
 use crate::check::BatchCheck;
-use crate::error::{Context, Result};
-use crate::infer::{self, Facts};
+use crate::convert::ImageInput;
+use crate::error::{Context, Error, Result};
 use crate::ir::Model;
+use crate::tensor::DType;
 use crate::{check, convert};
 
-/// The changes to make before optimizing.
+/// The changes to make before optimizing. They all go by the names and layouts that the model has before them.
 #[derive(Default)]
 pub struct Interface {
     /// Sizes to fix, by the name or denotation of their axes.
@@ -20,6 +21,12 @@ pub struct Interface {
     pub from: Vec<String>,
     /// Values that become the only outputs.
     pub to: Vec<String>,
+    /// Values that become further outputs.
+    pub expose: Vec<String>,
+    /// Inputs that take raw images.
+    pub images: Vec<(String, ImageInput)>,
+    /// The old and the new names of inputs and outputs.
+    pub rename: Vec<(String, String)>,
     /// Whether to remove doc strings and stack traces.
     pub strip: bool,
     /// Entries of the metadata to set or, without a value, to remove, in this order.
@@ -30,9 +37,13 @@ pub struct Interface {
 
 impl Interface {
     /// Makes the changes, and returns what the check of a dynamic batch has found.
-    pub(super) fn apply(&self, model: &mut Model, comparing: Comparing) -> Result<BatchCheck> {
+    pub(super) fn apply(&self, model: &mut Model, comparing: Comparing, host: &dyn Host) -> Result<BatchCheck> {
+        if self.to.is_empty() && !self.expose.is_empty() {
+            convert::expose(model, &self.expose)?;
+        }
         if !(self.from.is_empty() && self.to.is_empty()) {
-            convert::cut(model, &self.from, &self.to)?;
+            let outputs = if self.to.is_empty() { Vec::new() } else { [&self.to[..], &self.expose[..]].concat() };
+            convert::cut(model, &self.from, &outputs)?;
         }
         if self.strip {
             convert::strip(model);
@@ -43,23 +54,31 @@ impl Interface {
             let (port, axis) = on_axis.unwrap_or((place, None));
             convert::set_denotation(model, port, axis, Some(text.as_str()).filter(|text| !text.is_empty()))?;
         }
-        if !(self.dims.is_empty() && self.shapes.is_empty()) {
-            self.fix_sizes(model)?;
+        convert::fix_sizes(model, &self.dims, &self.shapes)?;
+        self.take_images(model, host)?;
+        if !self.rename.is_empty() {
+            convert::rename(model, &self.rename)?;
         }
 
+        // This comes last, since its check reads the inputs that the user gives for the result.
         let Some(name) = &self.dynamic_batch else { return Ok(BatchCheck::Holds(Vec::new())) };
         let fixed = model.clone();
         convert::free_batch(model, name)?;
         check::verify_batch(&fixed, model, name, &comparing(&fixed)?).context(|| "the batch cannot be made dynamic")
     }
 
-    fn fix_sizes(&self, model: &mut Model) -> Result<()> {
-        let open = Facts::of(model);
-        self.dims.iter().try_for_each(|(name, size)| convert::fix_dim(model, name, *size))?;
-        self.shapes.iter().try_for_each(|(input, shape)| convert::fix_shape(model, input, shape))?;
-        let fixed = Facts::of(model);
-        infer::check_branches_still_load(model, &open, &fixed)?;
-        infer::declare_fixed_outputs(model, &fixed);
+    fn take_images(&self, model: &mut Model, host: &dyn Host) -> Result<()> {
+        for (position, (input, image)) in self.images.iter().enumerate() {
+            if self.images[..position].iter().any(|(earlier, _)| earlier == input) {
+                return Err(Error::Usage(format!("--image-input names `{input}` twice")));
+            }
+            convert::take_image(model, input, image)?;
+            let are_fractions = !image.std.is_empty() && image.std.iter().all(|deviation| deviation.abs() < 1.0);
+            if are_fractions && image.dtype == Some(DType::U8) {
+                let advice = "multiply those of a model that was trained on values from 0 to 1 by 255";
+                host.tell("warning", &format!("--mean and --std are in the units of the uint8 image; {advice}"));
+            }
+        }
         Ok(())
     }
 }

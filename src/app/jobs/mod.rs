@@ -1,7 +1,10 @@
 //! What the commands do, apart from their flags and their printing. The Python package runs the same jobs.
 
+mod draw;
 mod explain;
 mod interface;
+mod look;
+mod merge;
 mod optimize;
 mod prepare;
 mod quantize;
@@ -14,8 +17,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
+pub use draw::Draw;
 pub use explain::Explain;
 pub use interface::Interface;
+pub use look::{Inspect, bench, diff, list_passes};
+pub use merge::Merge;
 pub use optimize::Optimize;
 pub use prepare::Prepared;
 pub(crate) use prepare::suit_engine;

@@ -43,7 +43,7 @@ impl Optimize<'_> {
     /// Does the job.
     pub fn run(mut self, mut model: Model, origin: Origin, host: &dyn Host) -> Result<Outcome> {
         let (before, options) = (Census::of(&model), &self.passes.for_opset(self.opset));
-        let batches = match origin.blame(self.interface.apply(&mut model, self.comparing))? {
+        let batches = match origin.blame(self.interface.apply(&mut model, self.comparing, host))? {
             BatchCheck::Holds(sizes) => sizes,
             BatchCheck::Fails(found) => return Ok(refused(model, before, found)),
         };

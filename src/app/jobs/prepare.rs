@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::exec::{self, Plan, check_feed};
 use crate::ir::Model;
 use crate::passes;
-use crate::runtimes::{Engine, Session, SessionOptions, Tensors};
+use crate::runtimes::{Engine, Placement, ProviderOptions, Session, SessionOptions, Tensors};
 use crate::target;
 
 /// Optimizes a model that an engine is to run. Only ONNX Runtime gets to see a blocked layout.
@@ -26,6 +26,7 @@ pub(crate) fn suit_engine(model: &mut Model, engine: Engine, passes: &passes::Op
 pub struct Prepared {
     model: Model,
     runner: Runner,
+    provider: Option<ProviderOptions>,
 }
 
 enum Runner {
@@ -40,21 +41,34 @@ impl Prepared {
         engine: Engine,
         passes: passes::Options,
         threads: Option<usize>,
+        provider: Option<ProviderOptions>,
         host: &dyn Host,
     ) -> Result<Prepared> {
-        suit_engine(&mut model, engine, &engine.suit(passes), host)?;
-        let runner = if engine == Engine::Native {
-            let options = exec::Options::default().with_threads(threads.unwrap_or(1));
-            Runner::Shared(Box::new(Plan::new(&model, &options)?))
-        } else {
-            Runner::InTurn(Mutex::new(engine.load(&model, &SessionOptions { threads, ..SessionOptions::default() })?))
-        };
-        Ok(Prepared { model, runner })
+        provider.iter().try_for_each(|provider| provider.check(&model, &[]))?;
+        let passes = provider.as_ref().map(|on| on.provider).unwrap_or_default().suit(engine.suit(passes), &model);
+        suit_engine(&mut model, engine, &passes, host)?;
+        let runner =
+            if engine == Engine::Native {
+                let options = exec::Options::default().with_threads(threads.unwrap_or(1));
+                Runner::Shared(Box::new(Plan::new(&model, &options)?))
+            } else {
+                Runner::InTurn(Mutex::new(engine.load(
+                    &model,
+                    &SessionOptions { threads, provider: provider.clone(), ..SessionOptions::default() },
+                )?))
+            };
+        Ok(Prepared { model, runner, provider })
     }
 
     /// The model as it is run.
     pub fn model(&self) -> &Model {
         &self.model
+    }
+
+    /// Which provider ran which nodes in the first run, if a provider was chosen.
+    pub fn placement(&self) -> Option<Placement> {
+        let Runner::InTurn(session) = &self.runner else { return None };
+        session.lock().unwrap_or_else(PoisonError::into_inner).placement().cloned()
     }
 
     /// Computes every output. All engines refuse unfit inputs in the same words.
@@ -63,6 +77,7 @@ impl Prepared {
             Runner::Shared(plan) => Plan::run(plan, inputs),
             Runner::InTurn(session) => {
                 check_feed(&self.model, inputs)?;
+                self.provider.iter().try_for_each(|on| on.check(&self.model, std::slice::from_ref(inputs)))?;
                 session.lock().unwrap_or_else(PoisonError::into_inner).run(inputs)
             }
         }

@@ -53,9 +53,23 @@ struct Activity {
 }
 
 #[derive(Serialize)]
-struct WrittenFile {
+pub(super) struct WrittenFile {
     path: String,
     bytes: u64,
+}
+
+impl WrittenFile {
+    /// A model's file, and its data file if it has one.
+    pub(super) fn of(path: PathBuf, saved: Saved) -> impl Iterator<Item = WrittenFile> {
+        let files = std::iter::once((path, saved.bytes)).chain(saved.data_file.map(|data| (data, saved.data_bytes)));
+        files.map(|(path, bytes)| WrittenFile { path: path.display().to_string(), bytes })
+    }
+}
+
+impl fmt::Display for WrittenFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_line!(f, "Wrote {} ({})", self.path, byte_size(self.bytes))
+    }
 }
 
 impl OptimizationReport {
@@ -83,8 +97,7 @@ impl OptimizationReport {
     }
 
     pub(crate) fn wrote(&mut self, path: PathBuf, saved: Saved) {
-        let files = std::iter::once((path, saved.bytes)).chain(saved.data_file.map(|data| (data, saved.data_bytes)));
-        self.written.extend(files.map(|(path, bytes)| WrittenFile { path: path.display().to_string(), bytes }));
+        self.written.extend(WrittenFile::of(path, saved));
     }
 
     fn changes(&self) -> Table {
@@ -146,7 +159,7 @@ impl fmt::Display for OptimizationReport {
         if self.is_rejected {
             writeln!(f, "Nothing was written.")?;
         }
-        self.written.iter().try_for_each(|file| write_line!(f, "Wrote {} ({})", file.path, byte_size(file.bytes)))
+        self.written.iter().try_for_each(|file| write!(f, "{file}"))
     }
 }
 
