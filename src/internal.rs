@@ -20,7 +20,7 @@ pub mod interrupt {
 pub mod jobs {
     pub use crate::app::jobs::{
         Comparing, Draw, Explain, Host, Inspect, Interface, Merge, Optimize, Origin, Outcome, Prepared, Quantize,
-        Repair, Report, Study, Tune, bench, diff, levels, list_passes,
+        QuantizeFlags, Repair, Report, Study, Tune, bench, diff, levels, list_passes,
     };
     pub use crate::bench::BenchOptions;
 }

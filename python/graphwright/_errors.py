@@ -11,7 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .results import Merge, Optimization, Repair
+    from .results import Merge, Optimization, Quantization, Repair
 
 
 class Error(Exception):
@@ -49,12 +49,15 @@ class MissingFileError(FileError, FileNotFoundError):
 class VerificationError(Error):
     """A result's outputs were not found to be the original's. `report` tells how, and names the rewrite at fault."""
 
-    def __init__(self, report: Optimization | Repair | Merge) -> None:
+    def __init__(self, report: Optimization | Quantization | Repair | Merge) -> None:
         super().__init__(report)
         self.report = report
 
     def __str__(self) -> str:
-        cause = "a rewrite is refuted" if self.report.verification is None else self.report.verification
+        cause = getattr(self.report, "verification", None)
+        if cause is None:
+            is_refuted = self.report.to_dict().get("proof") is not None
+            cause = "a rewrite is refuted" if is_refuted else "it loses too much"
         return f"the result was not accepted: {cause}\n\n{self.report}"
 
 
@@ -64,8 +67,10 @@ class GraphwrightWarning(UserWarning):
 
 # The flags that the core's messages may advise: those whose keywords have other names, and the rest.
 _KEYWORDS = {
+    "calibration": "calibration",
     "dim": "dims",
     "from": "inputs_at",
+    "max-loss": "max_loss",
     "pass": "pass_name",
     "range": "ranges",
     "shape": "shapes",

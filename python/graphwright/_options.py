@@ -112,6 +112,7 @@ class OptimizeOptions(PassOptions, CheckOptions, total=False):
     fp16: bool
     fp16_interface: bool
     keep_fp32: Names
+    max_loss: float | None
     dump: FilePath | None
     save_case: FilePath | None
 
@@ -119,7 +120,11 @@ class OptimizeOptions(PassOptions, CheckOptions, total=False):
 class QuantizeOptions(PassOptions, total=False):
     """The keywords of `quantize`, which describes them."""
 
-    method: Literal["min-max", "percentile", "entropy"]
+    scheme: Literal["static", "dynamic", "weights"] | None
+    bits: Literal[4, 8] | None
+    group_size: int | None
+    max_loss: float | None
+    method: Literal["min-max", "percentile", "entropy", "mse"]
     percentile: float | None
     form: Literal["compact", "tensorrt"]
     exclude: Names
@@ -188,6 +193,9 @@ class Keywords:
         if value not in choices:
             raise UsageError(f"`{name}=` must be one of {', '.join(map(repr, choices))}, not {value!r}")
         return value
+
+    def optional_choice(self, name: str, *choices: str) -> str | None:
+        return self.choice(name, *choices) if name in self._given else None
 
     def each(self, name: str) -> list[Any]:
         """One value, or any number of them."""

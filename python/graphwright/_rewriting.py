@@ -80,6 +80,7 @@ def optimize(
         fp16: Convert to float16, and measure the error. Inputs and outputs stay float32.
         fp16_interface: Make the inputs and outputs float16 too.
         keep_fp32: Leave these nodes in float32.
+        max_loss: With `fp16`, leave nodes in float32 until the loss on the `inputs` is at most this.
         dump: Write the graph as text after each pass, into this folder.
         save_case: If `verify` or `prove` fails, write the smallest golden case that shows the fault.
         **options: Also the `PassOptions` (`target`, `passes`, `skip`, `rules`, `exact`, ...) and the
@@ -102,13 +103,14 @@ def optimize_loaded(model: _native.Model, output: str | None, options: OptimizeO
     verify, fp16, dynamic_batch = given.flag("verify"), given.flag("fp16"), given.text("dynamic_batch")
     compares = verify or fp16 or given.flag("tune") or dynamic_batch is not None
     given.need(CheckOptions.__annotations__, compares, "`verify=True`")
-    given.need(("fp16_interface", "keep_fp32"), fp16, "`fp16=True`")
+    given.need(("fp16_interface", "keep_fp32", "max_loss"), fp16, "`fp16=True`")
     images = given.pairs("image_input")
     given.need(("mean", "std"), bool(images), "`image_input=`")
     given.need(("save_case",), verify or given.flag("prove"), "`verify=True` or `prove=True`")
     job = {
         "output": output,
         "opset": given.count("opset"),
+        "max_loss": given.number("max_loss"),
         "dynamic_batch": dynamic_batch,
         "rename": given.pairs("rename"),
         "image_input": images,
@@ -252,15 +254,20 @@ def quantize(
     report: bool = False,
     **options: Unpack[QuantizeOptions],
 ) -> object:
-    """Converts a float32 model to int8, as `graphwright quantize` does, and leaves the argument as it is.
+    """Quantizes a float32 model, as `graphwright quantize` does, and leaves the argument as it is.
 
     Args:
         model: A path, bytes or an `onnx.ModelProto`.
         output: Where to write the result. A model that is given by its path needs this.
         calibration: Typical inputs: any iterable of dictionaries of arrays, of .npz files and of folders of those,
-            or a single one. Arrays are all held in memory; files are read one at a time.
+            or a single one. Arrays are all held in memory; files are read one at a time. Static quantization needs
+            them, and the other schemes lose less with them.
         report: Return `(model, Quantization)` in place of the model.
-        method: How ranges are chosen: "min-max" (the default), "percentile" or "entropy".
+        scheme: "static", "dynamic" or "weights". By default it follows from the model and the `target`.
+        bits: The bits of a weight: 8, or 4 with the scheme "weights".
+        group_size: How many weights share a scale in the scheme "weights".
+        max_loss: Give layers more precision until the loss on other inputs than the calibration's is at most this.
+        method: How static ranges are chosen: "mse" (the default), "min-max", "percentile" or "entropy".
         percentile: The percentage of values that the "percentile" method keeps in range; 99.999 by default.
         form: "compact" stores weights as int8; "tensorrt" is the form that TensorRT accepts. It follows `target`.
         exclude: Layers to leave in float32, by name or operator.
@@ -275,20 +282,26 @@ def quantize(
 
     Returns:
         The path, if `output` is given. Otherwise bytes for bytes, and a new ModelProto for a ModelProto.
+
+    Raises:
+        VerificationError: `max_loss` cannot be kept, or the error is as large as an output. No model is written.
     """
     known = [*QuantizeOptions.__annotations__, "calibration"]
     given = Keywords("quantize", {**options, "calibration": calibration}, known)
-    method = given.choice("method", "min-max", "percentile", "entropy")
+    method = given.optional_choice("method", "min-max", "percentile", "entropy", "mse")
     given.need(("percentile",), method == "percentile", '`method="percentile"`')
     given.need(("tensorrt_version",), given.path("tensorrt_table") is not None, "`tensorrt_table=`")
-    if calibration is None and given.path("cache") is None:
-        raise UsageError("quantize needs typical inputs as `calibration=`, or a saved `cache=`")
-    forms = ("tensorrt", "compact") if given.target() == "tensorrt" else ("compact", "tensorrt")
+    if (bits := given.count("bits")) not in (None, 4, 8):
+        raise UsageError(f"`bits=` must be 4 or 8, not {bits}")
     job = {
         "output": _destination(model, output),
         "method": method,
         "percentile": given.number("percentile"),
-        "tensorrt": given.choice("form", *forms) == "tensorrt",
+        "scheme": given.optional_choice("scheme", "static", "dynamic", "weights"),
+        "form": given.optional_choice("form", "compact", "tensorrt"),
+        "bits": bits,
+        "group_size": given.count("group_size"),
+        "max_loss": given.number("max_loss"),
         "tensorrt_version": given.count("tensorrt_version", least=1) or 8600,
         "exclude": given.names("exclude"),
         **given.engine(),
@@ -378,7 +391,7 @@ def _destination(model: ModelLike, output: FilePath | None) -> str | None:
 def _answer(reply: _native.Reply, result: Result, given: ModelLike, output: FilePath | None, report: bool) -> object:
     """The model in the caller's kind, with its report if that is wanted."""
     if reply.rejected:
-        assert isinstance(result, Optimization | Repair | Merge)
+        assert isinstance(result, Optimization | Quantization | Repair | Merge)
         raise VerificationError(result)
     assert reply.model is not None
     convert = to_proto if is_proto(given) else to_bytes

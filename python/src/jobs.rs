@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use graphwright::check::{self, Engine, LevelsOptions, Samples, Verdict};
-use graphwright::convert::{HalfOptions, ImageInput, MergeOptions, QuantizeOptions, QuantizedForm, RangeMethod};
+use graphwright::convert::{HalfOptions, ImageInput, MergeOptions, QuantizedForm, RangeMethod, Scheme};
 use graphwright::internal::jobs::{self, Host, Interface, Origin, Outcome, Report, Study};
 use graphwright::target::portability_to;
 use graphwright::{Result, ir};
@@ -101,13 +101,13 @@ pub fn optimize(model: &Model, job: &Options, passes: &Options, comparing: &Opti
     };
     let mut half = HalfOptions::default();
     (half.interface, half.keep) = (get(job, "fp16_interface")?, get(job, "keep_fp32")?);
-    let half = get::<bool>(job, "fp16")?.then_some(half);
+    let (half, max_loss) = (get::<bool>(job, "fp16")?.then_some(half), get(job, "max_loss")?);
     let study = Study { dump: get(job, "dump")?, save_case: get(job, "save_case")? };
     let (opset, verify, output) = (get(job, "opset")?, get(job, "verify")?, get(job, "output")?);
     let (passes, comparing, tune) = (options::passes(passes)?, options::comparing(comparing)?, options::tune(job)?);
     reply(job.py(), |host| {
         let comparing = &|model: &ir::Model| comparing.of(model);
-        let job = jobs::Optimize { interface, opset, passes, half, tune, verify, comparing, study, output };
+        let job = jobs::Optimize { interface, opset, passes, half, max_loss, tune, verify, comparing, study, output };
         of_outcome(job.run(model.0.clone(), ORIGIN, host)?)
     })
 }
@@ -189,22 +189,31 @@ pub fn explain(model: &Model, job: &Options, passes: &Options) -> PyResult<Reply
 
 #[pyfunction]
 pub fn quantize(model: &Model, job: &Options, passes: &Options) -> PyResult<Reply> {
-    let mut options = QuantizeOptions::default();
-    options.exclude = get(job, "exclude")?;
-    options.method = match get::<String>(job, "method")?.as_str() {
-        "percentile" => {
-            let percent: Option<f64> = get(job, "percentile")?;
-            RangeMethod::Percentile(percent.unwrap_or(jobs::Quantize::DEFAULT_PERCENTILE))
-        }
-        "entropy" => RangeMethod::Entropy,
-        _ => RangeMethod::MinMax,
+    let percent = get::<Option<f64>>(job, "percentile")?.unwrap_or(jobs::Quantize::DEFAULT_PERCENTILE);
+    let flags = jobs::QuantizeFlags {
+        scheme: get::<Option<String>>(job, "scheme")?.map(|name| match name.as_str() {
+            "dynamic" => Scheme::Dynamic,
+            "weights" => Scheme::Weights,
+            _ => Scheme::Static,
+        }),
+        method: get::<Option<String>>(job, "method")?.map(|name| match name.as_str() {
+            "percentile" => RangeMethod::Percentile(percent),
+            "entropy" => RangeMethod::Entropy,
+            "mse" => RangeMethod::Mse,
+            _ => RangeMethod::MinMax,
+        }),
+        form: get::<Option<String>>(job, "form")?
+            .map(|name| if name == "tensorrt" { QuantizedForm::TensorRt } else { QuantizedForm::Compact }),
+        bits: get(job, "bits")?,
+        group_size: get(job, "group_size")?,
+        exclude: get(job, "exclude")?,
     };
-    options.form = if get(job, "tensorrt")? { QuantizedForm::TensorRt } else { QuantizedForm::Compact };
     let quantize = jobs::Quantize {
-        options,
+        flags,
         passes: options::passes(passes)?,
         calibration: samples(&job.get_item("calibration")?)?,
         evaluation: samples(&job.get_item("evaluate")?)?,
+        max_loss: get(job, "max_loss")?,
         cache: get(job, "cache")?,
         save_cache: get(job, "save_cache")?,
         tensorrt_table: get::<Option<PathBuf>>(job, "tensorrt_table")?.zip(get(job, "tensorrt_version")?),

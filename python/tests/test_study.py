@@ -96,13 +96,34 @@ def test_quantize_takes_a_generator_files_or_a_cache(tmp_path: Path) -> None:
     for number, sample in enumerate(samples()):
         np.savez(tmp_path / f"{number}.npz", **sample)
     assert gw.quantize(dense(), calibration=tmp_path) == result
-    assert gw.quantize(dense(), cache=tmp_path / "cache") == result
-    assert gw.quantize(dense(), cache=tmp_path / "cache", method="percentile", percentile=90) != result
+    cached = gw.quantize(dense(), cache=tmp_path / "cache")
+    np.testing.assert_allclose(oracle(cached, x=x), want, atol=0.05 * want.max())
+    assert gw.quantize(dense(), cache=tmp_path / "cache", method="percentile", percentile=90) != cached
+
+
+def test_quantize_takes_a_scheme_and_bits() -> None:
+    result, report = gw.quantize(dense(), report=True)
+    assert (report.scheme, report.loss, "MatMulInteger" in operators(result)) == ("dynamic", None, True)
+    result, report = gw.quantize(dense(), calibration=samples(), bits=4, group_size=16, target="ort-cpu", report=True)
+    assert (report.precisions, report.integer_layers) == ({"4-bit blocks": 1}, {"MatMulNBits": 1})
+    with pytest.warns(gw.GraphwrightWarning, match="quantized already"):
+        assert gw.quantize(result, report=True)[1].was_quantized
+
+
+def test_a_limit_on_the_loss_is_kept_or_nothing_is_returned() -> None:
+    _, report = gw.quantize(dense(), calibration=samples(), bits=4, target="ort-cpu", max_loss=0.02, report=True)
+    assert report.loss is not None
+    assert report.loss <= 0.02
+    assert [layer.precision for layer in report.raised_layers.values()] == ["8-bit blocks"]
+    with pytest.raises(gw.VerificationError, match="loses too much"):
+        gw.quantize(dense(), calibration=samples(), max_loss=1e-9)
+    with pytest.raises(gw.VerificationError, match="loses too much"):
+        gw.optimize(dense(), fp16=True, fp16_interface=True, inputs=samples(), max_loss=1e-9)
 
 
 def test_quantize_refuses_bad_samples() -> None:
     with pytest.raises(gw.UsageError, match="calibration="):
-        gw.quantize(dense())
+        gw.quantize(dense(), scheme="static")
     with pytest.raises(gw.UsageError, match="sample 1: input `x` must be"):
         gw.quantize(dense(), calibration=[{"x": floats(1, 32)}, {"x": floats(1, 31)}])
     with pytest.raises(TypeError, match="dictionary of arrays"):

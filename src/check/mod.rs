@@ -24,7 +24,9 @@ pub(crate) use self::verify::baseline::Baseline;
 // What a check takes and runs on is defined in private modules, and has its one public path here.
 pub use crate::inputs::{InputOptions, Samples, Sizes, generate_inputs, generate_trial_inputs};
 pub use crate::ir::census::{Census, OpCounts};
-pub use crate::quantize::{LayerLoss, OutputLoss, QuantizationLoss, calibrate, quantization_loss};
+pub use crate::quantize::{
+    LayerLoss, LossMeasure, OutputLoss, QuantizationLoss, RuntimeLayers, calibrate, quantization_loss, runtime_layers,
+};
 pub use crate::runtimes::ort::host_ort_in_process;
 pub use crate::runtimes::{
     Bounds, BuildPrecision, Engine, PlacedNode, Placement, Provider, ProviderOptions, Session, SessionOptions,

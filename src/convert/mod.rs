@@ -21,8 +21,8 @@ mod values;
 
 pub use batch::free_batch;
 pub use cut::{cut, expose};
-pub(crate) use half::with_interface_of;
 pub use half::{HalfOptions, HalfSummary, Kept, optimize_to_half, to_half};
+pub(crate) use half::{halved_nodes, with_interface_of};
 pub use image::{ImageInput, take_image};
 pub use labels::{set_denotation, set_metadata, strip};
 pub use merge::{MergeOptions, Merged, merge};
@@ -35,7 +35,8 @@ pub use standard::{Repair, StandardOptions, to_standard};
 
 // These are defined in other modules, and have their one public path here.
 pub use crate::quantize::{
-    Calibration, QuantizeOptions, Quantized, QuantizedForm, Quantizer, RangeMethod, SkippedLayer,
+    Budget, BudgetSearch, Calibration, QuantizeOptions, Quantized, QuantizedForm, Quantizer, RaisedLayer, RangeMethod,
+    Scheme, SkippedLayer, half_within, quantize_within,
 };
 pub use crate::target::block_size;
 pub use crate::target::{BlockSize, Evidence, Objection};

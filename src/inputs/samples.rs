@@ -7,7 +7,6 @@ use crate::error::{Context, Result, ensure};
 use crate::exec::check_feed;
 use crate::ir::Model;
 use crate::runtimes::Tensors;
-use crate::tensor::DType;
 
 /// Sets of inputs, one run each. Files are read one at a time, so there may be more of them than memory holds.
 #[derive(Clone, Debug, Default)]
@@ -63,6 +62,23 @@ impl Samples {
         self.0.is_empty()
     }
 
+    /// At most `count` of them, evenly spaced.
+    pub(crate) fn spread(&self, count: usize) -> Samples {
+        let count = count.min(self.len());
+        Samples((0..count).map(|pick| self.0[pick * self.len() / count].clone()).collect())
+    }
+
+    /// Takes `count` of them out, evenly spaced. There are more than that.
+    pub(crate) fn take_out(&mut self, count: usize) -> Samples {
+        let all = self.len();
+        Samples((0..count).rev().map(|pick| self.0.remove((pick + 1) * all / count - 1)).collect())
+    }
+
+    /// Reads each of them, and fails on the first that does not suit the model.
+    pub(crate) fn check(&self, model: &Model) -> Result<()> {
+        self.for_each(model, |_, _| {}, |_| Ok(()))
+    }
+
     /// Reads them all into memory, as inputs for this model.
     pub fn read(&self, model: &Model) -> Result<Vec<Tensors>> {
         let read = |sample: &Sample| match sample {
@@ -95,8 +111,10 @@ impl Samples {
 
 fn check_sample(model: &Model, inputs: &Tensors) -> Result<()> {
     check_feed(model, inputs)?;
-    for (name, tensor) in inputs.iter().filter(|(_, tensor)| tensor.dtype() == DType::F32) {
-        ensure!(!tensor.values::<f32>()?.iter().any(|value| value.is_nan()), "the input `{name}` holds NaN");
+    let holds_values = inputs.is_empty() || inputs.values().any(|tensor| !tensor.is_empty());
+    ensure!(holds_values, "it holds no samples: every input has an axis of size 0");
+    for (name, tensor) in inputs.iter().filter(|(_, tensor)| tensor.dtype().is_float() && !tensor.is_finite()) {
+        ensure!(!tensor.to_f64s()?.iter().any(|value| value.is_nan()), "the input `{name}` holds NaN");
     }
     Ok(())
 }

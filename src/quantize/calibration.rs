@@ -6,9 +6,10 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::extent::Extent;
 use super::histogram::{Histogram, RangeMethod};
 use super::identity::Identity;
-use super::scales::scale_for;
+use super::ranges::Grid;
 use crate::error::{Context, Result, ensure, invalid, unsupported};
 use crate::files;
 use crate::tensor::{DType, Tensor};
@@ -16,7 +17,7 @@ use crate::tensor::{DType, Tensor};
 const FORMAT: &str = "graphwright calibration";
 const VERSION: u32 = 1;
 
-/// A histogram for each float32 tensor of one model. It serves every [`RangeMethod`].
+/// A histogram and a range for each float32 tensor of one model. It serves every [`RangeMethod`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
     #[serde(flatten)]
@@ -25,6 +26,9 @@ pub struct Calibration {
     identity: Identity,
     runs: u32,
     tensors: BTreeMap<String, Histogram>,
+    /// A cache may lack these, and then tells only magnitudes.
+    #[serde(default)]
+    extents: BTreeMap<String, Extent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +40,7 @@ struct Header {
 impl Calibration {
     pub(super) fn empty(identity: Identity) -> Calibration {
         let header = Header { format: FORMAT.into(), version: VERSION };
-        Calibration { header, identity, runs: 0, tensors: BTreeMap::new() }
+        Calibration { header, identity, runs: 0, tensors: BTreeMap::new(), extents: BTreeMap::new() }
     }
 
     /// How many runs have been observed.
@@ -48,7 +52,14 @@ impl Calibration {
     pub fn observe(&mut self, inputs: &IndexMap<String, Tensor>, outputs: &IndexMap<String, Tensor>) -> Result<()> {
         let computed = outputs.iter().filter(|(name, _)| !inputs.contains_key(*name));
         for (name, tensor) in inputs.iter().chain(computed).filter(|(_, tensor)| tensor.dtype() == DType::F32) {
-            self.tensors.entry(name.clone()).or_default().add(&tensor.values()?);
+            let values = tensor.values()?;
+            let extent = Extent::of(&values, tensor.shape());
+            if let Some(known) = self.extents.get_mut(name) {
+                known.merge(&extent);
+            } else if !self.tensors.contains_key(name) {
+                self.extents.insert(name.clone(), extent);
+            }
+            self.tensors.entry(name.clone()).or_default().add(&values);
         }
         self.runs = self.runs.saturating_add(1);
         Ok(())
@@ -59,9 +70,9 @@ impl Calibration {
         self.tensors.get(tensor)?.range(method)
     }
 
-    /// Whether any run has told of a tensor.
-    pub(super) fn has_seen(&self, tensor: &str) -> bool {
-        self.tensors.contains_key(tensor)
+    /// What the runs have told of a tensor.
+    pub(super) fn of(&self, tensor: &str) -> Option<(&Histogram, Option<&Extent>)> {
+        Some((self.tensors.get(tensor)?, self.extents.get(tensor)))
     }
 
     /// What still holds for the same model, however it is optimized now.
@@ -69,6 +80,7 @@ impl Calibration {
         self.identity.check_model(current)?;
         let mut carried = Calibration { identity: current.clone(), ..self.clone() };
         carried.tensors.retain(|name, _| self.identity.agrees_on(current, name));
+        carried.extents.retain(|name, _| carried.tensors.contains_key(name));
         Ok(carried)
     }
 
@@ -82,7 +94,8 @@ impl Calibration {
         }
         let read: Calibration = serde_json::from_str(text).map_err(|why| invalid!("the cache is damaged: {why}"))?;
         for (name, histogram) in &read.tensors {
-            ensure!(histogram.is_sound(), "the cache is damaged at the tensor `{name}`");
+            let is_sound = histogram.is_sound() && read.extents.get(name).is_none_or(Extent::is_sound);
+            ensure!(is_sound, "the cache is damaged at the tensor `{name}`");
         }
         Ok(read)
     }
@@ -106,7 +119,7 @@ impl Calibration {
         for (name, histogram) in &self.tensors {
             ensure!(!name.contains(['\n', '\r']), "the tensor {name:?} has a name that a table cannot hold");
             if let Some(range) = histogram.range(method) {
-                table += &format!("{name}: {:08x}\n", scale_for(range).to_bits());
+                table += &format!("{name}: {:08x}\n", Grid::over([-range, range], true).scale.to_bits());
             }
         }
         files::write(path, table.as_bytes())

@@ -13,12 +13,14 @@ const LEVELS: usize = 128;
 #[non_exhaustive]
 pub enum RangeMethod {
     /// The largest magnitude seen.
-    #[default]
     MinMax,
     /// The magnitude that this percentage of the nonzero values stays within.
     Percentile(f64),
     /// The range whose quantized distribution diverges least from the real one.
     Entropy,
+    /// The range at which the errors of rounding and of saturating have the least sum of squares.
+    #[default]
+    Mse,
 }
 
 /// Counts of nonzero magnitudes. Zeros are left out, since every range represents them exactly.
@@ -68,11 +70,17 @@ impl Histogram {
 
     /// The largest magnitude to represent, or `None` if the tensor was never anything but zero.
     pub(super) fn range(&self, method: RangeMethod) -> Option<f32> {
+        self.range_opposite(f32::INFINITY, method)
+    }
+
+    /// The same for a grid that reaches no further than `opposite` on the other side of zero.
+    pub(super) fn range_opposite(&self, opposite: f32, method: RangeMethod) -> Option<f32> {
         let used = &self.counts[..=self.counts.iter().rposition(|&count| count > 0)?];
         let kept = match method {
             RangeMethod::MinMax => return Some(self.largest),
             RangeMethod::Percentile(percent) => bins_holding(used, percent / 100.0),
             RangeMethod::Entropy => least_divergent(used),
+            RangeMethod::Mse => least_squares(used, f64::from(opposite) / self.bin_width()),
         };
         Some((kept as f64 * self.bin_width()).min(self.largest.into()) as f32)
     }
@@ -87,6 +95,21 @@ fn bins_holding(counts: &[u64], share: f64) -> usize {
         held as f64 >= wanted
     };
     counts.iter().position(is_enough).map_or(counts.len(), |last| last + 1)
+}
+
+/// How many of the first bins to keep for the least squared error, in units of a bin.
+fn least_squares(counts: &[u64], opposite: f64) -> usize {
+    // The count, the sum and the sum of the squares of the magnitudes that saturate.
+    let (total, mut beyond, mut best) = (counts.iter().sum::<u64>() as f64, [0.0; 3], (f64::INFINITY, counts.len()));
+    for kept in (1..=counts.len()).rev() {
+        let (end, [count, sum, squares]) = (kept as f64, beyond);
+        let rounding = total * ((end + end.min(opposite)) / 255.0).powi(2) / 12.0;
+        let error = rounding + squares - 2.0 * end * sum + end * end * count;
+        best = if error < best.0 { (error, kept) } else { best };
+        let (more, middle) = (counts[kept - 1] as f64, end - 0.5);
+        beyond = [count + more, sum + more * middle, squares + more * middle * middle];
+    }
+    best.1
 }
 
 /// How many of the first bins to keep; the widest choice among equals.
@@ -149,6 +172,14 @@ mod tests {
         let histogram = of(&[&ramp()]);
         assert_eq!(histogram.range(RangeMethod::Percentile(90.0)), Some(90.0625));
         assert_eq!(histogram.range(RangeMethod::Percentile(100.0)), Some(100.0));
+    }
+
+    #[test]
+    fn least_squares_cut_a_thin_tail_and_keep_an_even_spread() {
+        let mut values = vec![1.0; 4_000_000];
+        values.push(10.0);
+        assert!((1.0..8.0).contains(&of(&[&values]).range(RangeMethod::Mse).unwrap()));
+        assert!(of(&[&ramp()]).range(RangeMethod::Mse).unwrap() > 99.0);
     }
 
     #[test]

@@ -1,168 +1,228 @@
-//! Which nodes can compute in int8, and at what scales.
+//! A model's layers, their weights, and what kind of model they make.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use rustc_hash::FxHashSet;
-
-use super::scales::{Scales, scale_for};
-use super::{Calibration, QuantizeOptions, QuantizedForm};
-use crate::error::Result;
-use crate::infer::Facts;
+use super::rounding::Rows;
+use crate::error::{Result, invalid};
+use crate::infer::{self, Facts};
 use crate::ir::{Model, NodeId, Use, ValueId};
 use crate::ops::{self, Call, Op, Trait};
-use crate::tensor::DType;
+use crate::tensor::{DType, Tensor};
 
-/// Whether an operator is a layer that can be quantized: a product of two factors, with perhaps a bias.
-pub(super) fn is_layer(op: &Op) -> bool {
-    op.standard && op.has(Trait::Bilinear) && op.max_inputs <= 3
+/// A smaller table is not worth the nodes that look its integers up.
+const LEAST_TABLE: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// MatMul or Gemm.
+    Product,
+    /// Conv or ConvTranspose.
+    Convolution,
+    /// LSTM, GRU or RNN.
+    Recurrent,
+    /// A Gather of rows from an embedding table.
+    Lookup,
 }
 
-/// The names of those operators.
+/// A node that can be quantized.
+#[derive(Clone, Debug)]
+pub(super) struct Layer {
+    pub node: NodeId,
+    pub kind: Kind,
+    /// Its constant operands, if each has output channels. Only a recurrent layer has two.
+    pub weights: Vec<Weight>,
+}
+
+/// A constant operand of a layer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Weight {
+    pub slot: u32,
+    pub constant: ValueId,
+    /// Whether the layer reads the constant through a Transpose.
+    is_transposed: bool,
+    /// The shape that the layer sees.
+    pub shape: Vec<usize>,
+    /// The axes that run over the output's channels.
+    pub axes: Range<usize>,
+}
+
+impl Weight {
+    fn of(model: &Model, node: NodeId, slot: u32, axes: Range<usize>) -> Option<Weight> {
+        let operand = model[node].input(slot as usize)?;
+        let swaps = |&node: &NodeId| {
+            let op = model[node].op();
+            op.is("Transpose") && matches!(op.attributes.ints("perm"), Ok(None | Some([1, 0])))
+        };
+        let source = model[operand].producer().filter(swaps).and_then(|transpose| model[transpose].input(0));
+        let (constant, is_transposed) = (source.unwrap_or(operand), source.is_some());
+        let mut shape = model[constant].constant()?.shape().to_vec();
+        if is_transposed {
+            shape.reverse();
+        }
+        let fits = shape.len() >= axes.end.max(2) && (!is_transposed || shape.len() == 2) && !shape.contains(&0);
+        fits.then_some(Weight { slot, constant, is_transposed, shape, axes })
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn channels(&self) -> usize {
+        self.shape[self.axes.clone()].iter().product()
+    }
+
+    pub fn depth(&self) -> usize {
+        self.len() / self.channels()
+    }
+
+    /// How many neighbouring elements share a channel, as the layer sees them.
+    pub fn inner(&self) -> usize {
+        self.shape[self.axes.end..].iter().product()
+    }
+
+    pub fn values<'a>(&self, model: &'a Model) -> Result<Cow<'a, [f32]>> {
+        model[self.constant].constant().ok_or_else(|| invalid!("a weight is no longer a constant"))?.values()
+    }
+
+    /// Reads the constant's [values](Weight::values) by channel.
+    pub fn rows<'a>(&self, values: &'a [f32]) -> Rows<'a> {
+        let inner = if self.is_transposed { self.depth() / self.inner() } else { self.inner() };
+        Rows { values, channels: self.channels(), inner }
+    }
+
+    /// Whether both have the same channels. Exporters often store a tied weight a second time, transposed.
+    pub fn equals(&self, other: &Weight, model: &Model) -> Result<bool> {
+        if (self.channels(), self.depth()) != (other.channels(), other.depth()) {
+            return Ok(false);
+        }
+        let (own, others, channels) = (self.values(model)?, other.values(model)?, self.channels());
+        let mut tiles = (0..channels).step_by(64).map(|first| first..channels.min(first + 64));
+        Ok(tiles.all(|tile| self.rows(&own).gather(tile.clone()) == other.rows(&others).gather(tile)))
+    }
+}
+
+impl Layer {
+    pub fn all(model: &Model, facts: &Facts) -> Vec<Layer> {
+        model.all_nodes().into_iter().filter_map(|node| Layer::of(model, facts, node)).collect()
+    }
+
+    fn of(model: &Model, facts: &Facts, node: NodeId) -> Option<Layer> {
+        let op = infer::entry(model, node)?;
+        let kind = kind_of(op)?;
+        let weights: Option<Vec<Weight>> = facts.call(model, node).and_then(|call| {
+            channel_axes(&call)?.into_iter().map(|(slot, axes)| Weight::of(model, node, slot, axes)).collect()
+        });
+        let weights = weights.unwrap_or_default();
+        let is_table = |table: &Weight| {
+            let is_float = model[table.constant].constant().is_some_and(|table| table.dtype() == DType::F32);
+            is_float && table.shape.len() == 2 && table.len() >= LEAST_TABLE && table.depth() >= 16
+        };
+        (kind != Kind::Lookup || weights.first().is_some_and(is_table)).then_some(Layer { node, kind, weights })
+    }
+
+    /// Whether a product is `xW + b` and no more.
+    pub fn is_plain(&self, model: &Model) -> bool {
+        let attributes = &model[self.node].op().attributes;
+        let is_one = |name| matches!(attributes.float(name), Ok(None | Some(1.0)));
+        is_one("alpha") && is_one("beta") && matches!(attributes.int("transA"), Ok(None | Some(0)))
+    }
+
+    /// The constant that adds one number to each channel, and its reader: the layer, or an Add after a MatMul.
+    pub fn bias<'a>(&self, model: &'a Model) -> Option<(Use, &'a Tensor)> {
+        let ([weight], node) = (&self.weights[..], &model[self.node]) else { return None };
+        let (reader, slot) = match model[node.output(0)?].uses() {
+            &[Use::Node(add, slot)] if node.op().is("MatMul") && model[add].op().is("Add") => (add, 1 - slot.min(1)),
+            _ => (self.node, 2),
+        };
+        let bias = model[model[reader].input(slot as usize)?].constant()?;
+        let is_row =
+            bias.shape() == [weight.channels()] || (node.op().is("Gemm") && bias.shape() == [1, weight.channels()]);
+        let fits = is_row && bias.dtype() == DType::F32 && bias.is_finite();
+        (fits && self.is_plain(model)).then_some((Use::Node(reader, slot), bias))
+    }
+}
+
+fn kind_of(op: &Op) -> Option<Kind> {
+    match op.name {
+        "LSTM" | "GRU" | "RNN" => Some(Kind::Recurrent),
+        "Gather" => Some(Kind::Lookup),
+        _ if !op.standard || !op.has(Trait::Bilinear) || op.max_inputs > 3 => None,
+        _ => Some(if op.has(Trait::Convolves) { Kind::Convolution } else { Kind::Product }),
+    }
+}
+
+/// The operators that layers may have.
 pub(super) fn operators() -> Vec<&'static str> {
-    let names: BTreeSet<&str> = ops::entries().filter(|op| is_layer(op)).map(|op| op.name).collect();
+    let names: BTreeSet<&str> = ops::entries().filter(|op| kind_of(op).is_some()).map(|op| op.name).collect();
     names.into_iter().collect()
 }
 
-/// How one node is to be quantized.
-#[derive(Clone, Debug)]
-pub(super) struct Layer {
-    pub(super) node: NodeId,
-    /// The node's first inputs: two factors, then the bias if it becomes int32.
-    pub(super) operands: Vec<(ValueId, Scales)>,
-    pub(super) output: ValueId,
-    /// Present if the output is rounded too.
-    pub(super) output_scale: Option<f32>,
-    /// The output of the Relu that alone reads `output`. Negative values need no room then.
-    pub(super) rectified: Option<ValueId>,
-}
-
-/// Plans layers.
-pub(super) struct Planner<'a> {
-    pub(super) model: &'a Model,
-    pub(super) facts: &'a Facts,
-    pub(super) calibration: &'a Calibration,
-    pub(super) options: &'a QuantizeOptions,
-    /// See [`probabilities`].
-    pub(super) probabilities: FxHashSet<ValueId>,
-}
-
-impl Planner<'_> {
-    /// The plan for a [layer](is_layer), or the reason why it stays as it is.
-    pub(super) fn layer(&self, node: NodeId) -> Result<Layer, String> {
-        let model = self.model;
-        if model[node].graph() != model.main() {
-            return Err("it is inside a subgraph or function, where calibration does not see".into());
-        }
-        let (Some(left), Some(right), Some(output)) =
-            (model[node].input(0), model[node].input(1), model[node].output(0))
-        else {
-            return Err("it lacks an input or its output".into());
-        };
-        let mut operands = vec![(left, self.factor(node, 0, left)?), (right, self.factor(node, 1, right)?)];
-        let (rectified, mut output_scale) = (self.rectified(output), None);
-        if self.options.form == QuantizedForm::Compact {
-            let bias = self.integer_bias(node, &mut operands);
-            operands.extend(bias);
-            // An integer convolution writes int8, while an integer matrix product can write floats.
-            if model[node].op().is("Conv") && !model[output].is_output() {
-                output_scale = self.activation_scale(rectified.unwrap_or(output));
-            }
-        }
-        Ok(Layer { node, operands, output, output_scale, rectified })
-    }
-
-    fn factor(&self, node: NodeId, slot: usize, value: ValueId) -> Result<Scales, String> {
-        let (model, name) = (self.model, &self.model[value].name);
-        if model[value].producer().is_some_and(|producer| model[producer].op().op_type == "DequantizeLinear") {
-            return Err("it is quantized already".into());
-        }
-        if self.probabilities.contains(&value) {
-            return Err("it reads a Softmax, whose small probabilities would round to zero".into());
-        }
-        if self.facts.get(value).dtype != Some(DType::F32) {
-            return Err("it is not known to compute in float32".into());
-        }
-        match model[value].constant() {
-            Some(weight) if weight.is_empty() || !weight.is_finite() => Err(format!("`{name}` is empty or not finite")),
-            Some(weight) => {
-                let call = self.facts.call(model, node).filter(|_| slot == 1);
-                let axis = call.and_then(|call| channel_axis(&call, weight.rank()));
-                Scales::of_weight(weight, axis).map_err(|error| error.to_string())
-            }
-            None if model[value].initializer().is_some() => {
-                Err("a weight is sparse, or an input with a default; --freeze-initializers fixes those".into())
-            }
-            None if !self.calibration.has_seen(name) => Err(format!("calibration has not seen `{name}`")),
-            None => (self.activation_scale(value).map(Scales::single))
-                .ok_or_else(|| format!("calibration saw nothing but zeros in `{name}`")),
-        }
-    }
-
-    fn activation_scale(&self, value: ValueId) -> Option<f32> {
-        self.calibration.range(&self.model[value].name, self.options.method).map(scale_for)
-    }
-
-    /// A bias can join the integer sum if it has one element for each channel of a constant weight.
-    fn integer_bias(&self, node: NodeId, factors: &mut [(ValueId, Scales)]) -> Option<(ValueId, Scales)> {
-        let [(_, input), (_, weight)] = factors else { return None };
-        let value = self.model[node].input(2)?;
-        let bias = self.model[value].constant().filter(|bias| bias.dtype() == DType::F32 && bias.is_finite())?;
-        let is_one = |name| matches!(self.model[node].op().attributes.float(name), Ok(None | Some(1.0)));
-        if weight.axis.is_none() || bias.shape() != weight.shape() || !is_one("alpha") || !is_one("beta") {
-            return None;
-        }
-        Some((value, weight.fit_bias(&bias.values().ok()?, input.values[0])))
-    }
-
-    fn rectified(&self, value: ValueId) -> Option<ValueId> {
-        let &[Use::Node(reader, _)] = self.model[value].uses() else { return None };
-        let reader = &self.model[reader];
-        reader.output(0).filter(|_| reader.op().is("Relu") && reader.graph() == self.model.main())
-    }
-}
-
-/// The results of each Softmax, also after they are masked, scaled, guarded against NaN or rearranged.
-pub(super) fn probabilities(model: &Model, facts: &Facts) -> FxHashSet<ValueId> {
-    let mut found = FxHashSet::default();
-    for node in model.nodes(model.main()) {
-        let Some(call) = facts.call(model, node) else { continue };
-        let is_found = |slot| model[node].input(slot).is_some_and(|input| found.contains(&input));
-        // Features that a Softmax weighs are features still, but a mask or a constant only adjusts it.
-        let adjusts = |slot| {
-            let producer = model[node].input(slot).and_then(|input| model[input].producer());
-            producer.is_none_or(|producer| {
-                ["Cast", "Where", "Unsqueeze", "Expand"].iter().any(|name| model[producer].op().is(name))
-            })
-        };
-        let gives_them = match call.op.name {
-            "Softmax" => true,
-            "Exp" => {
-                model[node].input(0).and_then(|x| model[x].producer()).is_some_and(|of| model[of].op().is("LogSoftmax"))
-            }
-            "Mul" | "Add" => (is_found(0) && (is_found(1) || adjusts(1))) || (is_found(1) && adjusts(0)),
-            "Div" => is_found(0),
-            _ => {
-                let carries =
-                    call.op.has_any(&[Trait::Converts, Trait::Selects]) || call.op.moves(0) || call.op.moves(1);
-                carries && (0..call.inputs.len()).any(is_found)
-            }
-        };
-        if gives_them {
-            let is_float = |&&result: &&ValueId| facts.get(result).dtype.is_some_and(DType::is_float);
-            found.extend(model[node].outputs().iter().flatten().filter(is_float));
-        }
-    }
-    found
-}
-
-/// The axis of a layer's second input that runs over the output's channels, if one axis does.
-fn channel_axis(call: &Call, rank: usize) -> Option<usize> {
-    let axis = match call.op.name {
-        "Conv" => 0,
-        "ConvTranspose" if call.int("group").ok()? == 1 => 1,
-        "Gemm" => usize::from(call.int("transB").ok()? == 0),
-        "MatMul" if rank == 2 => 1,
+/// The slot of each weight, and its axes that run over the output's channels.
+fn channel_axes(call: &Call) -> Option<Vec<(u32, Range<usize>)>> {
+    let (slot, axis) = match call.op.name {
+        "LSTM" | "GRU" | "RNN" => return Some(vec![(1, 0..2), (2, 0..2)]),
+        "Gather" if matches!(call.int("axis").ok()?, 0 | -2) => (0, 0),
+        "Conv" => (1, 0),
+        "ConvTranspose" if call.int("group").ok()? == 1 => (1, 1),
+        "Gemm" => (1, usize::from(call.int("transB").ok()? == 0)),
+        "MatMul" if call.input(1).ok()?.rank() == Some(2) => (1, 1),
         _ => return None,
     };
-    (axis < rank).then_some(axis)
+    Some(vec![(slot, axis..axis + 1)])
+}
+
+/// What kind of model some layers make.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Makeup {
+    /// At least half of the layers that multiply by weights are convolutions.
+    pub is_convolutional: bool,
+    /// It has attention or recurrent layers.
+    pub reads_sequences: bool,
+    /// It takes a cache of keys and values.
+    pub is_decoder: bool,
+}
+
+impl Makeup {
+    pub fn of(model: &Model, layers: &[Layer]) -> Makeup {
+        let weighted = || layers.iter().filter(|layer| !layer.weights.is_empty() && layer.kind != Kind::Lookup);
+        let convolutions = weighted().filter(|layer| layer.kind == Kind::Convolution).count();
+        let has = |word: &str| model.all_nodes().iter().any(|&node| model[node].op().op_type.contains(word));
+        let mixes_activations = layers.iter().any(|layer| layer.kind == Kind::Product && layer.weights.is_empty());
+        let attends = has("Attention") || (has("Softmax") && mixes_activations);
+        Makeup {
+            is_convolutional: convolutions > 0 && 2 * convolutions >= weighted().count(),
+            reads_sequences: attends || layers.iter().any(|layer| layer.kind == Kind::Recurrent),
+            is_decoder: is_decoder(model),
+        }
+    }
+}
+
+/// Whether a model takes a cache of keys and values, by the usual name or by extending an input of their rank.
+pub(super) fn is_decoder(model: &Model) -> bool {
+    let extends = |node: NodeId| {
+        model[node].op().is("Concat") && model[node].output(0).is_some_and(|output| model[output].is_output())
+    };
+    model.required_inputs().any(|port| {
+        let (input, rank) = (&model[port.value()], port.info.tensor().and_then(|of| of.shape.as_ref()).map(Vec::len));
+        input.name.starts_with("past") || (rank == Some(4) && input.readers().any(extends))
+    })
+}
+
+/// Whether some layer of a model computes in integers, or has its weight stored as integers.
+pub(crate) fn is_quantized(model: &Model) -> bool {
+    let source =
+        |value: ValueId, name: &str| model[model[value].producer().filter(|&of| model[of].op().is(name))?].input(0);
+    let is_stored =
+        |value: ValueId| model[value].constant().is_some_and(|of| matches!(of.dtype(), DType::I8 | DType::U8));
+    let is_rounded = |value: ValueId| match source(value, "DequantizeLinear") {
+        Some(integers) => model[source(integers, "QuantizeLinear").unwrap_or(integers)].constant().is_some(),
+        None => source(value, "Mul").and_then(|cast| source(cast, "Cast")).is_some_and(is_stored),
+    };
+    model.all_nodes().into_iter().any(|node| {
+        let multiplies = infer::entry(model, node).and_then(kind_of).is_some_and(|kind| kind != Kind::Lookup);
+        super::kernels::is_integer_layer(model[node].op())
+            || (multiplies && model[node].input(1).is_some_and(is_rounded))
+    })
 }

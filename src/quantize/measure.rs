@@ -1,13 +1,23 @@
-//! Running models for quantization: calibrating before it, and measuring the loss after it.
+//! Running models for quantization: calibrating before it, and measuring the loss and the time after it.
 
-use indexmap::IndexMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
 use serde::Serialize;
 
+use super::layers::is_decoder;
+use super::loss::{Comparison, LossMeasure, OutputLoss, ratio};
+use super::{Calibration, Quantized, Quantizer, write};
 use crate::error::{Result, invalid};
+use crate::exec::check_feed;
 use crate::inputs::Samples;
-use crate::quantize::{Calibration, Quantized, Quantizer};
-use crate::runtimes::{Engine, SessionOptions};
+use crate::ir::Model;
+use crate::runtimes::{Engine, SessionOptions, Tensors};
 use crate::tensor::Tensor;
+
+/// Each model is timed in turns, this often and for about this long.
+const ROUNDS: usize = 5;
+const ROUND_TIME: Duration = Duration::from_millis(20);
 
 /// Runs the float model on each sample, and adds what its tensors hold to `calibration`.
 pub fn calibrate(
@@ -28,26 +38,14 @@ pub fn calibrate(
 pub struct QuantizationLoss {
     /// How many sets of inputs were run.
     pub runs: usize,
+    /// The loss as one number, which is what a [`Budget`](super::Budget) limits.
+    pub overall: f64,
+    /// What that number is.
+    pub measure: LossMeasure,
     /// The loss of each output.
     pub outputs: Vec<OutputLoss>,
-    /// The loss of each layer, the worst first.
+    /// The loss of each layer of the main graph, the worst first.
     pub layers: Vec<LayerLoss>,
-}
-
-/// How far an output of a quantized model is off.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct OutputLoss {
-    /// The output's name.
-    pub name: String,
-    /// The largest error over the largest magnitude, for floats.
-    pub peak_error: Option<f64>,
-    /// The root mean square of the errors over that of the values, for floats.
-    pub rms_error: Option<f64>,
-    /// How many choices were compared: rows of scores, or else elements of an output of labels.
-    pub choices: usize,
-    /// How many of them came out the same. A row's choice is the position of its largest score.
-    pub same_choices: usize,
 }
 
 /// What one layer loses by itself, when it is given exact inputs.
@@ -71,136 +69,74 @@ pub fn quantization_loss(
     options: &SessionOptions,
     progress: impl FnMut(usize, usize),
 ) -> Result<QuantizationLoss> {
-    let (model, (with_twins, twins)) = (quantizer.model(), quantizer.twins(quantized)?);
-    let (mut float, mut int8) = (engine.load(&with_twins, options)?, engine.load(&quantized.model, options)?);
-    let mut outputs = IndexMap::<String, Tally>::new();
-    let mut layers = vec![Tally::default(); twins.len()];
-    samples.for_each(model, progress, |inputs| {
-        let answers = float.run(inputs)?;
-        let answer = |name: &str| answers.get(name).ok_or_else(|| invalid!("the float model gave no `{name}`"));
-        for (name, got) in int8.run(inputs)? {
-            // The length of a sequence may depend on the numbers.
-            outputs.entry(name.clone()).or_default().add(answers.get(&name), &got)?;
+    let (model, (with_twins, twins)) = (&quantized.plan.model, write::twins(&quantized.plan, &quantized.units)?);
+    let (mut float, mut rounded) = (engine.load(&with_twins, options)?, engine.load(&quantized.model, options)?);
+    drop(with_twins);
+    let (mut comparison, mut sums) = (Comparison::of(model), vec![[0.0; 2]; twins.len()]);
+    samples.for_each(quantizer.model(), progress, |inputs| {
+        let wanted = float.run(inputs)?;
+        for (twin, sums) in twins.iter().zip(&mut sums) {
+            for (name, sum) in [&twin.error, &twin.energy].into_iter().zip(sums) {
+                let found = wanted.get(name).ok_or_else(|| invalid!("the float model gave no `{name}`"))?;
+                *sum += found.to_f64s()?.iter().sum::<f64>();
+            }
         }
-        let mut layers = twins.iter().zip(&mut layers);
-        layers.try_for_each(|(twin, tally)| tally.add(Some(answer(&twin.exact)?), answer(&twin.rounded)?))
+        comparison.add(&wanted, &rounded.run(inputs)?)
     })?;
 
-    let mut layers: Vec<_> = (twins.iter().zip(layers))
-        .map(|(twin, tally)| LayerLoss {
+    let mut layers: Vec<_> = (twins.iter().zip(sums))
+        .map(|(twin, [error, energy])| LayerLoss {
             layer: model.label(twin.node).into(),
             operator: model[twin.node].op().to_string(),
-            rms_error: tally.rms_error(),
+            rms_error: ratio(error, energy).sqrt(),
         })
         .collect();
     layers.sort_by(|a, b| b.rms_error.total_cmp(&a.rms_error));
-    let outputs = outputs.into_iter().map(|(name, tally)| tally.into_loss(name)).collect();
-    Ok(QuantizationLoss { runs: samples.len(), outputs, layers })
+    let (overall, measure) = (comparison.overall(), comparison.measure());
+    Ok(QuantizationLoss { runs: samples.len(), overall, measure, outputs: comparison.outputs(), layers })
 }
 
-/// The differences in one tensor, summed over runs.
-#[derive(Clone, Default)]
-struct Tally {
-    has_errors: bool,
-    peak: f64,
-    peak_error: f64,
-    energy: f64,
-    error_energy: f64,
-    choices: usize,
-    same_choices: usize,
+/// The time of one run, before and after a conversion.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Latency {
+    pub before_ms: f64,
+    pub after_ms: f64,
+    /// Whether the run was cut down to one token of a decoder.
+    pub per_token: bool,
 }
 
-impl Tally {
-    fn add(&mut self, want: Option<&Tensor>, got: &Tensor) -> Result<()> {
-        let Some(want) = want.filter(|want| want.shape() == got.shape()) else {
-            self.add_error(f64::INFINITY);
-            return Ok(());
-        };
-        if let (Some(wanted), Some(found)) = (want.strings(), got.strings()) {
-            self.add_choices(wanted.iter(), found.iter());
-        } else if want.dtype().is_float() {
-            self.add_numbers(&want.to_f64s()?, &got.to_f64s()?, want.shape());
-        } else {
-            self.add_choices(want.to_f64s()?.iter(), got.to_f64s()?.iter());
+/// Times two models on the first sample. Each figure is the best of its rounds.
+pub(crate) fn latency(
+    models: [&Model; 2],
+    samples: &Samples,
+    engine: Engine,
+    options: &SessionOptions,
+) -> Result<Latency> {
+    let options = SessionOptions { counts_processor_time: options.threads == Some(1), ..options.clone() };
+    let inputs: Tensors = samples.spread(1).read(models[0])?.pop().ok_or_else(|| invalid!("there are no samples"))?;
+    let step = first_token(&inputs).filter(|step| is_decoder(models[0]) && check_feed(models[0], step).is_ok());
+    let (per_token, inputs) = (step.is_some(), step.unwrap_or(inputs));
+    let mut sessions = [engine.load(models[0], &options)?, engine.load(models[1], &options)?];
+    let (mut best, mut times) = ([f64::INFINITY; 2], NonZeroUsize::MIN);
+    for _ in 0..ROUNDS {
+        for (session, best) in sessions.iter_mut().zip(&mut best) {
+            *best = best.min(session.time(&inputs, times)?.1.as_secs_f64() / times.get() as f64);
         }
-        Ok(())
+        let fitting = (ROUND_TIME.as_secs_f64() / best[0].max(1e-5)) as usize;
+        times = NonZeroUsize::new(fitting).unwrap_or(NonZeroUsize::MIN);
     }
-
-    fn add_numbers(&mut self, wanted: &[f64], found: &[f64], shape: &[usize]) {
-        for (&want, &got) in wanted.iter().zip(found) {
-            if want.is_finite() && got.is_finite() {
-                (self.peak, self.energy) = (self.peak.max(want.abs()), self.energy + want * want);
-                self.add_error((want - got).abs());
-            } else if want != got && !(want.is_nan() && got.is_nan()) {
-                self.add_error(f64::INFINITY);
-            }
-        }
-        // Only these ranks commonly end in an axis of scores.
-        if let [_, scores] | [_, _, scores] = *shape
-            && scores > 1
-        {
-            self.add_choices(wanted.chunks(scores).map(top), found.chunks(scores).map(top));
-        }
-    }
-
-    fn add_error(&mut self, error: f64) {
-        self.has_errors = true;
-        (self.peak_error, self.error_energy) = (self.peak_error.max(error), self.error_energy + error * error);
-    }
-
-    fn add_choices<T: PartialEq>(&mut self, wanted: impl Iterator<Item = T>, found: impl Iterator<Item = T>) {
-        for (want, got) in wanted.zip(found) {
-            self.choices += 1;
-            self.same_choices += usize::from(want == got);
-        }
-    }
-
-    fn rms_error(&self) -> f64 {
-        ratio(self.error_energy, self.energy).sqrt()
-    }
-
-    fn into_loss(self, name: String) -> OutputLoss {
-        OutputLoss {
-            name,
-            peak_error: self.has_errors.then(|| ratio(self.peak_error, self.peak)),
-            rms_error: self.has_errors.then(|| self.rms_error()),
-            choices: self.choices,
-            same_choices: self.same_choices,
-        }
-    }
+    Ok(Latency { before_ms: 1e3 * best[0], after_ms: 1e3 * best[1], per_token })
 }
 
-fn ratio(error: f64, whole: f64) -> f64 {
-    if error == 0.0 { 0.0 } else { error / whole }
-}
-
-/// The position of the first of the largest scores.
-fn top(scores: &[f64]) -> Option<usize> {
-    (0..scores.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn loss(want: Tensor, got: Tensor) -> (Option<f64>, Option<f64>, usize, usize) {
-        let mut tally = Tally::default();
-        tally.add(Some(&want), &got).unwrap();
-        let loss = tally.into_loss(String::new());
-        (loss.peak_error, loss.rms_error, loss.same_choices, loss.choices)
-    }
-
-    #[test]
-    fn scores_have_errors_and_choices_and_labels_only_choices() {
-        let rows = |values: [f32; 4]| Tensor::new(&[2, 2], values.to_vec()).unwrap();
-        assert_eq!(loss(rows([4.0, 0.0, 0.0, 3.0]), rows([4.0, 0.0, 5.0, 3.0])), (Some(1.25), Some(1.0), 1, 2));
-        assert_eq!(loss(Tensor::vector([1_i64, 2, 3]), Tensor::vector([1_i64, 0, 3])), (None, None, 2, 3));
-    }
-
-    #[test]
-    fn a_stray_nan_or_another_shape_is_an_infinite_error() {
-        for got in [Tensor::vector([f32::NAN]), Tensor::vector([1.0_f32, 1.0])] {
-            assert_eq!(loss(Tensor::vector([1.0_f32]), got).0, Some(f64::INFINITY));
-        }
-    }
+/// A decoder's inputs with only the first of their new tokens. A mask also covers the cached ones, and so is longer.
+fn first_token(inputs: &Tensors) -> Option<Tensors> {
+    let has_tokens = |tensor: &Tensor| tensor.rank() == 2 && !tensor.is_empty();
+    let later = inputs.values().filter(|tensor| has_tokens(tensor)).map(|tensor| tensor.shape()[1] - 1).min()?;
+    let shorten = |tensor: &Tensor| {
+        let (rows, columns, size) = (tensor.shape()[0], tensor.shape()[1], tensor.dtype().size()?);
+        let kept = tensor.bytes().chunks(columns * size).flat_map(|row| &row[..(columns - later) * size]);
+        Tensor::from_bytes(tensor.dtype(), &[rows, columns - later], kept.copied().collect()).ok()
+    };
+    let cut = |tensor: &Tensor| if has_tokens(tensor) { shorten(tensor) } else { Some(tensor.clone()) };
+    inputs.iter().map(|(name, tensor)| Some((name.clone(), cut(tensor)?))).collect()
 }

@@ -1,65 +1,74 @@
-//! Static int8 quantization in Q/DQ form: symmetric, with a scale for each channel of a weight.
+//! Quantization: static and dynamic int8, and weights in blocks.
 //!
-//! [`calibrate`] runs the [`Quantizer`]'s probe on an engine, and [`quantization_loss`] measures the result.
+//! [`survey`] gives each [layer](layers) a format, and layers that share a weight form a [`unit`](mod@unit). The
+//! [`plan`] [walks](walk) the samples through the float model, [fits](fitting) each unit to its input, and has the
+//! weights [rounded](rounding). No unit depends on how another is rounded, so [`write`](mod@write) can put any mix of
+//! them into the model, and the [`budget`] can search among those mixes.
 
+mod budget;
 mod calibration;
+mod equalize;
+mod extent;
+mod fitting;
 mod histogram;
 mod identity;
+mod kernels;
 mod layers;
+mod loss;
 mod measure;
-mod pairs;
+mod options;
+mod patches;
+mod plan;
+mod ranges;
 mod rounding;
-mod scales;
+mod survey;
+mod unit;
+mod walk;
+mod write;
 
 use std::path::Path;
+use std::sync::Arc;
 
+use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
+pub use self::budget::{Budget, BudgetSearch, RaisedLayer, half_within, quantize_within};
 pub use self::calibration::Calibration;
 pub use self::histogram::RangeMethod;
 use self::identity::Identity;
-use self::layers::{Layer, Planner};
-pub use self::measure::{LayerLoss, OutputLoss, QuantizationLoss, calibrate, quantization_loss};
-use self::pairs::Pairs;
+pub use self::kernels::{RuntimeLayers, runtime_layers};
+pub(crate) use self::layers::is_quantized;
+use self::layers::{Layer, Makeup};
+pub use self::loss::{LossMeasure, OutputLoss};
+pub(crate) use self::measure::{Latency, latency};
+pub use self::measure::{LayerLoss, QuantizationLoss, calibrate, quantization_loss};
+use self::options::Recipe;
+pub use self::options::{QuantizeOptions, QuantizedForm, Scheme};
+use self::plan::Plan;
+use self::unit::Unit;
 use crate::convert::{OpsetChange, constants, to_opset};
-use crate::error::{Context, Error, Result, unsupported};
-use crate::infer::{self, Facts};
-use crate::ir::{Model, NodeId, Use, ValueId, ValueInfo};
+use crate::error::{Context, Result, unsupported};
+use crate::infer::Facts;
+use crate::inputs::Samples;
+use crate::ir::{Model, NodeId, ValueInfo};
 use crate::passes::{self, Level};
+use crate::runtimes::SessionOptions;
+use crate::target::Target;
 use crate::tensor::DType;
 
 /// The first opset with a scale for each channel.
 const LEAST_OPSET: i64 = 13;
 
-/// Where the QuantizeLinear and DequantizeLinear nodes go.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum QuantizedForm {
-    /// Weights are stored as int8 and biases as int32, and a convolution's output is rounded too.
-    #[default]
-    Compact,
-    /// Weights and biases stay float32. Each factor of each layer gets a pair of its own, and no output does.
-    TensorRt,
-}
-
-/// How [`Quantizer::quantize`] works.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct QuantizeOptions {
-    /// How the ranges of activations are chosen.
-    pub method: RangeMethod,
-    /// Where the pairs go.
-    pub form: QuantizedForm,
-    /// The layers to leave in float32: operators, or names as for [`Model::find_nodes`].
-    pub exclude: Vec<String>,
-}
+/// The first opset with a scale for each block, and with 4-bit integers.
+const BLOCK_OPSET: i64 = 21;
 
 /// A float model that is ready to be calibrated and quantized.
 pub struct Quantizer {
     model: Model,
     facts: Facts,
+    makeup: Makeup,
+    target: Target,
     identity: Identity,
     raised: Option<OpsetChange>,
 }
@@ -71,8 +80,9 @@ pub struct Quantized {
     pub model: Model,
     /// The layers that stay as they were.
     pub skipped: Vec<SkippedLayer>,
-    layers: Vec<Layer>,
-    form: QuantizedForm,
+    plan: Arc<Plan>,
+    /// Those of the plan's units that are in the result, each in its final format.
+    units: Vec<Unit>,
 }
 
 /// A layer that was not quantized.
@@ -85,17 +95,22 @@ pub struct SkippedLayer {
     pub reason: String,
 }
 
-/// A layer, and the two outputs of [`Quantizer::twins`] that hold its result.
-pub(crate) struct Twin {
-    pub node: NodeId,
-    pub exact: String,
-    pub rounded: String,
+impl SkippedLayer {
+    fn new(model: &Model, node: NodeId, reason: &str) -> SkippedLayer {
+        SkippedLayer { layer: model.label(node).into(), reason: reason.into() }
+    }
 }
 
 impl Quantizer {
     /// Optimizes a model, to level `basic` at most, so that its weights are final before they are rounded.
-    /// An opset below 13 is raised to that first.
+    /// An opset below 13 is raised to that first. The result will be written for the target of `passes`.
+    ///
+    /// # Errors
+    /// If the model has no layer, or is quantized already.
     pub fn new(given: Model, passes: &passes::Options) -> Result<Quantizer> {
+        if is_quantized(&given) {
+            return Err(unsupported!("the model is quantized already"));
+        }
         let mut converted = given.clone();
         if passes.freeze_initializers {
             converted.freeze_defaults();
@@ -107,15 +122,14 @@ impl Quantizer {
         let passes = passes::Options { level: passes.level.min(Level::Basic), ..passes.clone() };
         let record = passes::optimize(&mut model, &passes)?;
         model.make_names_unique();
-        let identity = Identity::of(&given, &converted, &model, &record);
-        let quantizer = Quantizer { facts: Facts::of(&model), identity, raised, model };
-        if quantizer.candidates().is_empty() {
-            return Err(unsupported!(
-                "nothing can be quantized: the model has none of {}",
-                layers::operators().join(", ")
-            ));
+        let facts = Facts::of(&model);
+        let layers = Layer::all(&model, &facts);
+        if layers.is_empty() {
+            let operators = layers::operators().join(", ");
+            return Err(unsupported!("nothing can be quantized: the model has no layer of {operators}"));
         }
-        Ok(quantizer)
+        let (identity, makeup) = (Identity::of(&given, &converted, &model, &record), Makeup::of(&model, &layers));
+        Ok(Quantizer { model, facts, makeup, target: passes.target, identity, raised })
     }
 
     /// The conversion that an old opset needed.
@@ -130,16 +144,17 @@ impl Quantizer {
 
     /// The float model, with every float32 tensor that its main graph computes as an output.
     pub fn probe(&self) -> Model {
-        let mut probe = self.model.clone();
-        for value in self.model.values(self.model.main()) {
+        let (mut probe, main) = (self.model.clone(), self.model.main());
+        let outputs: FxHashSet<_> = self.model[main].outputs().iter().map(|port| port.value()).collect();
+        for value in self.model.values(main).filter(|value| !outputs.contains(value)) {
             if self.model[value].producer().is_some() && self.facts.get(value).dtype == Some(DType::F32) {
-                expose(&mut probe, value);
+                probe.add_output(main, value, ValueInfo::of_tensor(DType::F32, None));
             }
         }
         probe
     }
 
-    /// A calibration of this model that has observed nothing yet.
+    /// A calibration of this model that has observed nothing yet. Only [`Scheme::Static`] needs more.
     pub fn new_calibration(&self) -> Calibration {
         Calibration::empty(self.identity.clone())
     }
@@ -149,91 +164,79 @@ impl Quantizer {
         Calibration::read(path).and_then(|read| read.carried_to(&self.identity)).context(|| path.display())
     }
 
-    /// Fails on options that [`Quantizer::quantize`] would refuse, without the wait for a calibration.
-    pub(crate) fn check(&self, options: &QuantizeOptions) -> Result<()> {
-        match options.method {
-            RangeMethod::Percentile(percent) if !(percent > 0.0 && percent <= 100.0) => {
-                Err(Error::Usage(format!("a percentile is above 0 and at most 100, not {percent}")))
-            }
-            _ => self.excluded(options).map(drop),
-        }
-    }
-
-    /// Quantizes every layer that can be.
+    /// The scheme that these options lead to, with or without samples or a calibration.
     ///
     /// # Errors
-    /// If the calibration is another model's, an exclusion matches no layer, or no layer is left to quantize.
+    /// If the options do not fit together, an exclusion matches no layer, or the scheme needs samples.
+    pub fn scheme(&self, options: &QuantizeOptions, has_samples: bool) -> Result<Scheme> {
+        excluded(&self.model, &self.facts, options)?;
+        Ok(Recipe::of(options, &self.makeup, self.target, has_samples)?.scheme)
+    }
+
+    /// Quantizes every layer that can be, knowing no more of its input than the calibration's ranges.
+    ///
+    /// # Errors
+    /// As for [`Quantizer::scheme`]; or if the calibration is another model's, or no layer is left to quantize.
     pub fn quantize(&self, calibration: &Calibration, options: &QuantizeOptions) -> Result<Quantized> {
-        self.check(options)?;
+        self.quantize_with(calibration, options, &Samples::default(), &SessionOptions::default(), |_, _| {})
+    }
+
+    /// As [`Quantizer::quantize`], but loses less, since each layer is fitted to its inputs in `samples`.
+    /// `progress` is told how many weights are done, and of how many.
+    pub fn quantize_with(
+        &self,
+        calibration: &Calibration,
+        options: &QuantizeOptions,
+        samples: &Samples,
+        session: &SessionOptions,
+        progress: impl FnMut(usize, usize),
+    ) -> Result<Quantized> {
         let calibration = &calibration.carried_to(&self.identity)?;
-        let probabilities = layers::probabilities(&self.model, &self.facts);
-        let planner = Planner { model: &self.model, facts: &self.facts, calibration, options, probabilities };
-        let excluded = self.excluded(options)?;
-        let (mut layers, mut skipped) = (Vec::new(), Vec::new());
-        for node in self.candidates() {
-            let plan = if excluded.contains(&node) { Err("it is excluded".into()) } else { planner.layer(node) };
-            match plan {
-                Ok(layer) => layers.push(layer),
-                Err(reason) => skipped.push(SkippedLayer { layer: self.model.label(node).into(), reason }),
-            }
+        let recipe = Recipe::of(options, &self.makeup, self.target, calibration.runs() > 0 || !samples.is_empty())?;
+        let mut model = self.model.clone();
+        if recipe.scheme == Scheme::Weights && !recipe.has_block_operators() && model.opset() < BLOCK_OPSET {
+            to_opset(&mut model, BLOCK_OPSET).context(|| "blocks in standard ONNX need opset 21")?;
+            model.make_names_unique();
         }
-        if let ([], [SkippedLayer { layer, reason }, ..]) = (&layers[..], &skipped[..]) {
+        let facts = Facts::of(&model);
+        let excluded = excluded(&model, &facts, options)?;
+        let mut plan = Plan::new(model, &facts, recipe, calibration, &excluded)?;
+        plan.round(&facts, samples, session, progress)?;
+        if let ([], [SkippedLayer { layer, reason }, ..]) = (&plan.units[..], &plan.skipped[..]) {
             return Err(unsupported!("no layer can be quantized; the first is `{layer}`: {reason}"));
         }
-
-        let mut model = self.model.clone();
-        let mut pairs = Pairs::new(&mut model, options.form);
-        layers.iter().try_for_each(|layer| pairs.surround(layer))?;
-        constants::remove_unread(&mut model, layers.iter().flat_map(|layer| &layer.operands).map(|&(value, _)| value));
-        model.make_names_unique();
-        Ok(Quantized { model, skipped, layers, form: options.form })
+        let (units, skipped) = (plan.units.clone(), plan.skipped.clone());
+        Quantized::assemble(Arc::new(plan), units, skipped)
     }
+}
 
-    /// The float model with a quantized copy beside each layer, which shows what that layer loses by itself.
-    pub(crate) fn twins(&self, quantized: &Quantized) -> Result<(Model, Vec<Twin>)> {
-        let mut model = self.model.clone();
-        let mut pairs = Pairs::new(&mut model, quantized.form);
-        let results: Vec<_> = quantized.layers.iter().map(|layer| pairs.twin(layer)).collect::<Result<_>>()?;
-        model.make_names_unique();
-        let twin = |(layer, rounded): (&Layer, ValueId)| Twin {
-            node: layer.node,
-            exact: expose(&mut model, layer.rectified.unwrap_or(layer.output)),
-            rounded: expose(&mut model, rounded),
-        };
-        let twins = quantized.layers.iter().zip(results).map(twin).collect();
-        Ok((model, twins))
-    }
-
-    fn candidates(&self) -> Vec<NodeId> {
-        let is_layer = |&node: &NodeId| infer::entry(&self.model, node).is_some_and(layers::is_layer);
-        self.model.all_nodes().into_iter().filter(is_layer).collect()
-    }
-
-    fn excluded(&self, options: &QuantizeOptions) -> Result<FxHashSet<NodeId>> {
-        let (candidates, mut excluded) = (self.candidates(), FxHashSet::default());
-        for pattern in &options.exclude {
-            if layers::operators().contains(&pattern.as_str()) {
-                excluded.extend(candidates.iter().filter(|&&node| self.model[node].op().is(pattern)));
-            } else {
-                excluded.extend(self.model.find_nodes(&candidates, pattern).context(|| "the layers to exclude")?);
-            }
+fn excluded(model: &Model, facts: &Facts, options: &QuantizeOptions) -> Result<FxHashSet<NodeId>> {
+    let layers: Vec<NodeId> = Layer::all(model, facts).iter().map(|layer| layer.node).collect();
+    let mut excluded = FxHashSet::default();
+    for pattern in &options.exclude {
+        if layers::operators().contains(&pattern.as_str()) {
+            excluded.extend(layers.iter().filter(|&&node| model[node].op().is(pattern)));
+        } else {
+            excluded.extend(model.find_nodes(&layers, pattern).context(|| "the layers to exclude")?);
         }
-        Ok(excluded)
     }
+    Ok(excluded)
 }
 
 impl Quantized {
-    /// How many layers compute in int8.
-    pub fn layer_count(&self) -> usize {
-        self.layers.len()
+    fn assemble(plan: Arc<Plan>, units: Vec<Unit>, skipped: Vec<SkippedLayer>) -> Result<Quantized> {
+        Ok(Quantized { model: write::assemble(&plan, &Vec::from_iter(&units))?, skipped, plan, units })
     }
-}
 
-/// Makes a float32 value an output of the model unless it is one, and returns its name.
-fn expose(model: &mut Model, value: ValueId) -> String {
-    let main = model.main();
-    if !model[value].uses().iter().any(|reader| matches!(reader, Use::Output(graph, _) if *graph == main)) {
-        model.add_output(main, value, ValueInfo::of_tensor(DType::F32, None));
+    /// How many layers have integer weights, or compute in integers.
+    pub fn layer_count(&self) -> usize {
+        self.units.iter().map(|unit| unit.layers.len()).sum()
     }
-    model[value].name.clone()
+
+    /// How many layers have each precision, such as `static int8` or `4-bit blocks`.
+    pub fn precisions(&self) -> IndexMap<&'static str, usize> {
+        let mut counts = IndexMap::new();
+        self.units.iter().for_each(|unit| *counts.entry(unit.format.name()).or_default() += unit.layers.len());
+        counts
+    }
 }

@@ -118,6 +118,7 @@ fn text_files_may_come_from_windows() {
     workspace.run("optimize m.ONNXTXT -o cases/b.ONNX --level disable", 0);
     workspace.run("golden cases --engine native --bless", 0);
     workspace.run("quantize m.ONNXTXT -o first.onnx --engine native --calibration m.NPZ --save-cache cache.json", 0);
+    workspace.run("quantize m.ONNXTXT -o first.onnx --cache cache.json", 0);
 
     for name in ["m.ONNXTXT", "cache.json", "cases/a.ONNXTXT", "cases/a.expected", "cases/b.snapshot"] {
         workspace.write(name, &format!("\u{feff}{}", workspace.read(name).replace('\n', "\r\n")));

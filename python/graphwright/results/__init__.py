@@ -7,7 +7,7 @@ from ._explanation import Explanation, NearMiss, Rewrite
 from ._looks import Diff, Inspection, Page, Passes, PassInfo, Region
 from ._optimization import Activity, Bisection, Census, LevelOutcome, Levels, Optimization, Tuning, TuningTrial
 from ._proof import Counts, Proof, Refutation, Verdict
-from ._quantization import OutputLoss, Quantization
+from ._quantization import OutputLoss, Quantization, RaisedLayer
 
 __all__ = [
     "Activity",
@@ -34,6 +34,7 @@ __all__ = [
     "Portability",
     "Proof",
     "Quantization",
+    "RaisedLayer",
     "Ratio",
     "Refutation",
     "Region",

@@ -89,6 +89,9 @@ pub(super) struct HalfArgs {
     /// Leave this node in float32, given by its name or an output's; `*` stands for any text; may be repeated
     #[arg(long, value_name = "NODE", requires = "fp16")]
     keep_fp32: Vec<String>,
+    /// Leave nodes in float32 until the loss on --inputs is at most this, or exit with 1
+    #[arg(long, value_name = "X", requires = "fp16")]
+    pub(super) max_loss: Option<f64>,
 }
 
 impl HalfArgs {

@@ -56,7 +56,7 @@ enum Command {
     Verify(verify::Verify),
     /// Check whether a standard runtime can open a model, or make it so
     Portable(portable::Portable),
-    /// Convert a model to int8, calibrated on sample inputs
+    /// Convert a model to int8, or its weights to 4 bits
     Quantize(quantize::Quantize),
     /// Execute a model
     Run(run::Run),

@@ -65,6 +65,7 @@ impl Optimize {
             interface: self.interface.into(),
             opset: self.opset,
             passes: Options { prove: self.prove, ..self.passes.options(self.level) },
+            max_loss: self.half.max_loss,
             half: self.half.options(),
             tune: self.tune.job()?,
             verify: self.verify,

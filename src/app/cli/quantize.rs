@@ -7,13 +7,12 @@ use clap::{Args, ValueEnum};
 
 use super::args::PassArgs;
 use super::{Console, Status};
-use crate::app::jobs::{self, Origin};
+use crate::app::jobs::{self, Origin, QuantizeFlags};
 use crate::error::{Error, Result};
 use crate::inputs::Samples;
 use crate::passes::Level;
-use crate::quantize::{QuantizeOptions, QuantizedForm, RangeMethod};
+use crate::quantize::{QuantizedForm, RangeMethod, Scheme};
 use crate::runtimes::Engine;
-use crate::target::Target;
 
 #[derive(Args)]
 pub(super) struct Quantize {
@@ -22,12 +21,25 @@ pub(super) struct Quantize {
     /// Where to write the result
     #[arg(short, long, value_name = "OUT")]
     pub(super) output: PathBuf,
-    /// Typical inputs: .npz, .npy or .pb files, test data sets, or folders of them
-    #[arg(long, value_name = "PATH", num_args = 1.., required_unless_present = "cache")]
+    /// Typical inputs: .npz, .npy or .pb files, test data sets, or folders of them; static quantization needs
+    /// them, and the other schemes lose less with them
+    #[arg(long, value_name = "PATH", num_args = 1..)]
     calibration: Vec<PathBuf>,
-    /// How the range of an activation is chosen
-    #[arg(long, value_enum, default_value = "min-max")]
-    method: Method,
+    /// How layers are quantized [default: what suits the model and the target]
+    #[arg(long, value_enum)]
+    scheme: Option<SchemeName>,
+    /// The bits of a weight: 8, or 4 with the scheme `weights` [default: 8]
+    #[arg(long, value_name = "N")]
+    bits: Option<u32>,
+    /// How many weights share a scale in the scheme `weights` [default: 32 at 4 bits, 64 at 8]
+    #[arg(long, value_name = "N")]
+    group_size: Option<usize>,
+    /// Give layers more precision until the loss on other inputs than the calibration's is at most this, or exit with 1
+    #[arg(long, value_name = "X")]
+    max_loss: Option<f64>,
+    /// How the range of an activation is chosen in static quantization [default: mse]
+    #[arg(long, value_enum)]
+    method: Option<Method>,
     /// The percentage of values that `--method percentile` keeps in range [default: 99.999]
     #[arg(long, value_name = "P")]
     percentile: Option<f64>,
@@ -37,7 +49,7 @@ pub(super) struct Quantize {
     /// Leave this layer in float32, given by its name or operator; `*` stands for any text; may be repeated
     #[arg(long, value_name = "LAYER")]
     exclude: Vec<String>,
-    /// Inputs to measure the error on [default: the calibration's]
+    /// Inputs to measure the loss on [default: some of the calibration's]
     #[arg(long, value_name = "PATH", num_args = 1..)]
     evaluate: Vec<PathBuf>,
     /// Start from this saved calibration, which must be this model's
@@ -52,7 +64,7 @@ pub(super) struct Quantize {
     /// The version in the table's first line; 8600 is TensorRT 8.6.0
     #[arg(long, value_name = "N", default_value_t = 8600, requires = "tensorrt_table")]
     tensorrt_version: u32,
-    /// native, ort or tract [default: ort if it is found, else native]
+    /// native, ort or tract [default: ort if it is found and the target is not native, else native]
     #[arg(long)]
     engine: Option<Engine>,
     /// Threads for each run
@@ -60,6 +72,16 @@ pub(super) struct Quantize {
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
     passes: PassArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum SchemeName {
+    /// int8 with calibrated scales, for convolutional networks
+    Static,
+    /// int8 with scales that each run finds, for transformers and LSTMs
+    Dynamic,
+    /// Weights in blocks of 4 or 8 bits, for decoders
+    Weights,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -71,6 +93,8 @@ enum Method {
     Percentile,
     /// The range that changes the distribution least
     Entropy,
+    /// The range with the least squared error
+    Mse,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -84,10 +108,11 @@ enum Form {
 impl Quantize {
     pub(super) fn execute(self, console: &Console) -> Result<Status> {
         let job = jobs::Quantize {
-            options: self.options()?,
+            flags: self.flags()?,
             passes: self.passes.options(Level::Basic),
             calibration: Samples::find(&self.calibration)?,
             evaluation: Samples::find(&self.evaluate)?,
+            max_loss: self.max_loss,
             cache: self.cache,
             save_cache: self.save_cache,
             tensorrt_table: self.tensorrt_table.map(|path| (path, self.tensorrt_version)),
@@ -98,20 +123,26 @@ impl Quantize {
         console.conclude(job.run(console.load(&self.model)?, Origin(Some(&self.model)), console)?)
     }
 
-    fn options(&self) -> Result<QuantizeOptions> {
-        let method = match (self.method, self.percentile) {
+    fn flags(&self) -> Result<QuantizeFlags> {
+        let method = match (self.method.unwrap_or(Method::Mse), self.percentile) {
             (Method::Percentile, percent) => {
                 RangeMethod::Percentile(percent.unwrap_or(jobs::Quantize::DEFAULT_PERCENTILE))
             }
             (_, Some(_)) => return Err(Error::Usage("--percentile needs --method percentile".into())),
             (Method::MinMax, None) => RangeMethod::MinMax,
             (Method::Entropy, None) => RangeMethod::Entropy,
+            (Method::Mse, None) => RangeMethod::Mse,
         };
-        let form = match self.form {
-            Some(Form::Tensorrt) => QuantizedForm::TensorRt,
-            None if self.passes.target == Target::TensorRt => QuantizedForm::TensorRt,
-            Some(Form::Compact) | None => QuantizedForm::Compact,
-        };
-        Ok(QuantizeOptions { method, form, exclude: self.exclude.clone() })
+        let scheme = self.scheme.map(|scheme| match scheme {
+            SchemeName::Static => Scheme::Static,
+            SchemeName::Dynamic => Scheme::Dynamic,
+            SchemeName::Weights => Scheme::Weights,
+        });
+        let form = self.form.map(|form| match form {
+            Form::Compact => QuantizedForm::Compact,
+            Form::Tensorrt => QuantizedForm::TensorRt,
+        });
+        let (bits, group_size, exclude) = (self.bits, self.group_size, self.exclude.clone());
+        Ok(QuantizeFlags { scheme, bits, group_size, method: self.method.map(|_| method), form, exclude })
     }
 }

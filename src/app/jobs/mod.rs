@@ -2,6 +2,7 @@
 
 mod draw;
 mod explain;
+mod half_budget;
 mod interface;
 mod look;
 mod merge;
@@ -25,7 +26,7 @@ pub use merge::Merge;
 pub use optimize::Optimize;
 pub use prepare::Prepared;
 pub(crate) use prepare::suit_engine;
-pub use quantize::Quantize;
+pub use quantize::{Quantize, QuantizeFlags};
 pub use repair::Repair;
 pub use study::Study;
 pub use tune::Tune;

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use super::{
-    Comparing, Host, Interface, Origin, Outcome, Study, Tune, as_written, commit, has_passed, suit_layout,
+    Comparing, Host, Interface, Origin, Outcome, Study, Tune, as_written, commit, half_budget, has_passed, suit_layout,
     tell_of_gaps, to_opset,
 };
 use crate::app::report::OptimizationReport;
-use crate::check::{self, BatchCheck, Verdict, Verification, VerifyOptions};
+use crate::check::{self, BatchCheck, Verdict, VerifyOptions};
 use crate::convert::{self, HalfOptions};
 use crate::error::Result;
 use crate::files;
@@ -27,6 +27,8 @@ pub struct Optimize<'a> {
     pub passes: passes::Options,
     /// The conversion to float16, which must not change the answers even without `verify`.
     pub half: Option<HalfOptions>,
+    /// The most that `half` may lose on the inputs of `comparing`, in place of float16's usual tolerance.
+    pub max_loss: Option<f64>,
     /// How to choose among alternatives by timing them.
     pub tune: Option<Tune>,
     /// Whether the answers must be the original's.
@@ -45,9 +47,9 @@ impl Optimize<'_> {
         let (before, options) = (Census::of(&model), &self.passes.for_opset(self.opset));
         let batches = match origin.blame(self.interface.apply(&mut model, self.comparing, host))? {
             BatchCheck::Holds(sizes) => sizes,
-            BatchCheck::Fails(found) => return Ok(refused(model, before, found)),
+            BatchCheck::Fails(found) => return Ok(refused(model, before, |report| report.verification = Some(found))),
         };
-        let compares = self.verify || self.half.is_some();
+        let compares = self.verify || (self.half.is_some() && self.max_loss.is_none());
         let reference = if compares {
             Some((
                 model.clone(),
@@ -69,6 +71,13 @@ impl Optimize<'_> {
         let options = &passes::Options { choices, ..options.clone() };
         let replaying = &passes::Options { prove: false, ..options.clone() };
         self.study.dump(host, &model, replaying)?;
+        let keep_within = |(half, max_loss): (&mut HalfOptions, f64)| {
+            half_budget::keep_within(&model, options, half, max_loss, (self.comparing)(&model)?, host)
+        };
+        let budget = self.half.as_mut().zip(self.max_loss).map(keep_within).transpose()?;
+        if budget.as_ref().is_some_and(|budget| !budget.search.is_met) {
+            return Ok(refused(model, before, |report| report.budget = budget));
+        }
         let (record, halving) = match &self.half {
             Some(half) => {
                 let (record, halving) = origin.blame(convert::optimize_to_half(&mut model, options, half))?;
@@ -82,7 +91,7 @@ impl Optimize<'_> {
         tell_of_gaps(&portability, host);
         let mut report = OptimizationReport::new(before, Census::of(&model), portability, &record);
         (report.batches_checked, report.opset, report.fp16) = (batches, converted, halving);
-        report.tuning = tuning;
+        (report.tuning, report.budget) = (tuning, budget);
         report.proof = options.prove.then(|| record.proof());
         if let Some(refutation) = &record.refutation {
             report.case_file = self.study.save_refutation(host, refutation, &model, self.output.as_deref())?;
@@ -128,10 +137,11 @@ impl Optimize<'_> {
     }
 }
 
-/// The end of a run whose change of the interface has failed its check.
-fn refused(model: Model, before: Census, found: Verification) -> Outcome {
+/// The end of a run that has failed a check before the passes. `explain` adds what was found.
+fn refused(model: Model, before: Census, explain: impl FnOnce(&mut OptimizationReport)) -> Outcome {
     let mut report =
         OptimizationReport::new(before, Census::of(&model), check::portability(&model), &Record::default());
-    (report.verification, report.is_rejected) = (Some(found), true);
+    report.is_rejected = true;
+    explain(&mut report);
     Outcome { model, verdict: Some(Verdict::Different), report: Box::new(report) }
 }

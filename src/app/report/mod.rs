@@ -35,7 +35,7 @@ pub(crate) use optimization::OptimizationReport;
 pub(crate) use page::{Format, Page, PageReport, WrittenFile};
 pub(crate) use passes::{PassesReport, with_catalogue};
 pub(crate) use portability::RepairReport;
-pub(crate) use quantization::QuantizationReport;
+pub(crate) use quantization::{HalfBudgetReport, QuantizationReport};
 pub(crate) use run::RunReport;
 
 use self::table::write_line;

@@ -31,6 +31,7 @@ pub(crate) struct OptimizationReport {
     /// The sizes at which a dynamic batch gave the original's outputs.
     pub(crate) batches_checked: Vec<usize>,
     pub(crate) fp16: Option<HalfSummary>,
+    pub(crate) budget: Option<super::HalfBudgetReport>,
     pub(crate) tuning: Option<Tuning>,
     pub(crate) proof: Option<Proof>,
     /// Where the case of a refuted rewrite was written.
@@ -86,6 +87,7 @@ impl OptimizationReport {
             hints: record.hints.clone(),
             batches_checked: Vec::new(),
             fp16: None,
+            budget: None,
             tuning: None,
             proof: None,
             case_file: None,
@@ -143,6 +145,7 @@ impl fmt::Display for OptimizationReport {
             writeln!(f, "The dynamic batch gives the original's outputs at sizes {}.", sizes.join(" and "))?;
         }
         self.fp16.iter().try_for_each(|summary| write_half_summary(f, summary))?;
+        self.budget.iter().try_for_each(|budget| write!(f, "\n{budget}"))?;
         if let Some(tuning) = &self.tuning {
             write!(f, "\n{tuning}")?;
         }

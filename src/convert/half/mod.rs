@@ -81,6 +81,11 @@ pub fn to_half(model: &mut Model, options: &HalfOptions) -> Result<HalfSummary> 
     Ok(halving)
 }
 
+/// The nodes that [`to_half`] would convert.
+pub(crate) fn halved_nodes(model: &Model, options: &HalfOptions) -> Result<Vec<NodeId>> {
+    Ok(Placement::of(model, options)?.nodes().filter(|(_, kept)| kept.is_none()).map(|(node, _)| node).collect())
+}
+
 /// Optimizes and converts. Constants are folded before, in float32, and operators are fused after, when it is known
 /// which types they need kernels for.
 pub fn optimize_to_half(model: &mut Model, passes: &Options, half: &HalfOptions) -> Result<(Record, HalfSummary)> {

@@ -1,7 +1,13 @@
 //! `quantize`, judged by ONNX Runtime.
 
+mod budget;
+mod chains;
+mod refusals;
+mod schemes;
+
 use graphwright::check::{self, Census, Engine, InputOptions, SessionOptions, Tensors};
 use graphwright::ir::{DeclaredDim, DimSize, Model, Node, TensorType};
+use graphwright::passes::Level;
 use graphwright::tensor::{DType, Tensor};
 use graphwright::{load, npz};
 use serde_json::{Value, json};
@@ -24,7 +30,7 @@ const NETWORK: &str = "g (float[N,4,5,5] x) => (float[N,10] policy, float[N,1] v
     value = MatMul(f, w5)
 }";
 
-/// Parses a graph, and fills in its weights.
+/// Parses a graph, and fills in its weights. Two of one shape are equal if their names are equally long.
 fn weighted(graph: &str, phase: f32) -> Model {
     let fill = |name: &str, declared: &TensorType| {
         let size = |dim: &DeclaredDim| match dim.size {
@@ -64,11 +70,13 @@ fn refusal(workspace: &Workspace, flags: &str) -> String {
     message
 }
 
-/// The largest error of an output on the first sample, over its largest value.
+/// The largest error of an output on the first sample, over its largest value, with ONNX Runtime's integer kernels.
 fn peak_error(workspace: &Workspace, output: &str) -> f64 {
     let inputs = npz::read(workspace.path("samples/0.npz")).unwrap();
+    let mut options = SessionOptions::default();
+    options.engine_level = Level::All;
     let [want, got] = ["model.onnx", "out.onnx"].map(|file| {
-        let mut session = Engine::Ort.load(&load(workspace.path(file)).unwrap(), &SessionOptions::default()).unwrap();
+        let mut session = Engine::Ort.load(&load(workspace.path(file)).unwrap(), &options).unwrap();
         session.run(&inputs).unwrap()[output].to_f64s().unwrap()
     });
     let error = want.iter().zip(&got).map(|(want, got)| (want - got).abs()).max_by(f64::total_cmp).unwrap();
@@ -80,8 +88,9 @@ fn weights(model: &Model) -> Vec<(DType, usize)> {
     let nodes = model.all_nodes().into_iter().map(|node| &model[node]);
     let describe = |node: &Node| {
         let constant = |slot| model[node.input(slot)?].constant();
+        let found = (constant(0)?.dtype(), constant(1)?.len());
         assert!(constant(2)?.to_i64s().unwrap().iter().all(|&zero_point| zero_point == 0));
-        Some((constant(0)?.dtype(), constant(1)?.len()))
+        Some(found)
     };
     nodes.filter(|node| node.op().op_type.ends_with("uantizeLinear")).filter_map(describe).collect()
 }
@@ -98,7 +107,13 @@ fn the_form_follows_the_target_unless_it_is_given() {
 #[test]
 fn every_method_stays_close_to_the_float_model() {
     let workspace = workspace_with(&weighted(NETWORK, 0.0));
-    for flags in ["--method entropy", "--method percentile --percentile 99.99", "--form tensorrt", "--engine native"] {
+    for flags in [
+        "--method entropy",
+        "--method min-max",
+        "--method percentile --percentile 99.99",
+        "--form tensorrt",
+        "--engine native",
+    ] {
         let (report, _) = quantize(&workspace, &format!("--calibration samples {flags}"));
         assert_eq!([&report["quantized_layers"], &report["calibration_runs"]], [5, 3]);
         let allowed = if flags.contains("entropy") { 0.2 } else { 0.06 };
@@ -119,7 +134,10 @@ fn tensorrts_form_has_float_weights_and_one_pair_for_each_factor() {
     let (_, model) = quantize(&workspace_with(&weighted(NETWORK, 0.0)), "--calibration samples --form tensorrt");
     assert_eq!(weights(&model), [8, 8, 2, 10, 1].map(|channels| (DType::F32, channels)));
     let operators = Census::of(&model).operators;
-    assert_eq!([operators["QuantizeLinear"], operators["DequantizeLinear"]], [10, 10]);
+    // The eleventh is on the shortcut into the Add.
+    assert_eq!([operators["QuantizeLinear"], operators["DequantizeLinear"]], [11, 11]);
+    let mut zero_points = model.all_nodes().into_iter().filter(|&node| model[node].op().is("QuantizeLinear"));
+    assert!(zero_points.all(|node| model[model[node].input(2).unwrap()].constant().unwrap().dtype() == DType::I8));
 }
 
 #[test]
@@ -138,8 +156,11 @@ fn the_layer_that_loses_most_comes_first_and_can_be_excluded() {
         <float[2,1] w = {0.5, 1}, float[2,1] v = {0, 1}, float[2] stretch = {1000, 1}> {
         fine = MatMul(x, w)  a = Mul(x, stretch)  b = Abs(a)  coarse = MatMul(b, v) }";
     let workspace = workspace_with(&weighted(graph, 0.0));
-    assert_eq!(quantize(&workspace, "--calibration samples").0["loss"]["layers"][0]["layer"], "coarse");
-    assert!(peak_error(&workspace, "coarse") > 0.5);
+    // Only samples let that column be turned down.
+    quantize(&workspace, "--calibration samples --save-cache cache.json");
+    assert!(peak_error(&workspace, "coarse") < 0.05);
+    let report = workspace.json("quantize model.onnx -o out.onnx --cache cache.json --evaluate samples", 1);
+    assert_eq!(report["loss"]["layers"][0]["layer"], "coarse");
     let (report, _) = quantize(&workspace, "--calibration samples --exclude coa*");
     assert_eq!(report["skipped_layers"], json!([{"layer": "coarse", "reason": "it is excluded"}]));
     assert_eq!(peak_error(&workspace, "coarse"), 0.0);
@@ -200,9 +221,10 @@ fn a_dead_channel_keeps_its_bias() {
 fn a_cache_serves_any_method_but_no_other_model() {
     let workspace = workspace_with(&weighted(NETWORK, 0.0));
     let result = |flags| graphwright::onnx::encode(&quantize(&workspace, flags).1).unwrap();
-    let min_max = result("--calibration samples --save-cache cache.json");
-    let cached = result("--cache cache.json --method percentile --percentile 99");
-    assert!(cached == result("--calibration samples --method percentile --percentile 99") && cached != min_max);
+    let first = result("--calibration samples --save-cache cache.json");
+    assert!(first == result("--cache cache.json --calibration samples"));
+    assert!(result("--cache cache.json --method percentile --percentile 99") != result("--cache cache.json"));
+    assert!(peak_error(&workspace, "policy") < 0.06);
 
     let cache = workspace.read("cache.json");
     workspace.write("newer.json", &cache.replace("\"version\":1", "\"version\":2"));
