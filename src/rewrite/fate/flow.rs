@@ -19,7 +19,7 @@ pub(super) struct Flow<'a> {
     /// The operands whose elements reach each removed and each added node.
     seen: FxHashMap<NodeId, Operands>,
     /// The removed nodes whose work is still done, in order: the matched ones, and those that fed them an operand.
-    working: Vec<NodeId>,
+    pub working: Vec<NodeId>,
     matched: FxHashSet<NodeId>,
 }
 
@@ -48,10 +48,6 @@ impl<'a> Flow<'a> {
         flow
     }
 
-    pub fn working(&self) -> impl Iterator<Item = NodeId> {
-        self.working.iter().copied()
-    }
-
     pub fn is_working(&self, node: NodeId) -> bool {
         self.matched.contains(&node) || self.seen[&node] != 0
     }
@@ -72,15 +68,15 @@ impl<'a> Flow<'a> {
         alone.map(|[old, new]| (old[0], new[0])).collect()
     }
 
-    /// Rules out the new nodes that only move data if the old one computed, and those that lack some of its data.
-    /// A test that would rule out all of them says that the work is shared, and is left out.
+    /// Rules out the new nodes that only move data if the old one computed, and those that see none of its data.
+    /// A test that would rule out all of them is left out.
     pub fn able_to_do(&self, old: NodeId, takers: &[NodeId]) -> Vec<NodeId> {
         let narrow = |nodes: Vec<NodeId>, test: &dyn Fn(NodeId) -> bool| {
             let passing: Vec<NodeId> = nodes.iter().copied().filter(|&node| test(node)).collect();
             if passing.is_empty() { nodes } else { passing }
         };
         let able = narrow(takers.to_vec(), &|new| self.only_moves(old) || !self.only_moves(new));
-        narrow(able, &|new| self.seen[&old] & !self.seen[&new] == 0)
+        narrow(able, &|new| self.seen[&old] & self.seen[&new] != 0)
     }
 
     /// Whether a node is handed the elements of a value through a short chain of others.

@@ -83,18 +83,18 @@ impl Edit<'_> {
     pub fn fates(&self) -> Vec<Fate> {
         let flow = Flow::of(self);
         let counterparts = self.counterparts(&flow);
-        let sharers: Vec<NodeId> = flow.working().filter(|node| !counterparts.contains_key(node)).collect();
+        let sharers = flow.working.iter().filter(|node| !counterparts.contains_key(node)).count();
         let takers = self.takers(&counterparts);
 
         let mut fates = Vec::new();
         for &node in &self.removal.nodes {
             let (kind, heirs) = match counterparts.get(&node) {
-                Some(&Some(heir)) => (FateKind::Rewritten, vec![heir]),
-                Some(None) => (FateKind::Cancelled, Vec::new()),
+                Some(heirs) if heirs.is_empty() => (FateKind::Cancelled, Vec::new()),
+                Some(heirs) => (FateKind::Rewritten, heirs.clone()),
                 None if !flow.is_working(node) => (FateKind::Dead, Vec::new()),
                 None if !self.spliced.copies.is_empty() => (FateKind::Inlined, self.spliced.nodes.clone()),
-                None if takers.is_empty() => self.without_new_nodes(node, &flow, sharers.len()),
-                None if flow.working().nth(1).is_none() => (FateKind::Rewritten, flow.able_to_do(node, &takers)),
+                None if takers.is_empty() => self.without_new_nodes(node, &flow, sharers),
+                None if flow.working.len() == 1 => (FateKind::Rewritten, flow.able_to_do(node, &takers)),
                 None => (FateKind::Fused, flow.able_to_do(node, &takers)),
             };
             fates.push(Fate { node, kind, heirs });
@@ -103,23 +103,28 @@ impl Edit<'_> {
         fates
     }
 
-    /// The removed nodes that live on in one new node, or that the rule says have cancelled.
-    fn counterparts(&self, flow: &Flow) -> FxHashMap<NodeId, Option<NodeId>> {
+    /// The removed nodes that live on in new nodes of their own, or in none if the rule says that they cancel.
+    fn counterparts(&self, flow: &Flow) -> FxHashMap<NodeId, Vec<NodeId>> {
         let producer = |value| self.model[self.spliced.resolve(value)?].producer();
-        let told = self.told.iter().filter(|(node, _)| self.removal.nodes.contains(node));
-        let mut found: FxHashMap<_, _> = told.map(|&(node, new)| (node, new.and_then(producer))).collect();
-        if self.spliced.copies.is_empty() {
+        let mut found = FxHashMap::<NodeId, Vec<NodeId>>::default();
+        for &(node, new) in self.told.iter().filter(|(node, _)| self.removal.nodes.contains(node)) {
+            let heirs = found.entry(node).or_default();
+            heirs.extend(new.and_then(producer).filter(|heir| heirs.last() != Some(heir)));
+        }
+        // A lone node's work is in all that replaces it, and not only in a node of its own kind.
+        if self.spliced.copies.is_empty() && flow.working.len() > 1 {
             for (old, new) in flow.only_of_their_kind() {
-                found.entry(old).or_insert(Some(new));
+                found.entry(old).or_insert_with(|| vec![new]);
             }
         }
         found
     }
 
     /// The new nodes that may have taken on work: all but those that merely repeat an old node.
-    fn takers(&self, counterparts: &FxHashMap<NodeId, Option<NodeId>>) -> Vec<NodeId> {
+    fn takers(&self, counterparts: &FxHashMap<NodeId, Vec<NodeId>>) -> Vec<NodeId> {
         let model = self.model;
-        let origins: FxHashMap<_, _> = counterparts.iter().filter_map(|(&old, &new)| Some((new?, old))).collect();
+        let pairs = counterparts.iter().flat_map(|(&old, heirs)| heirs.iter().map(move |&new| (new, old)));
+        let origins: FxHashMap<NodeId, NodeId> = pairs.collect();
         let repeats = |new: NodeId, old: NodeId| {
             let is_same_or_computed = |(&is, &was): (&Option<ValueId>, &Option<ValueId>)| {
                 is == was || is.zip(was).is_some_and(|(is, _)| model[is].constant().is_none())

@@ -40,6 +40,18 @@ fn a_transpose_cancels_against_one_that_stays() {
 }
 
 #[test]
+fn a_decomposed_node_names_every_new_node_that_computes() {
+    let text = "<ir_version: 8, opset_import: [\"\" : 17, \"com.microsoft\" : 1]>
+        g (float[2,4] x, float[4] b) => (float[2,4] y) { y = com.microsoft.BiasGelu(x, b) }";
+    let mut model = crate::text::parse(text).unwrap();
+    let record =
+        optimize(&mut model, &Options { target: crate::target::Target::OpenCv, ..Options::default() }).unwrap();
+    let first = &record.rewrites[0];
+    assert!(first.added.len() > 1);
+    assert_eq!(first.fates[0].heirs, first.added);
+}
+
+#[test]
 fn a_duplicate_is_merged_with_its_twin() {
     let graph = "(float[2] x) => (float[2] y) { a = Neg(x)  b = Neg(x)  y = Add(a, b) }";
     assert_eq!(fates("common-subexpressions", graph), ["b Merged Neg"]);

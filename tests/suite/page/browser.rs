@@ -63,5 +63,5 @@ pub fn drive(page: &str, call: &str) -> Result<(), String> {
     if !console.is_empty() {
         return Err(console.join("\n"));
     }
-    if dom.contains(r#" data-ended="well">"#) { Ok(()) } else { Err(format!("the script did not end:\n{log}")) }
+    if dom.contains(r#" data-ended="well""#) { Ok(()) } else { Err(format!("the script did not end:\n{log}")) }
 }

@@ -54,8 +54,8 @@ fn the_page_grows_no_faster_than_a_node_with_many_operands() {
         folder.report("-o a.html --no-verify", 0);
         folder.read("a.html").len()
     };
-    let [small, large] = [400, 800].map(bytes);
-    assert!(large < small * 21 / 10, "{small} and {large} bytes");
+    let [small, large] = [150, 450].map(bytes);
+    assert!(large < 3 * small, "{small} and {large} bytes");
 }
 
 #[test]

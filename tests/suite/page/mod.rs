@@ -142,6 +142,13 @@ fn name_scopes_open_and_back_returns() {
 }
 
 #[test]
+fn what_little_is_left_of_a_fold_is_shown_open() {
+    let steps: String =
+        (0..40).map(|i| format!("h{} = {}(h{i}) ", i + 1, if i % 10 == 5 { "Erf" } else { "Identity" })).collect();
+    drive(&model(&format!("g (float[2] h0) => (float[2] h40) {{ {steps} }}")), "seeWhatIsLeft()");
+}
+
+#[test]
 fn search_covers_passes_and_every_match() {
     drive(&layers(120), "searchEverything()");
 }

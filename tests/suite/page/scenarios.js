@@ -104,7 +104,9 @@ function browseLayers(layers) {
   same(texts(".node.context .op"), ["Erf", "Erf"]);
   one("#previous-repeat").click();
   same(texts(".removed .name"), [`product${layers - 1}`, `sum${layers - 1}`]);
-  visitAll(() => all(".box").length <= 40 || fail("the scene is too large to read"));
+  type("h7");
+  press("Enter", one("#search"));
+  same(all(".box").length <= 20, true);
 }
 
 async function openScopesAndGoBack() {
@@ -125,6 +127,12 @@ async function openScopesAndGoBack() {
   shows("#title", "Whole model");
   await travel(1);
   same(one("#title").textContent, "layers");
+}
+
+function seeWhatIsLeft() {
+  same([texts(".fold .op"), texts(".node.kept .op"), all("#scene .edge").length], [["Erf, Identity ×4"], Array(4).fill("Erf"), 7]);
+  click(boxOf("changed", "Erf, Identity ×4"));
+  same(texts("#inventory tbody tr"), ["Identity36·", "Erf44"]);
 }
 
 function searchEverything() {

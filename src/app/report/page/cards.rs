@@ -18,7 +18,7 @@ const ELEMENTS_SHOWN: usize = 16;
 const CHARACTERS_SHOWN: usize = 400;
 const BRIEF_CHARACTERS: usize = 24;
 /// A node that is only drawn beside a change lists no more inputs or outputs.
-pub(super) const MAX_NEIGHBOUR_OPERANDS: usize = 32;
+pub(super) const MAX_NEIGHBOUR_OPERANDS: usize = 12;
 
 /// A model at one moment.
 #[derive(Clone, Copy)]
@@ -170,18 +170,18 @@ fn describe_value(ModelState { model, facts }: ModelState, value: ValueId) -> Va
     let fact = facts.get(value);
     let is_known = fact.dtype.is_some() || fact.shape.is_some();
     let is_weight = Item::giving(model, value).is_none();
+    let full = if is_known { fact.to_string() } else { String::new() };
     ValueCard {
         id: value.index(),
         name: model[value].name.clone(),
-        ty: if is_known { keep_start(&fact.to_string(), CHARACTERS_SHOWN) } else { String::new() },
-        brief: if is_known && !is_weight { brief_type(fact) } else { String::new() },
+        ty: keep_start(&full, CHARACTERS_SHOWN),
+        brief: if is_weight { String::new() } else { brief_type(fact, full) },
         weight: is_weight.then(|| fact.constant().and_then(elements).unwrap_or_default()),
     }
 }
 
 /// Gives up the ends of the sizes' names, then the element type, before it gives up whole sizes.
-fn brief_type(fact: &Fact) -> String {
-    let full = fact.to_string();
+fn brief_type(fact: &Fact, full: String) -> String {
     let Some(shape) = fact.shape.as_ref().filter(|_| full.chars().count() > BRIEF_CHARACTERS) else { return full };
     let size = |dim: &Dim| dim.as_int().map_or_else(|| keep_start(&dim.to_string(), 6), |size| size.to_string());
     let sizes = format!("[{}]", shape.iter().map(size).collect::<Vec<_>>().join(","));

@@ -8,6 +8,8 @@ use super::rows;
 /// All boxes have one size, so graphs that are wired alike share a layout whatever their labels.
 pub(super) const BOX_WIDTH: i32 = 156;
 pub(super) const BOX_HEIGHT: i32 = 40;
+/// The least room between two things in a row.
+const GAP: i32 = 12;
 
 /// A graph without its labels.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +68,22 @@ impl Layout {
             places.filter(|place| boxes[from].row < place.row && place.row < boxes[to].row).collect()
         };
         let crossings = outline.edges.iter().map(downward).map(route).collect();
-        Layout { boxes, crossings, width: 0, rows: rows.len() }.flush_left()
+        Layout { boxes, crossings, width: 0, rows: rows.len() }.narrowed().flush_left()
+    }
+
+    /// dagre keeps edges straight at any cost in width. This draws the rows together, as far as the fullest allows.
+    fn narrowed(mut self) -> Layout {
+        let mut rows: Vec<Vec<(&mut i32, i32)>> = (0..self.rows).map(|_| Vec::new()).collect();
+        self.boxes.iter_mut().for_each(|place| rows[place.row].push((&mut place.x, BOX_WIDTH + GAP)));
+        self.crossings.iter_mut().flatten().for_each(|place| rows[place.row].push((&mut place.x, GAP)));
+        let needed = rows.iter().map(|row| row.iter().map(|(_, width)| width).sum::<i32>()).max().unwrap_or(0);
+        let sides = || rows.iter().flatten().flat_map(|(x, width)| [**x - width / 2, **x + width / 2]);
+        let taken = sides().max().unwrap_or(0) - sides().min().unwrap_or(0);
+        if taken > needed + BOX_WIDTH / 2 {
+            let factor = f64::from(needed - BOX_WIDTH) / f64::from(taken - BOX_WIDTH);
+            rows.iter_mut().for_each(|row| squeeze(row, factor));
+        }
+        self
     }
 
     /// Moves the leftmost box or edge to zero, and sets the width.
@@ -77,6 +94,23 @@ impl Layout {
         self.width = extent.iter().copied().max().unwrap_or(0) - left;
         self.boxes.iter_mut().chain(self.crossings.iter_mut().flatten()).for_each(|place| place.x -= left);
         self
+    }
+}
+
+/// Scales the centres of things in a row, given with their widths, and parts those that would then overlap.
+fn squeeze(row: &mut [(&mut i32, i32)], factor: f64) {
+    row.sort_by_key(|(x, _)| **x);
+    let gaps: Vec<i32> = row.windows(2).map(|pair| (pair[0].1 + pair[1].1) / 2).collect();
+    let mut rightward: Vec<i32> = row.iter().map(|(x, _)| (f64::from(**x) * factor) as i32).collect();
+    let mut leftward = rightward.clone();
+    for (left, gap) in gaps.iter().enumerate() {
+        rightward[left + 1] = rightward[left + 1].max(rightward[left] + gap);
+    }
+    for (left, gap) in gaps.iter().enumerate().rev() {
+        leftward[left] = leftward[left].min(leftward[left + 1] - gap);
+    }
+    for ((x, _), (one, other)) in row.iter_mut().zip(rightward.into_iter().zip(leftward)) {
+        **x = one.midpoint(other);
     }
 }
 

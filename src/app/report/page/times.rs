@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use serde::Serialize;
 
 use super::level::LevelView;
-use crate::check::{VerifyOptions, generate_trial_inputs};
+use crate::check::{Baseline, VerifyOptions};
 use crate::error::{Error, Result};
 use crate::exec;
 use crate::ir::Model;
@@ -75,13 +75,15 @@ struct Times {
 }
 
 impl Method {
-    /// Takes the first given inputs, or else large generated ones. tract cannot time single nodes.
+    /// Takes the first given inputs, or else the larger of the first two sets that verification generates.
     fn new(model: &Model, options: &VerifyOptions) -> Result<Method> {
-        let uses_ort = options.engine != Some(Engine::Native) && Engine::Ort.require().is_ok();
-        let given = options.given.first().cloned();
-        let inputs = given.map_or_else(|| generate_trial_inputs(model, &options.generated, 1), Ok)?;
+        let given = options.given.iter().take(1).cloned().collect();
+        let options = &VerifyOptions { given, quick: true, ..options.clone() };
+        let Baseline { engine, samples, .. } = Baseline::new(model, options)?;
+        let inputs = samples.into_iter().take(2).next_back().map(|sample| sample.inputs).unwrap_or_default();
         Ok(Method {
-            engine: if uses_ort { Engine::Ort } else { Engine::Native },
+            // tract cannot time single nodes.
+            engine: if engine == Engine::Tract { Engine::Native } else { engine },
             threads: options.threads.unwrap_or(1),
             shapes: inputs.iter().map(|(name, tensor)| (name.clone(), tensor.type_name())).collect(),
             inputs,

@@ -153,7 +153,7 @@ byId("colours").hidden = COLOURS.length < 2;
 
 for (const [id, action] of Object.entries(BUTTONS)) byId(id).addEventListener("click", action);
 for (const type of ["input", "focus"]) byId("search").addEventListener(type, search);
-byId("scene").addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && viewport.reveal(boxOfElement(target).corner));
+addEventListener("focusin", ({ target }) => target.matches(".box:focus-visible") && viewport.reveal(boxOfElement(target).corner));
 addEventListener("keydown", pressKey);
 for (const type of ["pointerdown", "focusin"]) addEventListener(type, (event) => event.target.closest?.(".finder") || hideResults());
 addEventListener("popstate", followAddress);

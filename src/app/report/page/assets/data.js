@@ -31,15 +31,18 @@ function boxesOf(scene) {
 /** For one side: the box of everything in the graph, and the boxes that give and read each value. */
 function indexSide(level, side) {
   const homes = new Map(), givers = new Map(), readers = new Map(), folds = new Map();
-  level.folds.forEach(({ scene }, stop) => {
-    for (const { card, role, key } of boxesOf(scene).filter((box) => box.side === side && box.role !== "context")) {
+  // A box may be drawn in the folds around its own too, and is at home in the innermost.
+  for (const stop of foldsBelow(level, 0).reverse()) {
+    for (const { card, role, key } of boxesOf(level.folds[stop].scene).filter((box) => box.side === side && box.role !== "context")) {
+      if (homes.has(key)) continue;
       const home = { card, role, place: { tab: "graph", stop, key, side } };
       homes.set(key, home);
       if (card.caption !== undefined) folds.set(card.fold, home);
       for (const { id } of valuesOf(card.outputs)) givers.set(id, home);
       for (const id of new Set(valuesOf(card.inputs).map((value) => value.id))) append(readers, id, home);
     }
-  });
+  }
+  readers.forEach((list) => list.sort((a, b) => (a.card.id ?? Infinity) - (b.card.id ?? Infinity) || 0));
   return { homes, givers, readers, folds };
 }
 
@@ -79,10 +82,11 @@ function outward(level, fold) {
   return folds;
 }
 
-/** The folds that a fold's scene has boxes of, in order. */
+/** The folds directly inside one, in the order of its scene. */
 function foldsIn(level, fold) {
   const cards = level.folds[fold].scene.boxes.filter(([, role]) => role !== "context").map(([card]) => report.cards[card]);
-  return [...new Set(cards.filter((card) => card.caption !== undefined).map((card) => card.fold))];
+  return [...new Set(cards.filter((card) => card.caption !== undefined).map((card) => card.fold))]
+    .filter((inner) => level.folds[inner].parent === fold);
 }
 
 const foldsBelow = (level, fold) => [fold, ...foldsIn(level, fold).flatMap((inner) => foldsBelow(level, inner))];

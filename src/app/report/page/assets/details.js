@@ -20,7 +20,8 @@ function showDetails(level, box) {
   const attributes = card.attributes?.map(([name, value]) => [html("dt", {}, name), html("dd", {}, html("code", {}, value))]);
   const isAway = home && home.place.tab === "graph" && (role === "context" || state.tab !== "graph");
   // A neighbour's card may list only its first operands.
-  const { inputs, outputs } = role === "context" && home && card.kind === "node" && state.tab !== "passes" ? home.card : card;
+  const operands = ({ inputs, outputs }) => inputs.length + outputs.length;
+  const { inputs, outputs } = role === "context" && home && operands(home.card) > operands(card) ? home.card : card;
   setChildren(byId("panel"),
     html("div", { class: "panel-head" },
       html("div", {}, html("h2", { tabindex: -1 }, titleOf(card)), html("p", { id: "node-name" }, card.name || card.caption)),
@@ -93,13 +94,13 @@ function timeSection(level, { card }) {
 
 /** The operators inside a fold, before and after. */
 function inventory(level, fold) {
-  const counts = new Map();
-  for (const { card, role, side } of foldsBelow(level, fold).flatMap((inner) => boxesOf(level.folds[inner].scene))) {
-    if (card.kind === "fold" || role === "context") continue;
+  const counts = new Map(), inside = new Set(foldsBelow(level, fold));
+  for (const { card, place } of indexOf(level).sides.flatMap(({ homes }) => [...homes.values()])) {
+    if (card.kind === "fold" || !inside.has(place.stop)) continue;
     if (!counts.has(card.op)) counts.set(card.op, [0, 0]);
-    counts.get(card.op)[side] += 1;
+    counts.get(card.op)[place.side] += 1;
   }
-  const line = ([op, sides]) => html("tr", {}, html("th", { class: "clipped" }, op), sides.map((count) => html("td", {}, count ? number(count) : "·")));
+  const line = ([op, sides]) => html("tr", {}, html("th", { class: "clipped", title: op }, op), sides.map((count) => html("td", {}, count ? number(count) : "·")));
   const rows = [...counts].sort(([, a], [, b]) => Math.max(...b) - Math.max(...a));
   return html("table", { id: "inventory" },
     html("thead", {}, html("tr", {}, html("th"), html("th", {}, "before"), html("th", {}, "after"))),

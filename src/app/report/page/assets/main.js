@@ -83,11 +83,11 @@ function draw() {
   drawing?.markMatches(matcher(state.level));
 }
 
-/** Shows all of a fold. Of anything else, it shows as much as can be read. */
+/** Shows the whole picture. If that would be tiny, and it is not the first one, it shows as much as can be read. */
 function fit() {
   const isNarrow = byId("canvas").clientWidth < NARROW, hasSide = drawing.boxes.some((box) => box.side === preferredSide);
   fittedSide = isNarrow && viewport.scaleFor(drawing.area()) < Viewport.READABLE ? (hasSide ? preferredSide : 1 - preferredSide) : undefined;
-  const isWhole = currentStop().fold === 0 || (currentStop().fold !== undefined && !isNarrow);
+  const isWhole = currentStop().fold === 0 || (!isNarrow && viewport.scaleFor(drawing.area()) > Viewport.READABLE / 2);
   viewport.fit(drawing.area(fittedSide), isWhole ? undefined : Viewport.READABLE);
 }
 

@@ -66,6 +66,7 @@ function steerResults(event, level) {
   if (event.key === "Enter" && event.target === byId("search")) {
     event.preventDefault();
     rows[0]?.click();
+    if (rows.length > 0) focusGraph();
   } else {
     walk(event, [byId("search"), ...rows]);
   }

@@ -17,8 +17,7 @@ function foldRows(level, current) {
   const { stops, sides } = indexOf(level), open = new Set(outward(level, stops.graph[current].fold ?? 0));
   const rows = (fold, depth) => {
     const [before, after] = sides.map((side) => side.folds.get(fold)?.card), inner = foldsIn(level, fold);
-    const count = (card) => (card ? card.caption.match(/^\d+/)?.[0] ?? 1 : 0);
-    const note = fold ? [...new Set([count(before), count(after)])].join(" → ") : `${report.nodes} → ${level.summary.nodes}`;
+    const note = [...new Set(level.folds[fold].sizes)].map(number).join(" → ");
     const title = fold ? titleOf(before ?? after) : stops.graph[0].title, mark = inner.length ? (open.has(fold) ? "▾ " : "▸ ") : "· ";
     return [{ stop: fold, depth, first: mark + title, note }, ...(open.has(fold) ? inner.flatMap((other) => rows(other, depth + 1)) : [])];
   };

@@ -2,10 +2,12 @@
 //!
 //! The tree is built once, on the original, so a box is the same box before and after and at every level. [`scopes`]
 //! makes boxes of subgraphs, functions and name scopes. Where too many are left, [`repeats`] stacks those that recur, and
-//! [`stretches`] bundles the rest. [`placement`] adds the new nodes of one level, and [`views`] draws each box's content.
+//! [`stretches`] bundles the rest. [`placement`] adds the new nodes of one level, and [`views`] draws the
+//! [`contents`] of each box.
 //!
 //! A fold holds nodes that are next to each other in the file, so the folds of the original form no cycle.
 
+mod contents;
 mod placement;
 mod repeats;
 mod scopes;
@@ -31,6 +33,9 @@ enum Entry {
     Item(Item),
     Fold(usize),
 }
+
+/// A box, and the fold that it is in.
+type Home = (Entry, usize);
 
 #[derive(Clone, Default)]
 struct Fold {
@@ -111,8 +116,8 @@ impl Folds {
         std::iter::successors(Some(fold), |&fold| self.folds[fold].parent)
     }
 
-    /// The box of each item on one side, and the fold that this box is in.
-    fn homes(&self, side: usize) -> FxHashMap<Item, (Entry, usize)> {
+    /// The box of each item on one side.
+    fn homes(&self, side: usize) -> FxHashMap<Item, Home> {
         let mut homes = FxHashMap::default();
         for (position, fold) in self.folds.iter().enumerate() {
             for &entry in &fold.entries {

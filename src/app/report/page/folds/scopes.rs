@@ -10,6 +10,8 @@ use crate::ir::{GraphId, Model, NodeId};
 
 /// Where PyTorch's dynamo exporter keeps the modules around a node, as a Python list that ends with the node.
 const TORCH_SCOPES: &str = "pkg.torch.onnx.name_scopes";
+/// How the name starts that it lists where it has lost the modules.
+const TORCH_NO_SCOPES: &str = "_empty_nn_module_stack";
 const MAX_DEPTH: usize = 16;
 /// More inputs or outputs than this share a box.
 const MAX_LOOSE_PORTS: usize = 2;
@@ -161,6 +163,7 @@ fn stated_scopes(model: &Model, node: NodeId) -> Option<Vec<&str>> {
         None => model.label(node).split('/').collect(),
     };
     names.pop();
+    names.retain(|name| !name.starts_with(TORCH_NO_SCOPES));
     // Each name in the list repeats the one before it.
     let own = |position: usize| {
         let outer = position.checked_sub(1).filter(|_| listed.is_some());

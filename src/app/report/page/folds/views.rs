@@ -1,10 +1,11 @@
 //! The scene of each fold: its boxes before and after, between those outside that they are wired to.
 
-use indexmap::{IndexMap, IndexSet};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Entry, Folds};
+use super::contents::Content;
+use super::{Entry, Fold, Folds, Home, MAX_BOXES};
 use crate::app::report::counted;
 use crate::app::report::page::cards::{Card, Cards};
 use crate::app::report::page::figure::Plan;
@@ -15,36 +16,22 @@ use crate::app::report::page::scene::{Role, Scene, SceneContext};
 
 /// The most boxes from outside, above a fold's own and below them.
 const MAX_NEIGHBOURS: usize = 3;
-const TITLE_CHARACTERS: usize = 18;
 
 #[derive(Serialize)]
 pub(in crate::app::report::page) struct FoldView {
     parent: Option<usize>,
     title: String,
+    /// The nodes inside before and after, or the ports if there are none.
+    sizes: [usize; 2],
     #[serde(skip_serializing_if = "Option::is_none")]
     stack: Option<usize>,
     pub scene: Scene,
 }
 
-type Wires = IndexSet<(Entry, Entry), FxBuildHasher>;
-
-/// One fold on one side.
-#[derive(Clone, Default)]
-struct Content<'a> {
-    /// The nodes and the ports inside, at any depth.
-    nodes: usize,
-    ports: usize,
-    operators: IndexMap<&'a str, usize, FxBuildHasher>,
-    has_changed: bool,
-    wires: Wires,
-    /// The wires from outside and to the outside, each with its own box first.
-    outer: [Wires; 2],
-}
-
 struct Viewer<'a> {
     folds: &'a Folds,
     pair: &'a Pair<'a>,
-    homes: [FxHashMap<Item, (Entry, usize)>; 2],
+    homes: [FxHashMap<Item, Home>; 2],
     contents: [Vec<Content<'a>>; 2],
 }
 
@@ -53,46 +40,17 @@ impl Folds {
         let homes = [0, 1].map(|side| self.homes(side));
         let contents = [0, 1].map(|side| self.contents(pair, side, &homes[side]));
         let viewer = Viewer { folds: self, pair, homes, contents };
-        let view = |(position, fold): (usize, &super::Fold)| FoldView {
+        let view = |(position, fold): (usize, &Fold)| FoldView {
             parent: fold.parent,
             title: viewer.title(position, usize::from(!viewer.exists(0, Entry::Fold(position)))),
+            sizes: viewer.contents.each_ref().map(|side| match side[position].nodes {
+                0 => side[position].ports,
+                nodes => nodes,
+            }),
             stack: fold.stack,
             scene: viewer.scene(context, position),
         };
         self.folds.iter().enumerate().map(view).collect()
-    }
-
-    fn contents<'a>(&self, pair: &Pair<'a>, side: usize, homes: &FxHashMap<Item, (Entry, usize)>) -> Vec<Content<'a>> {
-        let model = pair.states[side].model;
-        let mut contents = vec![Content::default(); self.folds.len()];
-        let depths: Vec<usize> = (0..self.folds.len()).map(|fold| self.outward(fold).count()).collect();
-        for (item, &home) in Item::all(model).filter_map(|item| Some((item, homes.get(&item)?))) {
-            let has_changed = pair.role(item) != Role::Kept;
-            for fold in self.outward(home.1) {
-                let content = &mut contents[fold];
-                content.has_changed |= has_changed;
-                content.ports += usize::from(item.node().is_none());
-                if let Some(node) = item.node() {
-                    content.nodes += 1;
-                    *content.operators.entry(&model[node].op().op_type).or_default() += 1;
-                }
-            }
-            for &feeder in item.feeders(model).iter().filter_map(|feeder| homes.get(feeder)) {
-                // Both ends climb until they are boxes of one fold.
-                let (mut ends, mut passed) = ([feeder, home], Vec::new());
-                while ends[0].1 != ends[1].1 {
-                    let deeper = usize::from(depths[ends[1].1] > depths[ends[0].1]);
-                    let (entry, fold) = ends[deeper];
-                    passed.push((deeper, entry, fold));
-                    ends[deeper] = (Entry::Fold(fold), self.folds[fold].parent.unwrap_or(fold));
-                }
-                contents[ends[0].1].wires.extend((ends[0].0 != ends[1].0).then_some((ends[0].0, ends[1].0)));
-                for (end, entry, fold) in passed {
-                    contents[fold].outer[1 - end].insert((entry, ends[1 - end].0));
-                }
-            }
-        }
-        contents
     }
 }
 
@@ -123,23 +81,13 @@ impl Viewer<'_> {
         }
     }
 
-    /// A fold's name, or else its commonest operators.
     fn title(&self, position: usize, side: usize) -> String {
-        let (fold, content) = (&self.folds.folds[position], &self.contents[side][position]);
-        let mut title =
-            if side == 1 && self.is_inlined(position) { format!("from {}", fold.name) } else { fold.name.clone() };
-        if title.is_empty() {
-            let mut operators: Vec<_> = content.operators.iter().collect();
-            operators.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-            for (operator, _) in operators {
-                if !title.is_empty() && title.len() + operator.len() + 2 > TITLE_CHARACTERS {
-                    title += "…";
-                    break;
-                }
-                title = if title.is_empty() { operator.to_string() } else { format!("{title}, {operator}") };
-            }
+        match (self.folds.folds[position].name.as_str(), &self.contents[side][position]) {
+            ("", Content { nodes: 0, .. }) => "ports".into(),
+            ("", content) => content.operator_names(),
+            (name, _) if side == 1 && self.is_inlined(position) => format!("from {name}"),
+            (name, _) => name.into(),
         }
-        if title.is_empty() { "ports".into() } else { title }
     }
 
     fn card(&self, cards: &mut Cards, side: usize, entry: Entry, role: Role) -> usize {
@@ -152,12 +100,12 @@ impl Viewer<'_> {
             }
             Entry::Fold(position) => {
                 let (fold, content) = (&self.folds.folds[position], &self.contents[side][position]);
-                let caption = match (content.nodes, content.operators.keys().next()) {
-                    (0, _) if content.ports > 0 && fold.holders[side].is_none() => {
+                let caption = match content.nodes {
+                    0 if content.ports > 0 && fold.holders[side].is_none() => {
                         counted(content.ports, "tensor", "tensors")
                     }
-                    (1, Some(operator)) if !fold.name.is_empty() => operator.to_string(),
-                    (nodes, _) => counted(nodes, "node", "nodes"),
+                    1 if !fold.name.is_empty() => content.operator_names(),
+                    nodes => counted(nodes, "node", "nodes"),
                 };
                 let card = match fold.holders[side] {
                     Some(holder) => cards.describe(state, Item::Node(holder), role),
@@ -169,16 +117,41 @@ impl Viewer<'_> {
         cards.insert(card)
     }
 
+    /// The boxes that a fold shows on one side, and the folds whose wires run between them. Where so little is left of a
+    /// changed fold that it fits on a screen, the side after does without the nameless folds inside it.
+    fn own_boxes(&self, fold: usize, side: usize) -> (IndexSet<Entry>, Vec<usize>) {
+        let is_sparse = side == 1 && self.contents[0][fold].has_changed && self.contents[1][fold].nodes <= MAX_BOXES;
+        let (mut own, mut opened) = (IndexSet::new(), vec![fold]);
+        let mut pending: Vec<Entry> = self.folds.folds[fold].entries.iter().rev().copied().collect();
+        while let Some(entry) = pending.pop() {
+            match entry {
+                Entry::Fold(inner)
+                    if is_sparse && self.folds.folds[inner].name.is_empty() && self.contents[0][inner].nodes > 0 =>
+                {
+                    opened.push(inner);
+                    pending.extend(self.folds.folds[inner].entries.iter().rev());
+                }
+                _ => own.extend(self.exists(side, entry).then_some(entry)),
+            }
+        }
+        (own, opened)
+    }
+
+    /// The position of the box that is or holds another.
+    fn box_of(&self, boxes: &IndexSet<Entry>, (entry, fold): Home) -> Option<usize> {
+        let mut enclosing = [entry].into_iter().chain(self.folds.outward(fold).map(Entry::Fold));
+        enclosing.find_map(|entry| boxes.get_index_of(&entry))
+    }
+
     /// The boxes of one side with their wires. The fold's own come first, and are also returned by themselves.
     fn side(&self, cards: &mut Cards, fold: usize, side: usize) -> (IndexSet<Entry>, Vec<(usize, Role)>, Outline) {
-        let entries = self.folds.folds[fold].entries.iter().copied();
-        let own: IndexSet<Entry> = entries.filter(|&entry| self.exists(side, entry)).collect();
+        let (own, opened) = self.own_boxes(fold, side);
         let roles = own.iter().map(|&entry| (entry, self.role(side, entry)));
         let mut boxes: Vec<_> = roles.map(|(entry, role)| (self.card(cards, side, entry, role), role)).collect();
-        let content = &self.contents[side][fold];
-        let ends = |(from, to): &(Entry, Entry)| own.get_index_of(from).zip(own.get_index_of(to));
-        let mut edges: IndexSet<(usize, usize)> = content.wires.iter().filter_map(ends).collect();
-        for (wires, is_incoming) in content.outer.iter().zip([true, false]) {
+        let wires = opened.iter().flat_map(|&fold| &self.contents[side][fold].wires);
+        let ends = |&[from, to]: &[Home; 2]| self.box_of(&own, from).zip(self.box_of(&own, to));
+        let mut edges: IndexSet<(usize, usize)> = wires.filter_map(ends).collect();
+        for (wires, is_incoming) in self.contents[side][fold].outer.iter().zip([true, false]) {
             let outside: IndexSet<Entry> = wires.iter().map(|&(_, other)| other).collect();
             let named = if outside.len() > MAX_NEIGHBOURS { MAX_NEIGHBOURS - 1 } else { outside.len() };
             let first = boxes.len();
@@ -188,7 +161,7 @@ impl Viewer<'_> {
                 let rest = Card::of_fold("…".into(), None).captioned(format!("{} more", outside.len() - named));
                 boxes.push((cards.insert(rest), Role::Context));
             }
-            for (inner, other) in wires.iter().filter_map(|(a, b)| own.get_index_of(a).zip(outside.get_index_of(b))) {
+            for (inner, other) in wires.iter().filter_map(|(a, b)| self.box_of(&own, *a).zip(outside.get_index_of(b))) {
                 let other = first + other.min(named);
                 edges.insert(if is_incoming { (other, inner) } else { (inner, other) });
             }
@@ -199,11 +172,7 @@ impl Viewer<'_> {
 
     fn scene(&self, context: &mut SceneContext, fold: usize) -> Scene {
         let [(old, before, first), (new, after, second)] = [0, 1].map(|side| self.side(&mut context.cards, fold, side));
-        let box_of = |heir| {
-            let &(entry, home) = self.homes[1].get(&Item::Node(heir))?;
-            let mut enclosing = [entry].into_iter().chain(self.folds.outward(home).map(Entry::Fold));
-            enclosing.find_map(|entry| new.get_index_of(&entry))
-        };
+        let box_of = |heir| self.box_of(&new, *self.homes[1].get(&Item::Node(heir))?);
         let (mut links, mut twins) = (IndexSet::new(), Vec::new());
         for (source, entry) in old.iter().enumerate() {
             match (new.get_index_of(entry), entry) {
@@ -214,6 +183,14 @@ impl Viewer<'_> {
                 _ => {}
             }
         }
+        // What was laid open stands beside the box that it is in before.
+        let homes = new.iter().enumerate().filter_map(|(position, entry)| match entry {
+            Entry::Item(item) if !old.contains(entry) => {
+                Some((self.box_of(&old, *self.homes[1].get(item)?)?, position))
+            }
+            _ => None,
+        });
+        twins.extend(homes);
         let plan = Plan { outlines: [first, second], links: links.into_iter().collect(), twins };
         Scene::of(context, plan, [before, after].concat())
     }
