@@ -57,3 +57,8 @@ def write_samples(folder: Path) -> None:
     for seed, path in enumerate(["in.npz", "samples/0.npz", "samples/1.npz", "held-out/0.npz"]):
         (folder / path).parent.mkdir(exist_ok=True)
         np.savez(folder / path, image=floats(4, 3, 8, 8, seed=seed))
+    for part, count in [("calibration", 6), ("held-out", 2)]:
+        (folder / "photos" / part).mkdir(parents=True)
+        for number in range(count):
+            pixels = np.random.default_rng([count, number]).integers(0, 256, (1, 8, 8, 3), np.uint8)
+            np.savez(folder / "photos" / part / f"{number}.npz", pixels=pixels)
