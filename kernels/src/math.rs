@@ -4,6 +4,12 @@
 
 use super::simd::Vector;
 
+/// Adding this pushes the fraction out of the mantissa, which rounds to a whole number.
+const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+/// ln(2) in two parts. The first has so few bits that its product with an exponent is exact, even without FMA.
+const LN_2_HIGH: f32 = 355.0 / 512.0;
+const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+
 /// `exp` of anything less is subnormal.
 const EXP_MIN: f32 = -87.33654;
 /// `exp` of anything less rounds to zero.
@@ -46,12 +52,6 @@ fn polynomial<V: Vector, const N: usize>(x: V, coefficients: &[f32; N]) -> V {
 /// A whole `n` and a small `q` such that `exp(x) = 2^n * (1 + q)`.
 #[inline(always)]
 fn split_exp<V: Vector>(x: V) -> (V, V) {
-    // Adding this pushes the fraction out of the mantissa, which rounds to a whole number.
-    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
-    // ln(2) in two parts. The first has so few bits that its product with `n` is exact, even without FMA.
-    const LN_2_HIGH: f32 = 355.0 / 512.0;
-    const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
-
     let n = x.mul_add(V::splat(std::f32::consts::LOG2_E), V::splat(ROUNDER)) - V::splat(ROUNDER);
     let r = n.mul_add(V::splat(-LN_2_LOW), n.mul_add(V::splat(-LN_2_HIGH), x));
     (n, polynomial(r, &EXP_REMAINDER).mul_add(r * r, r))
@@ -127,4 +127,32 @@ pub(super) fn normal_cdf<V: Vector>(x: V) -> V {
     let tail = exp_in_range(polynomial(x.abs(), &LN_NORMAL_TAIL));
     let tail = V::select(V::splat(6.0).less_than(x.abs()), V::splat(0.0), tail);
     V::select(x.less_than(V::splat(0.0)), tail, V::splat(1.0) - tail)
+}
+
+/// Rounds a number below 2^22 to even, in a way that the compiler can vectorize for any CPU.
+#[inline(always)]
+pub(super) fn round_small(x: f32) -> i32 {
+    (x + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed()
+}
+
+/// The natural logarithm without a branch or a call, so that the compiler vectorizes a loop over it.
+///
+/// With `x = 2^n * m` and `m` near 1, it is `n * ln(2) + 2 * atanh((m - 1) / (m + 1))`.
+#[inline(always)]
+pub(super) fn ln(x: f32) -> f32 {
+    let (normal, lift) = if x < f32::MIN_POSITIVE { (x * (1 << 23) as f32, 23) } else { (x, 0) };
+    let n = normal.to_bits().wrapping_sub(std::f32::consts::FRAC_1_SQRT_2.to_bits()).cast_signed() >> 23;
+    let m = f32::from_bits(normal.to_bits().wrapping_sub((n << 23).cast_unsigned()));
+    let (s, n) = ((m - 1.0) / (m + 1.0), (n - lift) as f32);
+    let square = s * s;
+    let series = square * (2.0 / 3.0 + square * (2.0 / 5.0 + square * (2.0 / 7.0 + square * (2.0 / 9.0))));
+    let ordinary = n * LN_2_HIGH + (2.0 * s + (s * series + n * LN_2_LOW));
+    let beyond = if x < 0.0 {
+        f32::NAN
+    } else if x == 0.0 {
+        f32::NEG_INFINITY
+    } else {
+        x
+    };
+    if (x > 0.0) & (x < f32::INFINITY) { ordinary } else { beyond }
 }

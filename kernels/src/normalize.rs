@@ -3,6 +3,7 @@
 use super::math::exp_non_positive;
 use super::rows::{Row, Rows};
 use super::simd::{Isa, Kernel, Vector, inlined};
+use super::{Quantization, Workspace};
 
 /// A function of a whole row. Each `scale` and `bias` is as long as a row.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +32,23 @@ impl Normalization<'_> {
     }
 }
 
+/// Dequantizes rows, applies a function and quantizes them, a few at a time, until `output` is full.
+pub fn normalize_levels(
+    function: Normalization<'_>,
+    (input, from): (&[u8], Quantization),
+    (output, to): (&mut [u8], Quantization),
+    row_len: usize,
+    workspace: &mut Workspace,
+) {
+    let (isa, piece) = (workspace.isa(), 2048usize.next_multiple_of(row_len));
+    for (input, output) in input.chunks(piece).zip(output.chunks_mut(piece)) {
+        let values = workspace.scratch(output.len());
+        from.dequantize(input, values, isa);
+        function.apply_in_place(values, row_len, isa);
+        to.quantize(values, output, isa);
+    }
+}
+
 impl Kernel for (Normalization<'_>, Rows<'_>) {
     type Output = ();
 
@@ -52,25 +70,25 @@ impl Kernel for (Normalization<'_>, Rows<'_>) {
 
 #[inline(always)]
 fn softmax<V: Vector>(row: Row<'_>) {
-    let max = row.max::<V>();
+    let max = row.input().max::<V>();
     row.map(inlined!(|x: V, _| exp_non_positive(x - max)));
-    let factor = V::splat(1.0) / row.output().sum(std::convert::identity);
+    let factor = V::splat(1.0) / row.output().input().sum(std::convert::identity);
     row.output().map(inlined!(|x: V, _| x * factor));
 }
 
 #[inline(always)]
 fn log_softmax<V: Vector>(row: Row<'_>) {
-    let max = row.max::<V>();
+    let max = row.input().max::<V>();
     // The largest element's 1 is kept out of the sum, where it would round a confident prediction's loss to zero.
-    let smaller = row.sum(inlined!(|x: V| V::select(x.less_than(max), exp_non_positive(x - max), x - max)));
-    let ties = row.sum(inlined!(|x: V| V::select(x.less_than(max), V::splat(0.0), V::splat(1.0))));
+    let smaller = row.input().sum(inlined!(|x: V| V::select(x.less_than(max), exp_non_positive(x - max), x - max)));
+    let ties = row.input().sum(inlined!(|x: V| V::select(x.less_than(max), V::splat(0.0), V::splat(1.0))));
     let logarithm = V::splat((smaller + (ties - V::splat(1.0))).to_array()[0].ln_1p());
     row.map(inlined!(|x: V, _| x - max - logarithm));
 }
 
 #[inline(always)]
 fn mean<V: Vector>(row: Row<'_>) -> V {
-    row.sum::<V>(std::convert::identity) / V::splat(row.len() as f32)
+    row.input().sum::<V>(std::convert::identity) / V::splat(row.len() as f32)
 }
 
 /// Takes the variance about the centre, since `mean(x²) - mean²` cancels when the mean is large.
@@ -80,7 +98,7 @@ fn standardize<V: Vector>(row: Row<'_>, centre: V, scale: &[f32], bias: Option<&
         scale.len() == row.len() && bias.is_none_or(|bias| bias.len() == row.len()),
         "a scale or bias is not a row long"
     );
-    let squares = row.sum(inlined!(|x: V| (x - centre) * (x - centre))).to_array()[0];
+    let squares = row.input().sum(inlined!(|x: V| (x - centre) * (x - centre))).to_array()[0];
     let factor = V::splat(1.0 / (squares / row.len() as f32 + epsilon).sqrt());
     match bias {
         Some(bias) => row.map(inlined!(|x: V, at: usize| {

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::simd::{MAX_LANES, Vector, across_lanes};
+use super::simd::{MAX_LANES, Vector, across_lanes, inlined};
 
 /// Pairs of an input row and an output row. The two are the same memory, or do not overlap.
 pub(super) struct Rows<'a> {
@@ -85,16 +85,40 @@ impl Row<'_> {
         }
     }
 
-    /// The sum of `term` over the input, in every lane.
+    /// The input, to be reduced.
+    #[inline(always)]
+    pub fn input(&self) -> Input<'_> {
+        // SAFETY: the row is readable, and whoever reduces it does not write to it meanwhile.
+        Input(unsafe { std::slice::from_raw_parts(self.input, self.len) })
+    }
+}
+
+/// Values to be reduced to one.
+#[derive(Clone, Copy)]
+pub(super) struct Input<'a>(pub &'a [f32]);
+
+impl Input<'_> {
+    /// The sum of `term` over the values, in every lane.
     #[inline(always)]
     pub fn sum<V: Vector>(self, term: impl Fn(V) -> V) -> V {
         self.reduce(0.0, term, V::add)
     }
 
-    /// The largest input, in every lane. A NaN may be passed over.
+    /// The largest value, in every lane. A NaN may be passed over.
     #[inline(always)]
     pub fn max<V: Vector>(self) -> V {
         self.reduce(f32::NEG_INFINITY, std::convert::identity, V::at_least)
+    }
+
+    /// The least or the greatest of `first` and the values. Any NaN but `first` is passed over.
+    #[inline(always)]
+    pub fn extreme<V: Vector, const GREATEST: bool>(self, first: f32) -> f32 {
+        let keep = inlined!(|kept: V, new: V| V::select(
+            if GREATEST { kept.less_than(new) } else { new.less_than(kept) },
+            new,
+            kept
+        ));
+        self.reduce(first, std::convert::identity, keep).to_array()[0]
     }
 
     #[inline(always)]
@@ -102,22 +126,16 @@ impl Row<'_> {
         const LANE_NUMBERS: [f32; MAX_LANES] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
         // Four chains hide the latency of `combine`.
         let mut chains = [V::splat(neutral); 4];
-        let mut at = 0;
-        // SAFETY: every access lies within the row.
-        unsafe {
-            while at + chains.len() * V::LANES <= self.len {
-                for chain in &mut chains {
-                    *chain = combine(*chain, term(V::read(self.input.add(at))));
-                    at += V::LANES;
-                }
+        let turns = self.0.chunks_exact(chains.len() * V::LANES);
+        let rest = turns.remainder();
+        for turn in turns {
+            for (index, chain) in chains.iter_mut().enumerate() {
+                *chain = combine(*chain, term(V::load(&turn[index * V::LANES..])));
             }
-            while at < self.len {
-                let count = V::LANES.min(self.len - at);
-                let inside = V::load(&LANE_NUMBERS).less_than(V::splat(count as f32));
-                let value = term(V::read_first(self.input.add(at), count));
-                chains[0] = combine(chains[0], V::select(inside, value, V::splat(neutral)));
-                at += count;
-            }
+        }
+        for piece in rest.chunks(V::LANES) {
+            let inside = V::load(&LANE_NUMBERS).less_than(V::splat(piece.len() as f32));
+            chains[0] = combine(chains[0], V::select(inside, term(V::load(piece)), V::splat(neutral)));
         }
         across_lanes(combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])), combine)
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::simd::{Isa, Kernel, Vector};
+use super::simd::{IntegerKernel, Integers, Isa, Kernel, Vector};
 
 /// The size of a full tile, in elements.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,19 @@ impl TileShape {
             }
         }
         isa.dispatch(Ask)
+    }
+
+    pub fn of_integers(isa: Isa) -> TileShape {
+        struct Ask;
+        impl IntegerKernel for Ask {
+            type Output = TileShape;
+
+            #[inline(always)]
+            fn run<I: Integers>(self) -> TileShape {
+                TileShape { rows: I::TILE_ROWS, columns: I::TILE_VECTORS * I::LANES, lanes: I::LANES }
+            }
+        }
+        isa.dispatch_integers(Ask)
     }
 }
 

@@ -36,6 +36,12 @@ impl Axis {
         self.pad == 0 && self.reach(self.output) <= self.input
     }
 
+    /// The windows that meet no padding.
+    #[inline(always)]
+    pub(super) fn whole_windows(&self) -> Range<usize> {
+        inside(-self.pad, self.stride, self.output, (self.input + 1).saturating_sub(self.reach(1)))
+    }
+
     /// The taps of a window that lie within the input.
     #[inline(always)]
     pub fn taps_inside(&self, window: usize) -> Range<usize> {

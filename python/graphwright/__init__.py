@@ -26,7 +26,7 @@ from ._native import __version__
 from ._options import CheckOptions, PassOptions
 from ._providers import ProviderOptions
 from ._rewriting import merge, optimize, portable, quantize
-from ._session import Port, Session
+from ._session import Decoder, Port, Session
 from ._simplify import simplify
 from ._studying import explain, levels, verify
 from ._timing import bench, generate_inputs
@@ -47,6 +47,7 @@ __all__ = [
     "ProviderOptions",
     "Rule",
     "Session",
+    "Decoder",
     "UnsupportedError",
     "UsageError",
     "VerificationError",

@@ -20,6 +20,8 @@ def inspect(
     model: ModelLike,
     *,
     graph: bool = False,
+    plan: bool = False,
+    level: Level = "all",
     all: bool = False,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
@@ -29,13 +31,16 @@ def inspect(
     Args:
         model: A path, bytes or an `onnx.ModelProto`.
         graph: Print the graph in ONNX's text syntax instead, with large weights by shape only.
+        plan: Print the native engine's plan instead: each step's kernel, and the layout and memory of its operands.
+        level: How far to optimize before planning.
         all: Make the text list every input, output and metadata entry. The result's attributes always do.
-        dims: The sizes of named dimensions when counting FLOPs; 1 by default.
-        shapes: The shapes of inputs when counting FLOPs.
+        dims: The sizes of named dimensions when counting FLOPs or planning; 1 by default.
+        shapes: The shapes of inputs when counting FLOPs or planning.
     """
-    own = {"graph": graph, "all": all, "dims": dims, "shapes": shapes}
+    own = {"graph": graph, "plan": plan, "level": level, "all": all, "dims": dims, "shapes": shapes}
     given = Keywords("inspect", own, own)
     job = given.sizes() | {name: given.flag(name) for name in ("graph", "all")}
+    job["plan"] = given.text("level") if given.flag("plan") else None
     return Inspection._of(_native.inspect(read(model), job))
 
 

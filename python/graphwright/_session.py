@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from . import _html, _native
-from ._arrays import Feed, numpy_name, pack_feed
+from ._arrays import Feed, numpy_name, pack, pack_feed
 from ._models import ModelLike, read
-from ._options import Engine, Keywords, Level
+from ._options import Engine, Keywords, Level, whole
 from ._providers import SessionOptions, provider_in
 from .results._checks import PlacedNode, Placement
 
@@ -76,6 +76,18 @@ class Session:
         """
         return self._native.run(pack_feed(inputs))
 
+    def decode(self, prompt: Feed) -> Decoder:
+        """Runs a language model on a prompt, and returns a decoder that goes on from there.
+
+        Args:
+            prompt: The inputs. Only `input_ids` is required: the cache starts empty, and the mask shows every token.
+
+        Raises:
+            UsageError: The model is not a decoder, or the prompt does not suit it.
+        """
+        native = self._native.decoder()
+        return Decoder(native, native.start(pack_feed(prompt)))
+
     @property
     def placement(self) -> Placement | None:
         """Which provider ran which nodes in the first run, if a provider was chosen."""
@@ -90,6 +102,26 @@ class Session:
         sides = (("input", self.inputs), ("output", self.outputs))
         rows = ((side, port.name, port.dtype, _shape(port)) for side, ports in sides for port in ports)
         return _html.table(("", "name", "type", "shape"), rows)
+
+
+class Decoder:
+    """A language model with its tokens so far, whose cache of keys and values grows in place.
+
+    Attributes:
+        prompt_logits: The logits for the token after the prompt, as batch by vocabulary.
+    """
+
+    def __init__(self, native: _native.Decoder, prompt_logits: NDArray[Any]) -> None:
+        self._native = native
+        self.prompt_logits = prompt_logits
+
+    def generate(self, count: int) -> NDArray[Any]:
+        """Appends the likeliest token to each row `count` times, and returns those tokens, as batch by count."""
+        return self._native.generate(whole("count", count))
+
+    def extend(self, tokens: ArrayLike) -> NDArray[Any]:
+        """Appends tokens of shape batch by length, and returns the logits for the next, as batch by vocabulary."""
+        return self._native.extend(pack(tokens))
 
 
 def ports_of(model: _native.Model | _native.Session) -> tuple[list[Port], list[Port]]:

@@ -66,6 +66,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<jobs::Reply>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<session::Session>()?;
+    module.add_class::<session::Decoder>()?;
     looking::register(module)?;
     golden::register(module)?;
     rules::register(module)

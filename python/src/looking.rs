@@ -29,8 +29,9 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 fn inspect(model: &Model, job: &Options) -> PyResult<Reply> {
     let mut sizes = InputOptions::default();
     options::add_sizes(&mut sizes, job)?;
-    let inspect = jobs::Inspect { sizes, graph: get(job, "graph")?, shows_all: get(job, "all")? };
-    reply(job.py(), |_| of_report(&inspect.run(&model.0, ORIGIN)?))
+    let plan = get::<Option<String>>(job, "plan")?.map(|level| level.parse()).transpose().or_raise(job.py())?;
+    let inspect = jobs::Inspect { sizes, plan, graph: get(job, "graph")?, shows_all: get(job, "all")? };
+    reply(job.py(), |host| of_report(&inspect.run(&model.0, ORIGIN, host)?))
 }
 
 /// The text is cut short unless `all` is set, and the data never is.

@@ -1,7 +1,11 @@
 //! A model that is ready to run.
 
+use std::sync::{Mutex, PoisonError};
+
 use graphwright::check::{Engine, PlacedNode};
+use graphwright::exec;
 use graphwright::internal::jobs::Prepared;
+use graphwright::tensor::Tensor;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -34,6 +38,10 @@ impl Session {
         tensors::to_arrays(py, &long_call(py, || self.0.run(&inputs))?)
     }
 
+    fn decoder(&self, py: Python<'_>) -> PyResult<Decoder> {
+        long_call(py, || self.0.decoder()).map(|decoder| Decoder(Mutex::new(decoder)))
+    }
+
     /// Each provider that took part in the first run, with the name and the operator of its nodes.
     fn placement(&self, py: Python<'_>) -> Option<Vec<(String, Vec<[String; 2]>)>> {
         let describe = |node: &PlacedNode| [node.node.clone(), node.operator.clone()];
@@ -44,5 +52,36 @@ impl Session {
                 .map(|(name, nodes)| (name.into(), nodes.into_iter().map(describe).collect()))
                 .collect(),
         )
+    }
+}
+
+/// A language model with its tokens so far. Threads that share it take turns.
+#[pyclass(frozen, module = "graphwright._native")]
+pub struct Decoder(Mutex<exec::Decoder>);
+
+#[pymethods]
+impl Decoder {
+    fn start<'py>(&self, prompt: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
+        let inputs = tensors::from_feed(prompt)?;
+        self.call(prompt.py(), |decoder| decoder.start(&inputs))
+    }
+
+    fn extend<'py>(&self, tokens: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let tensor = tensors::from_array(tokens)?;
+        self.call(tokens.py(), |decoder| decoder.extend(&tensor))
+    }
+
+    fn generate<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Bound<'py, PyAny>> {
+        self.call(py, |decoder| decoder.generate(count))
+    }
+}
+
+impl Decoder {
+    fn call<'py>(
+        &self,
+        py: Python<'py>,
+        work: impl FnOnce(&mut exec::Decoder) -> graphwright::Result<Tensor> + Send,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        tensors::to_array(py, &long_call(py, || work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))?)
     }
 }

@@ -34,6 +34,7 @@ KEYWORDS = {
 WITHOUT_KEYWORD = {
     "help": "the docstring",
     "json": "`to_dict()`",
+    "run --decode": "`Session.decode`",
     "run --output": "`numpy.savez`",
     "run --repeat": "a loop, or `bench`",
 }

@@ -37,6 +37,7 @@ struct Entry {
     feed: usize,
     repeats: NonZeroUsize,
     seconds: Vec<f64>,
+    slow_operators: Vec<exec::SlowOperator>,
 }
 
 impl<'a> Contest<'a> {
@@ -51,7 +52,13 @@ impl<'a> Contest<'a> {
             for (feed, inputs) in feeds[contender.model].iter().enumerate() {
                 let repeats = warm_up(&mut *contender.session, inputs, options.round_time)
                     .context(|| format!("{} at level {}", models[contender.model].0, contender.level))?;
-                entries.push(Entry { contender: index, feed, repeats, seconds: Vec::new() });
+                let slow_operators = match contender.engine {
+                    Engine::Native => {
+                        contender.session.time_each(inputs, NonZeroUsize::MIN.saturating_add(1))?.slow_operators
+                    }
+                    _ => Vec::new(),
+                };
+                entries.push(Entry { contender: index, feed, repeats, seconds: Vec::new(), slow_operators });
             }
         }
         Ok(Contest { models, feeds, options, contenders, entries })
@@ -94,6 +101,7 @@ impl<'a> Contest<'a> {
             against_disable: against(model, Level::Disable),
             against_first_model: against(0, level).filter(|_| batch_of(&self.feeds[0][entry.feed]) == batch),
             profile: if is_profiled { profile(graph, level, inputs, options)? } else { Vec::new() },
+            slow_operators: entry.slow_operators.clone(),
             placement: session.placement().cloned(),
         })
     }

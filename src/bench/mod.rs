@@ -100,6 +100,9 @@ pub struct BenchRow {
     /// Where the time goes, if that was asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub profile: Vec<StepTime>,
+    /// What the native engine spent over a tenth of the time on, for want of a kernel.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slow_operators: Vec<exec::SlowOperator>,
     /// Which provider ran which nodes, if a provider was chosen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,

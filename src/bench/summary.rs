@@ -26,7 +26,7 @@ pub struct Ratio {
 }
 
 impl Summary {
-    pub(super) fn of(mut seconds: Vec<f64>) -> Summary {
+    pub(crate) fn of(mut seconds: Vec<f64>) -> Summary {
         seconds.sort_by(f64::total_cmp);
         let quantile = |share: f64| {
             let position = share * (seconds.len() - 1) as f64;

@@ -4,9 +4,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::program::{Body, Node, Program, Slot};
-use super::{sparse, steps};
+use super::quantized::QuantizedConstant;
+use super::{expand, sparse, steps};
 use crate::error::{Context, Error, Result, ensure, invalid, unsupported};
-use crate::ir::{AttrValue, Attributes, Def, GraphId, Model, NodeId, Operator, Opsets, ValueId};
+use crate::ir::{AttrValue, Attributes, Def, GraphId, Model, NodeId, Operator, Opsets, Use, ValueId};
 use crate::ops::{self, Fact, Op, Prepared, Symbols};
 use crate::tensor::Tensor;
 
@@ -210,8 +211,14 @@ impl<'a> Flattener<'a> {
         if entry.is_some_and(Op::can_prepare) {
             node.prepared = self.prepare(&node).context(|| model.describe(id))?;
         }
-        if !(self.folds && self.fold(&node)) {
+        if !self.folds {
             self.program().nodes.push(node);
+        } else if !self.keep_quantized(id, &node) {
+            for node in expand::expansion(&node, self.program()).unwrap_or_else(|| vec![node]) {
+                if !self.fold(&node) {
+                    self.program().nodes.push(node);
+                }
+            }
         }
         Ok(())
     }
@@ -225,23 +232,41 @@ impl<'a> Flattener<'a> {
         node.call(node.inputs.iter().map(|input| input.map(|_| &unknown)), &symbols)?.prepare()
     }
 
+    /// Takes over a DequantizeLinear of constants whose result serves only as the weights of products and convolutions.
+    fn keep_quantized(&mut self, id: NodeId, node: &Node) -> bool {
+        let model = self.model;
+        let (&[Some(value)], &[Some(slot)]) = (&model[id].outputs()[..], &node.outputs[..]) else { return false };
+        let takes_weights =
+            |reader: NodeId| steps::takes_weights(model[reader].op()) && model[reader].graph() == model[id].graph();
+        let is_weights = |place: &Use| matches!(*place, Use::Node(node, 1) if takes_weights(node));
+        if !node.op.is("DequantizeLinear") || !model[value].uses().iter().all(is_weights) {
+            return false;
+        }
+        let (program, symbols) = (self.program(), Symbols::default());
+        let facts = constant_facts(node, program);
+        let weights =
+            node.call(facts.iter().map(Option::as_ref), &symbols).ok().and_then(|call| QuantizedConstant::of(&call));
+        let is_constant = node.reads().all(|slot| program.constants[slot].is_some());
+        weights.filter(|_| is_constant).map(|weights| program.quantized.insert(slot, weights)).is_some()
+    }
+
     /// Computes a node that reads only constants. One that fails is left to the run, which may never reach it.
     fn fold(&mut self, node: &Node) -> bool {
         // Nothing runs in a model that cannot. A body may never run, so it is left to its own first run.
         if !self.missing.is_empty() || !node.bodies.is_empty() || (self.frames.len() > 1 && !node.inputs.is_empty()) {
             return false;
         }
-        let constants = &mut self.program().constants;
-        if node.reads().any(|slot| constants[slot].is_none()) {
+        let program = self.program();
+        if node.reads().any(|slot| program.constants[slot].is_none()) {
             return false;
         }
-        let facts: Vec<_> = node.inputs.iter().map(|&input| constants[input?].clone().map(Fact::from)).collect();
+        let facts = constant_facts(node, program);
         let symbols = Symbols::default();
         let call = node.call(facts.iter().map(Option::as_ref), &symbols).ok().filter(|call| !call.is_random());
         let Some(Ok(results)) = call.map(|call| node.evaluate(&call)) else { return false };
         for (output, result) in node.outputs.iter().zip(results) {
             if let Some(slot) = *output {
-                constants[slot] = Some(result);
+                program.constants[slot] = Some(result);
             }
         }
         true
@@ -291,4 +316,8 @@ fn body_names(op: &Operator) -> &'static [&'static str] {
         ("", "Loop" | "Scan" | "SequenceMap") => &["body"],
         _ => &[],
     }
+}
+
+fn constant_facts(node: &Node, program: &Program) -> Vec<Option<Fact>> {
+    node.inputs.iter().map(|&input| program.constants[input?].clone().map(Fact::from)).collect()
 }

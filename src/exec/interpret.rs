@@ -60,7 +60,9 @@ impl Interpreter {
     pub fn interpret(&mut self, program: &Program, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let mut values = program.constants.clone();
         program.inputs.iter().zip(inputs).for_each(|(&slot, tensor)| values[slot] = Some(tensor));
-        let read = |values: &[Option<Tensor>], slot: Slot| values[slot].clone().expect("a live slot has a value");
+        let read = |values: &[Option<Tensor>], slot: Slot| {
+            values[slot].as_ref().or_else(|| program.constant(slot)).expect("a live slot has a value").clone()
+        };
         for (position, node) in program.nodes.iter().enumerate() {
             let results = self.node(node, |slot| read(&values, slot)).context(|| node.describe())?;
             for (output, result) in node.outputs.iter().zip(results) {

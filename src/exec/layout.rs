@@ -29,9 +29,20 @@ impl Layout {
         Layout { shape: shape.into(), strides, offset: 0 }
     }
 
+    /// The layout of images in which each pixel's channels lie together.
+    pub fn channels_last(shape: &[usize]) -> Layout {
+        Layout::ordered(shape, &[0].into_iter().chain(2..shape.len()).chain([1]).collect::<Shape>())
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// The elements from the first to the last, with any gaps.
+    pub fn span(&self) -> usize {
+        let reach = self.shape.iter().zip(&self.strides).map(|(size, stride)| size.saturating_sub(1) * stride);
+        if self.shape.contains(&0) { 0 } else { reach.sum::<usize>() + 1 }
     }
 
     pub fn rank(&self) -> usize {

@@ -3,16 +3,19 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::Layout;
-use super::memory::{aligned_copy, byte_len, is_aligned};
+use super::memory::{Room, aligned_copy, byte_len, is_aligned};
 use super::program::Slot;
-use super::stage::{Export, Instruction, Origin, Stage};
+use super::quantized::single_precision;
+use super::stage::{Export, Instruction, Stage};
 use super::step::{Code, Io, Operand, Place, Step};
 use super::steps;
 use super::trace::{Task, Trace, Value};
 use super::weights::Weights;
 use crate::error::{Error, Result};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 use graphwright_kernels::Isa;
+
+const MAX_FOLLOWER_INPUTS: usize = 16;
 
 /// What the choice of kernels depends on, beyond the graph and the shapes.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +32,8 @@ pub(super) struct Lowering<'a> {
     operands: FxHashMap<Slot, Operand>,
     /// Rearranged copies of values, for readers that want the same arrangement.
     copies: FxHashMap<Slot, Vec<Operand>>,
+    /// The caches that steps grow in place.
+    rooms: FxHashMap<Slot, Room>,
     /// Whether a rule has taken charge of each task.
     claimed: Vec<bool>,
     /// The task being lowered, then those that its rule has absorbed.
@@ -45,6 +50,7 @@ pub(super) fn lower(trace: Trace, settings: Settings, weights: &mut Weights) -> 
         weights,
         operands: FxHashMap::default(),
         copies: FxHashMap::default(),
+        rooms: FxHashMap::default(),
         claimed: vec![false; trace.tasks().len()],
         covered: Vec::new(),
         temporaries: Vec::new(),
@@ -53,7 +59,11 @@ pub(super) fn lower(trace: Trace, settings: Settings, weights: &mut Weights) -> 
     trace.tasks().for_each(|task| lowering.lower_task(task));
     let exports = trace.exports.iter().map(|&slot| (slot, lowering.export(trace.value(slot)))).collect();
     let Lowering { instructions, temporaries, .. } = lowering;
-    Stage::new(trace.end, trace.assumptions, instructions, exports, &temporaries)
+    let Trace { end, is_blocked, fingerprints, assumptions, .. } = trace;
+    let mut stage =
+        Stage { end, is_blocked, fingerprints, assumptions, instructions, exports, block_sizes: Vec::new() };
+    stage.plan_memory(&temporaries);
+    stage
 }
 
 impl<'a> Lowering<'a> {
@@ -72,7 +82,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn offer(&mut self, task: Task<'a>) -> bool {
-        steps::rules_for(task).any(|rule| {
+        steps::rules_for(task).iter().any(|rule| {
             let accepted = rule(task, self).is_some();
             if accepted {
                 self.narrow_results();
@@ -95,8 +105,7 @@ impl<'a> Lowering<'a> {
 
     fn widen(&mut self, value: Value<'a>) -> Operand {
         let narrow = self.operand(value.stored());
-        let widen = |tensor: &Tensor| Some(tensor.values::<half::f16>().ok()?.iter().map(|x| x.to_f32()).collect());
-        match value.constant().and_then(|tensor| self.float_form(tensor, &[], || widen(tensor))) {
+        match value.constant().and_then(|tensor| self.float_form(tensor, &[], || single_precision(tensor))) {
             Some(wide) => wide,
             None => steps::change_width(self, &narrow),
         }
@@ -108,6 +117,13 @@ impl<'a> Lowering<'a> {
             return Export::Known(tensor.clone());
         }
         self.covered = value.producer().into_iter().collect();
+        if let Some(operand @ &Operand { place: Place::Imported(from), .. }) = self.operands.get(&value.slot)
+            && let Some(&room) = self.rooms.get(&from)
+            && operand.rank() > room.axis
+            && operand.layout == Room::layout(Some(room), value.shape())
+        {
+            return Export::Cache { from, shape: value.shape().into() };
+        }
         let mut operand = self.dense(value);
         loop {
             match operand.place {
@@ -135,7 +151,7 @@ impl<'a> Lowering<'a> {
                 Place::Imported(value.slot)
             }
         };
-        Operand { place, dtype: value.dtype(), layout: Layout::dense(value.shape()) }
+        Operand { place, dtype: value.dtype(), layout: Room::layout(value.room(), value.shape()) }
     }
 
     fn lower_ancestors(&mut self, value: Value<'a>) {
@@ -152,7 +168,7 @@ impl<'a> Lowering<'a> {
 
     /// Whether the steps so far have computed a value.
     pub fn is_ready(&self, value: Value) -> bool {
-        value.constant().is_some() || value.producer().is_none() || self.operands.contains_key(&value.slot)
+        value.is_constant() || value.producer().is_none() || self.operands.contains_key(&value.slot)
     }
 
     /// A value in row-major order, copied if need be.
@@ -208,9 +224,28 @@ impl<'a> Lowering<'a> {
         operand
     }
 
+    /// A cache with one axis made longer in place, if it has the room and nothing but the current task reads it.
+    /// Its old elements stay, and a step must write the new ones.
+    pub fn grow(&mut self, cache: Value<'a>, axis: usize, len: usize) -> Option<Operand> {
+        let room = cache.room().filter(|room| room.axis == axis && room.capacity >= len)?;
+        let is_private =
+            cache.sole_reader().is_some() && !cache.outlives_stage() && cache.dtype() == cache.stored_dtype();
+        is_private.then(|| {
+            self.rooms.insert(cache.slot, room);
+            let mut shape = Shape::from(cache.shape());
+            shape[axis] = len;
+            self.operand(cache).view(Room::layout(Some(room), &shape))
+        })
+    }
+
     /// The task that alone reads a value, if the current rule may take it over.
     pub fn follower(&self, value: Value<'a>) -> Option<Task<'a>> {
-        value.sole_reader().filter(|task| self.settings.fuse && !self.claimed[task.index])
+        value.sole_reader().filter(|&task| self.may_absorb(task))
+    }
+
+    /// Rules look at all inputs of a task that they might take over, so one with many would be looked at too often.
+    pub fn may_absorb(&self, task: Task) -> bool {
+        self.settings.fuse && !self.claimed[task.index] && task.node().inputs.len() <= MAX_FOLLOWER_INPUTS
     }
 
     /// Takes over a [`follower`](Self::follower): the current rule must define its outputs, and need not define
@@ -247,14 +282,17 @@ impl<'a> Lowering<'a> {
             Ok(()) => code,
             Err(bytes) => Box::new(move |_| Err(Error::Limit(format!("{bytes} bytes do not fit in memory")))),
         };
-        let origin = Origin::of(self.covered.iter().map(|task| task.node()));
-        self.instructions.push(Instruction { step, code, origin });
+        let nodes = self.covered.iter().map(|task| task.position()).collect();
+        self.instructions.push(Instruction { step, code, nodes });
     }
 
     fn align(&mut self, tensor: &mut Tensor) -> Option<()> {
         if !is_aligned(tensor) && !tensor.is_empty() {
-            let bytes =
-                self.weights.prepare(tensor, &[], || aligned_copy(tensor).ok())?.share().slice(..tensor.byte_len());
+            let bytes = self
+                .weights
+                .prepare(tensor, &[], || aligned_copy(tensor.bytes()).ok())?
+                .share()
+                .slice(..tensor.byte_len());
             *tensor = Tensor::from_bytes(tensor.dtype(), tensor.shape(), bytes).ok()?;
         }
         Some(())

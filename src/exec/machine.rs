@@ -1,103 +1,49 @@
-//! Runs programs stage by stage. Between two stages lies a node whose output shapes only a run can tell.
+//! Runs programs stage by stage. Between two stages may lie a node whose output shapes only a run can tell.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Instant;
 
-use rustc_hash::FxHashMap;
-
-use super::Timing;
 use super::control::{self, Runner};
 use super::interpret::Interpreter;
-use super::lower::{Settings, lower};
 use super::memory::{Blocks, Datum};
+use super::observe::Observer;
 use super::program::{Node, Program, Slot};
-use super::stage::{Origin, Stage};
-use super::trace::Trace;
-use super::weights::Weights;
+use super::stages::Stages;
 use crate::error::{Context, Result};
 use crate::tensor::Tensor;
 use graphwright_kernels::Workspace;
-
-/// How many specializations of one stretch of a program are kept. The oldest makes room.
-const MAX_SPECIALIZATIONS: usize = 32;
-
-/// A program's id, and the position of a node in it.
-type Start = (usize, usize);
-
-/// The stages made so far, which all sessions of a plan share.
-pub(super) struct Stages {
-    settings: Settings,
-    made: RwLock<FxHashMap<Start, VecDeque<Arc<Stage>>>>,
-    /// Locked while a stage is made, so that threads that miss together do the work once.
-    weights: Mutex<Weights>,
-}
-
-impl Stages {
-    pub fn new(settings: Settings) -> Stages {
-        Stages { settings, made: RwLock::default(), weights: Mutex::default() }
-    }
-
-    fn find(&self, start: Start, live: &[Option<Datum>]) -> Option<Arc<Stage>> {
-        let made = self.made.read().unwrap_or_else(PoisonError::into_inner);
-        made.get(&start)?.iter().find(|stage| stage.suits(live)).cloned()
-    }
-
-    fn get(&self, program: &Program, position: usize, live: &[Option<Datum>]) -> Result<Arc<Stage>> {
-        let start = (program.id, position);
-        if let Some(stage) = self.find(start, live) {
-            return Ok(stage);
-        }
-        let mut weights = self.weights.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(stage) = self.find(start, live) {
-            return Ok(stage);
-        }
-        let stage = Arc::new(lower(Trace::new(program, position, live)?, self.settings, &mut weights));
-        let mut made = self.made.write().unwrap_or_else(PoisonError::into_inner);
-        let specializations = made.entry(start).or_default();
-        specializations.push_front(Arc::clone(&stage));
-        if specializations.len() > MAX_SPECIALIZATIONS {
-            specializations.pop_back();
-            weights.forget_unused();
-        }
-        Ok(stage)
-    }
-}
 
 /// What one caller needs to run a plan's programs.
 pub(super) struct Machine<'a> {
     pub stages: &'a Stages,
     pub blocks: &'a mut Blocks,
     pub workspace: &'a mut Workspace,
+    pub observer: Option<&'a mut Observer>,
 }
 
 impl Machine<'_> {
     /// Runs a program. `live` has an entry for each slot: the inputs before, and the outputs after.
-    pub fn execute(
-        &mut self,
-        program: &Program,
-        live: &mut [Option<Datum>],
-        mut timings: Option<&mut Vec<Timing>>,
-    ) -> Result<()> {
+    pub fn execute(&mut self, program: &Program, live: &mut [Option<Datum>]) -> Result<()> {
         crate::support::interrupt::check()?;
         let mut position = 0;
         while position < program.nodes.len() {
             let stage = self.stages.get(program, position, live)?;
-            stage.run(live, self.blocks, self.workspace, timings.as_deref_mut())?;
-            let Some(node) = program.nodes.get(stage.end) else { break };
-            let start = Instant::now();
-            self.run_between_stages(program, node, live).context(|| node.describe())?;
-            if let Some(timings) = &mut timings {
-                timings.push(Origin::of([node].into_iter()).timing(
-                    if node.prepared.is_some() { "prepared" } else { "evaluator" },
-                    0,
-                    start,
-                ));
+            stage.run(program, live, self.blocks, self.workspace, self.observer.as_deref_mut())?;
+            let next = stage.end + usize::from(stage.is_blocked);
+            if stage.is_blocked {
+                let (node, start) = (&program.nodes[stage.end], Instant::now());
+                let before = self.observer.as_ref().map(|observer| observer.total);
+                self.run_between_stages(program, node, live).context(|| node.describe())?;
+                if let Some((observer, before)) = self.observer.as_mut().zip(before) {
+                    // The steps of its bodies have entries of their own.
+                    observer.lone_node(program, stage.end, start.elapsed().saturating_sub(observer.total - before));
+                }
             }
-            for slot in program.nodes[position..=stage.end].iter().flat_map(Node::reads) {
-                live[slot].take_if(|_| program.lifetimes[slot] <= stage.end + 1);
+            if next < program.nodes.len() {
+                for slot in program.nodes[position..next].iter().flat_map(Node::reads) {
+                    live[slot].take_if(|_| program.lifetimes[slot] <= next);
+                }
             }
-            position = stage.end + 1;
+            position = next;
         }
         Ok(())
     }
@@ -124,7 +70,7 @@ impl Runner for Machine<'_> {
         for (&slot, tensor) in program.inputs.iter().zip(inputs) {
             live[slot] = Some(Datum::varying(&tensor)?);
         }
-        self.execute(program, &mut live, None)?;
+        self.execute(program, &mut live)?;
         Ok(program.outputs.iter().map(|&slot| tensor_in(program, &live, slot)).collect())
     }
 }
@@ -132,5 +78,5 @@ impl Runner for Machine<'_> {
 /// The value of a slot that is constant or live.
 pub(super) fn tensor_in(program: &Program, live: &[Option<Datum>], slot: Slot) -> Tensor {
     let varying = || live[slot].as_ref().expect("a live slot has a value").to_tensor();
-    program.constants[slot].clone().unwrap_or_else(varying)
+    program.constant(slot).cloned().unwrap_or_else(varying)
 }

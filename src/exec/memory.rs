@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::layout::Layout;
 use crate::error::{Error, Result};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 use graphwright_kernels::Buffer;
 
 /// How many buffers that callers still hold are remembered, to be used again once they are let go.
@@ -85,16 +86,40 @@ impl Blocks {
     }
 }
 
-/// A dense value outside any stage.
+/// A value outside any stage.
 #[derive(Clone, Debug)]
 pub(super) enum Datum {
     /// It follows from constants and shapes alone, so stages may be specialized to its content.
     Known(Tensor),
     /// Its elements are aligned.
     Tensor(Tensor),
-    /// The start of a block.
-    Block { dtype: DType, shape: Arc<[usize]>, block: Block },
+    /// The start of a block. It is dense unless it has room, as only the cache of a decoder does.
+    Block { dtype: DType, shape: Arc<[usize]>, block: Block, room: Option<Room> },
 }
+
+/// Says that a value is stored as if one axis were longer, so that it can grow without moving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Room {
+    pub axis: usize,
+    pub capacity: usize,
+}
+
+impl Room {
+    /// The layout of a value of this shape when it has filled its room.
+    pub fn full(self, shape: &[usize]) -> Layout {
+        let mut full = Shape::from(shape);
+        full[self.axis] = self.capacity;
+        Layout::dense(&full)
+    }
+
+    /// The layout of a value of this shape that may have room.
+    pub fn layout(room: Option<Room>, shape: &[usize]) -> Layout {
+        room.map_or_else(|| Layout::dense(shape), |room| Layout { shape: shape.into(), ..room.full(shape) })
+    }
+}
+
+/// What is left of a [`Datum::Block`] while a step writes to its block.
+pub(super) type Outline = (DType, Arc<[usize]>, Option<Room>);
 
 impl Datum {
     /// A value that may differ between runs. It is copied only if its elements are not aligned.
@@ -102,7 +127,12 @@ impl Datum {
         if is_aligned(tensor) {
             return Ok(Datum::Tensor(tensor.clone()));
         }
-        Ok(Datum::Block { dtype: tensor.dtype(), shape: tensor.shape().into(), block: aligned_copy(tensor)? })
+        Ok(Datum::Block {
+            dtype: tensor.dtype(),
+            shape: tensor.shape().into(),
+            block: aligned_copy(tensor.bytes())?,
+            room: None,
+        })
     }
 
     pub fn dtype(&self) -> DType {
@@ -119,21 +149,66 @@ impl Datum {
         }
     }
 
+    pub fn room(&self) -> Option<Room> {
+        if let Datum::Block { room, .. } = self { *room } else { None }
+    }
+
+    /// The elements, and any room between them.
     pub fn bytes(&self) -> &[u8] {
         match self {
             Datum::Known(tensor) | Datum::Tensor(tensor) => tensor.bytes(),
-            Datum::Block { dtype, shape, block } => &block.as_ref()[..byte_len(*dtype, shape)],
+            Datum::Block { block, room: Some(_), .. } => block.as_ref(),
+            Datum::Block { dtype, shape, block, .. } => &block.as_ref()[..byte_len(*dtype, shape)],
         }
     }
 
-    /// Shares the elements.
-    pub fn to_tensor(&self) -> Tensor {
+    /// A part of [`bytes`](Self::bytes) that keeps them alive.
+    pub fn share(&self, range: Range<usize>) -> Bytes {
         match self {
-            Datum::Known(tensor) | Datum::Tensor(tensor) => tensor.clone(),
-            Datum::Block { dtype, shape, block } => {
-                Tensor::from_bytes(*dtype, shape, block.share(0..byte_len(*dtype, shape))).expect("the sizes match")
-            }
+            Datum::Known(tensor) | Datum::Tensor(tensor) => tensor.bytes().slice(range),
+            Datum::Block { block, .. } => block.share(range),
         }
+    }
+
+    /// Shares the elements, unless there is room between them.
+    pub fn to_tensor(&self) -> Tensor {
+        let bytes = match self {
+            Datum::Known(tensor) | Datum::Tensor(tensor) => return tensor.clone(),
+            Datum::Block { room: Some(room), .. } => self.runs(room.axis).collect::<Vec<_>>().concat().into(),
+            Datum::Block { .. } => self.share(0..self.bytes().len()),
+        };
+        Tensor::from_bytes(self.dtype(), self.shape(), bytes).expect("the sizes match")
+    }
+
+    /// The bytes at each position of the axes before this one, which is the axis of any room.
+    fn runs(&self, axis: usize) -> impl Iterator<Item = &[u8]> {
+        let (shape, slice) = (self.shape(), byte_len(self.dtype(), &self.shape()[axis + 1..]));
+        let stride = self.room().map_or(shape[axis], |room| room.capacity) * slice;
+        (0..shape[..axis].iter().product())
+            .map(move |outer: usize| &self.bytes()[outer * stride..][..shape[axis] * slice])
+    }
+
+    /// A copy with more room. Any room that it has lies along the same axis.
+    pub fn with_room(&self, room: Room) -> Result<Datum> {
+        let (dtype, full) = (self.dtype(), room.full(self.shape()));
+        let (mut block, stride) =
+            (Block::new(byte_len(dtype, &full.shape))?, byte_len(dtype, &full.shape[room.axis..]));
+        for (outer, run) in self.runs(room.axis).enumerate() {
+            block.bytes_mut()[outer * stride..][..run.len()].copy_from_slice(run);
+        }
+        Ok(Datum::Block { dtype, shape: self.shape().into(), block, room: Some(room) })
+    }
+
+    /// A value with room, after a step has filled some of that.
+    pub fn grown_to(&self, shape: &Arc<[usize]>) -> Datum {
+        let Datum::Block { dtype, block, room, .. } = self else { unreachable!("only a block has room") };
+        Datum::Block { dtype: *dtype, shape: Arc::clone(shape), block: block.clone(), room: *room }
+    }
+
+    /// The block of a value with room, for a step to write. It is copied if another value holds it too.
+    pub fn into_unshared(self) -> Result<(Block, Option<Outline>)> {
+        let Datum::Block { dtype, shape, block, room } = self else { unreachable!("only a block has room") };
+        Ok((if block.can_take(0) { block } else { aligned_copy(block.as_ref())? }, Some((dtype, shape, room))))
     }
 }
 
@@ -146,8 +221,8 @@ pub(super) fn is_aligned(tensor: &Tensor) -> bool {
     tensor.dtype().size().is_none_or(|size| tensor.bytes().as_ptr().addr().is_multiple_of(size.min(8)))
 }
 
-pub(super) fn aligned_copy(tensor: &Tensor) -> Result<Block> {
-    let mut block = Block::new(tensor.byte_len())?;
-    block.bytes_mut()[..tensor.byte_len()].copy_from_slice(tensor.bytes());
+pub(super) fn aligned_copy(bytes: &[u8]) -> Result<Block> {
+    let mut block = Block::new(bytes.len())?;
+    block.bytes_mut()[..bytes.len()].copy_from_slice(bytes);
     Ok(block)
 }

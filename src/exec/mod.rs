@@ -21,19 +21,25 @@
 //! ```
 
 mod control;
+mod decode;
+mod expand;
 mod flatten;
 mod interpret;
 mod layout;
+mod liveness;
 mod lower;
 mod machine;
 mod memory;
+mod observe;
 mod plan;
 mod program;
+mod quantized;
 mod session;
 mod signature;
 mod sparse;
 mod stack;
 mod stage;
+mod stages;
 mod step;
 mod steps;
 #[cfg(test)]
@@ -41,8 +47,10 @@ mod tests;
 mod trace;
 mod weights;
 
+pub use decode::Decoder;
 pub(crate) use flatten::can_run;
 pub(crate) use interpret::{Budget, evaluate_node, evaluate_node_on};
+pub use observe::{OperandPlan, SlowOperator, StagePlan, StepPlan, Timing};
 pub use plan::{Options, Plan};
-pub use session::{Session, Timing};
+pub use session::Session;
 pub(crate) use signature::check_feed;

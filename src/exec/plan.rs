@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use indexmap::IndexMap;
 
 use super::lower::Settings;
-use super::machine::Stages;
 use super::program::Program;
 use super::session::State;
 use super::signature::Signature;
+use super::stages::Stages;
 use super::{Session, flatten};
 use crate::error::Result;
 use crate::ir::Model;
@@ -100,11 +100,15 @@ impl Plan {
 
     /// Memory for repeated runs on one thread, with ndarray arrays in and out and without allocation.
     pub fn session(&self) -> Session<'_> {
+        Session::new(self, self.new_state())
+    }
+
+    pub(super) fn new_state(&self) -> State {
         let mut workspace = Workspace::new().with_isa(self.isa);
         if let Some(pool) = &self.pool {
             workspace = workspace.with_pool(Arc::clone(pool));
         }
-        Session::new(self, State::new(self, workspace))
+        State::new(self, workspace)
     }
 }
 

@@ -1,8 +1,11 @@
 //! A graph as the engine sees it: a flat list of nodes over numbered slots, with function calls inlined.
 
+use rustc_hash::FxHashMap;
+
+use super::quantized::QuantizedConstant;
 use crate::error::{Result, ensure, unsupported};
 use crate::ir::{Operator, TensorType};
-use crate::ops::{Call, Fact, Prepared, Symbols};
+use crate::ops::{Call, Fact, GroupQueryAttention, Prepared, Symbols};
 use crate::tensor::Tensor;
 
 /// Names a value within one [`Program`].
@@ -21,6 +24,8 @@ pub(super) struct Program {
     pub nodes: Vec<Node>,
     /// For each slot, its content if that is the same in every run.
     pub constants: Vec<Option<Tensor>>,
+    /// Further constants, which only nodes of this program read, and only as their weights.
+    pub quantized: FxHashMap<Slot, QuantizedConstant>,
     /// For each slot, how many nodes must have run before it is dead. Outputs never are.
     pub lifetimes: Vec<usize>,
 }
@@ -55,6 +60,10 @@ impl Program {
         self.constants.len() - 1
     }
 
+    pub fn constant(&self, slot: Slot) -> Option<&Tensor> {
+        self.constants[slot].as_ref().or_else(|| self.quantized.get(&slot).map(QuantizedConstant::floats))
+    }
+
     /// Works out the lifetimes, and lets go of constants that only served to compute others.
     pub fn finish(&mut self) {
         self.lifetimes = vec![0; self.constants.len()];
@@ -73,6 +82,12 @@ impl Node {
     pub fn reads(&self) -> impl Iterator<Item = Slot> {
         let captures = self.bodies.iter().flat_map(|body| &body.captures);
         self.inputs.iter().flatten().chain(captures).copied()
+    }
+
+    /// The small input whose content decides the shapes of the outputs, if a stage is worth specializing to it.
+    pub fn sizing_input(&self) -> Option<Slot> {
+        let is_attention = self.op.is("com.microsoft.GroupQueryAttention");
+        self.inputs.get(GroupQueryAttention::TOTAL).copied().flatten().filter(|_| is_attention)
     }
 
     /// Names the node for a message.

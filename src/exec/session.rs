@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use ndarray::{ArrayBase, ArrayViewD, CowArray, Data, Dimension, IxDyn};
@@ -10,25 +9,10 @@ use ndarray::{ArrayBase, ArrayViewD, CowArray, Data, Dimension, IxDyn};
 use super::Plan;
 use super::machine::{Machine, tensor_in};
 use super::memory::{Blocks, Datum};
+use super::observe::{Observer, StagePlan, Timing};
 use crate::error::{Error, Result};
 use crate::tensor::{Element, Tensor, flatten_containers};
 use graphwright_kernels::Workspace;
-
-/// What one step of a run took.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Timing {
-    /// The name of the first node that the step covers, or else of that node's first output.
-    pub label: String,
-    /// The operators that it covers, such as `MatMul+Add+Relu`.
-    pub op: String,
-    /// The kernel that ran. `evaluator` is the slow, general one.
-    pub kernel: &'static str,
-    /// The elapsed time.
-    pub time: Duration,
-    /// The floating-point operations, with a multiply-add as two; 0 for steps that only move data, and the evaluator.
-    pub flops: u64,
-}
 
 /// The memory for runs of a [`Plan`] on one thread. It keeps its inputs until they are set again.
 ///
@@ -46,7 +30,7 @@ pub(super) struct State {
     /// The copies of inputs that were given as arrays.
     input_blocks: Blocks,
     inputs: Vec<Option<Datum>>,
-    live: Vec<Option<Datum>>,
+    pub live: Vec<Option<Datum>>,
     has_outputs: bool,
 }
 
@@ -71,6 +55,15 @@ impl State {
     fn forget_outputs(&mut self) {
         self.live.fill(None);
         self.has_outputs = false;
+    }
+
+    /// Runs the plan on the inputs that are live.
+    pub fn execute(&mut self, plan: &Plan, observer: Option<&mut Observer>) -> Result<()> {
+        let (Plan { signature, program, stages, .. }, State { workspace, blocks, live, .. }) = (plan, &mut *self);
+        signature.check_ties(|position| live[program.inputs[position]].as_ref().map(Datum::shape))?;
+        Machine { stages, blocks, workspace, observer }.execute(program, live)?;
+        self.has_outputs = true;
+        Ok(())
     }
 }
 
@@ -112,7 +105,7 @@ impl<'a> Session<'a> {
                 elements.zip(array).for_each(|(element, value)| element.copy_from_slice(bytemuck::bytes_of(value)));
             }
         }
-        self.state.inputs[position] = Some(Datum::Block { dtype: T::DTYPE, shape, block: block.clone() });
+        self.state.inputs[position] = Some(Datum::Block { dtype: T::DTYPE, shape, block: block.clone(), room: None });
         Ok(())
     }
 
@@ -123,23 +116,27 @@ impl<'a> Session<'a> {
 
     /// Runs once and times each step. Nodes that need no work in a run, such as reshapes, have no entry.
     pub fn profile(&mut self) -> Result<Vec<Timing>> {
-        let mut timings = Vec::new();
-        self.execute(Some(&mut timings))?;
-        Ok(timings)
+        let mut observer = Observer::default();
+        self.execute(Some(&mut observer))?;
+        Ok(observer.into_timings())
     }
 
-    fn execute(&mut self, timings: Option<&mut Vec<Timing>>) -> Result<()> {
-        let Plan { signature, program, stages, .. } = self.plan;
+    /// Runs once, since shapes and branches may depend on data, and returns the stages that the run went through.
+    pub fn stages(&mut self) -> Result<Vec<StagePlan>> {
+        let mut observer = Observer::of_stages();
+        self.execute(Some(&mut observer))?;
+        Ok(observer.into_stages())
+    }
+
+    fn execute(&mut self, observer: Option<&mut Observer>) -> Result<()> {
+        let Plan { signature, program, .. } = self.plan;
         self.state.forget_outputs();
-        let State { workspace, blocks, inputs, live, has_outputs, .. } = &mut self.state;
+        let State { inputs, live, .. } = &mut self.state;
         for (((name, input), given), &slot) in signature.inputs.iter().zip(inputs).zip(&program.inputs) {
             let datum = given.clone().or_else(|| input.default.clone().map(Datum::Known));
             live[slot] = Some(datum.ok_or_else(|| signature.missing(name))?);
         }
-        signature.check_ties(|position| live[program.inputs[position]].as_ref().map(Datum::shape))?;
-        Machine { stages, blocks, workspace }.execute(program, live, timings)?;
-        *has_outputs = true;
-        Ok(())
+        self.state.execute(self.plan, observer)
     }
 
     /// An output of the last run, as an array that borrows the session's memory.

@@ -1,6 +1,7 @@
 //! The names and declared types of a model's inputs and outputs, and what callers are told who get them wrong.
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
 use super::sparse;
 use crate::error::{Context, Error, Result, ensure, unsupported};
@@ -11,6 +12,8 @@ use crate::tensor::{DType, Tensor};
 pub(super) struct Signature {
     pub inputs: IndexMap<String, Input>,
     pub outputs: Vec<String>,
+    /// The first position of each name among the outputs.
+    output_positions: FxHashMap<String, usize>,
     /// Axes that must be as long as an axis of an earlier input, because they have its name.
     ties: Vec<Tie>,
 }
@@ -24,7 +27,7 @@ struct Tie {
 
 #[derive(Debug)]
 pub(super) struct Input {
-    declared: Option<TensorType>,
+    pub declared: Option<TensorType>,
     /// The initializer that stands in unless the caller overrides it.
     pub default: Option<Tensor>,
 }
@@ -64,8 +67,10 @@ impl Signature {
             inputs.insert(value.name.clone(), Input { declared: port.info.tensor().cloned(), default });
         }
         ensure!(inputs.len() == graph.inputs().len(), "two inputs of the model have the same name");
-        let outputs = graph.outputs().iter().map(|port| model[port.value()].name.clone()).collect();
-        Ok(Signature { inputs, outputs, ties: ties(model) })
+        let outputs: Vec<_> = graph.outputs().iter().map(|port| model[port.value()].name.clone()).collect();
+        let output_positions =
+            outputs.iter().cloned().enumerate().rev().map(|(position, name)| (name, position)).collect();
+        Ok(Signature { inputs, outputs, output_positions, ties: ties(model) })
     }
 
     /// Fails if the inputs, whose shapes are given by position, have two sizes for one name. The passes trust names.
@@ -74,7 +79,7 @@ impl Signature {
             if let [Some(a), Some(b)] = axes.map(|(input, axis)| shape_of(input)?.get(axis))
                 && a != b
             {
-                let [first, second] = axes.map(|(input, _)| self.inputs.get_index(input).map_or("", |(name, _)| name));
+                let [first, second] = axes.map(|(input, _)| self.name(input));
                 return Err(Error::Usage(format!(
                     "size `{name}` is {a} in input `{first}`, so it cannot be {b} in input `{second}`"
                 )));
@@ -98,9 +103,14 @@ impl Signature {
         }
     }
 
+    /// The name of the input at a position.
+    pub fn name(&self, position: usize) -> &str {
+        self.inputs.get_index(position).map_or("", |(name, _)| name)
+    }
+
     /// The position of the named output.
     pub fn output(&self, name: &str) -> Result<usize> {
-        self.outputs.iter().position(|output| output == name).ok_or_else(|| {
+        self.output_positions.get(name).copied().ok_or_else(|| {
             Error::Usage(format!("the model has no output `{name}`; it has `{}`", self.outputs.join("`, `")))
         })
     }

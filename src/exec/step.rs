@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::memory::{Blocks, Datum, byte_len};
 use super::program::Slot;
 use crate::error::Result;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 use graphwright_kernels::Workspace;
 
 /// A view of memory that will hold elements when the stage runs.
@@ -79,34 +79,53 @@ impl Deref for Operand {
     }
 }
 
-/// The description of a step. Declare its operands, then hand it to `Lowering::emit` with the code to run.
+/// A step as data. Declare its operands, then hand it to `Lowering::emit` with the call of its kernel.
 #[derive(Debug)]
 pub(super) struct Step {
     pub kernel: &'static str,
     pub flops: u64,
-    pub reads: Vec<Read>,
-    pub writes: Vec<Write>,
+    pub reads: Vec<Access>,
+    pub writes: Vec<Access>,
+    /// The weights that the kernel holds in an order of its own.
+    pub packed: Vec<(DType, Shape)>,
 }
 
+/// An operand of a step.
 #[derive(Debug)]
-pub(super) struct Read {
+pub(super) struct Access {
     pub place: Place,
+    pub dtype: DType,
+    pub layout: Layout,
     pub first_byte: usize,
+    /// The bytes from the first element to the end of the last.
+    pub span: usize,
     /// Constants in a mapped file lie at any address, and are copied for a step that needs them aligned.
     pub needs_alignment: bool,
 }
 
-#[derive(Debug)]
-pub(super) struct Write {
-    pub temporary: usize,
-    pub bytes: usize,
+impl Access {
+    fn of(operand: &Operand, needs_alignment: bool) -> Access {
+        let (Operand { place, dtype, layout }, size) = (operand.clone(), operand.element_size());
+        Access {
+            first_byte: layout.offset * size,
+            span: layout.span().saturating_mul(size),
+            place,
+            dtype,
+            layout,
+            needs_alignment,
+        }
+    }
+
+    pub fn temporary(&self) -> Option<usize> {
+        if let Place::Temporary(temporary) = self.place { Some(temporary) } else { None }
+    }
 }
 
 /// A step's ticket for something that it reads.
 #[derive(Clone, Debug)]
 pub(super) struct Source {
     index: usize,
-    dtype: DType,
+    pub dtype: DType,
     layout: Layout,
 }
 
@@ -125,7 +144,7 @@ pub(super) struct Target(usize);
 impl Step {
     /// `kernel` names it in profiles.
     pub fn new(kernel: &'static str) -> Step {
-        Step { kernel, flops: 0, reads: Vec::new(), writes: Vec::new() }
+        Step { kernel, flops: 0, reads: Vec::new(), writes: Vec::new(), packed: Vec::new() }
     }
 
     /// Sets the floating-point operations of one run, counting a multiply-add as two.
@@ -142,17 +161,26 @@ impl Step {
         self.add_read(operand, false)
     }
 
+    /// As [`read`](Self::read), for an operand that may be absent.
+    pub fn read_optional(&mut self, operand: &Option<Operand>) -> Option<Source> {
+        operand.as_ref().map(|operand| self.read(operand))
+    }
+
     fn add_read(&mut self, operand: &Operand, needs_alignment: bool) -> Source {
-        let first_byte = operand.offset * operand.element_size();
-        self.reads.push(Read { place: operand.place.clone(), first_byte, needs_alignment });
+        self.reads.push(Access::of(operand, needs_alignment));
         Source { index: self.reads.len() - 1, dtype: operand.dtype, layout: operand.layout.clone() }
     }
 
-    /// Declares that the step fills an operand from `Lowering::allocate`. Its old contents are arbitrary.
+    /// Declares that the step fills an operand from `Lowering::allocate`, whose old contents are arbitrary, or the new
+    /// part of one from `Lowering::grow`.
     pub fn write(&mut self, operand: &Operand) -> Target {
-        let Place::Temporary(temporary) = operand.place else { unreachable!("only temporaries are written") };
-        self.writes.push(Write { temporary, bytes: byte_len(operand.dtype, &operand.shape) });
+        self.writes.push(Access::of(operand, true));
         Target(self.writes.len() - 1)
+    }
+
+    /// Declares weights that the kernel has packed.
+    pub fn holds(&mut self, dtype: DType, shape: &[usize]) {
+        self.packed.push((dtype, shape.into()));
     }
 }
 
@@ -162,7 +190,7 @@ pub(super) type Code = Box<dyn Fn(&mut Io) -> Result<()> + Send + Sync>;
 /// The memory and threads of a running step.
 pub(super) struct Io<'a> {
     pub workspace: &'a mut Workspace,
-    pub(super) reads: &'a [Read],
+    pub(super) reads: &'a [Access],
     pub(super) imports: &'a [Option<Datum>],
     pub(super) blocks: &'a Blocks,
     pub(super) targets: SmallVec<[&'a mut [u8]; 8]>,
@@ -185,6 +213,18 @@ impl<'a> Io<'a> {
         &self.read(source)[..byte_len(source.dtype, &source.shape) / size_of::<T>()]
     }
 
+    /// As [`read_all`](Self::read_all), with no elements for a source that is absent.
+    pub fn read_optional<T: Pod>(&self, source: &Option<Source>) -> &'a [T] {
+        source.as_ref().map_or(&[], |source| self.read_all(source))
+    }
+
+    /// The elements of a dense source of `int64` or `int32`.
+    pub fn read_indices(&self, source: &Source) -> impl Iterator<Item = i64> + Clone + use<'a> {
+        let (wide, narrow): (&[i64], &[i32]) =
+            if source.dtype == DType::I64 { (self.read_all(source), &[]) } else { (&[], self.read_all(source)) };
+        wide.iter().copied().chain(narrow.iter().map(|&index| index.into()))
+    }
+
     /// Exactly the elements of a target. Ask once.
     pub fn write<T: Pod>(&mut self, target: Target) -> &'a mut [T] {
         bytemuck::cast_slice_mut(std::mem::take(&mut self.targets[target.0]))
@@ -196,7 +236,7 @@ impl<'a> Io<'a> {
         let range = read.first_byte..read.first_byte + byte_len(source.dtype, &source.shape);
         let bytes = match &read.place {
             Place::Constant(tensor) => tensor.bytes().slice(range),
-            Place::Imported(slot) => self.import(*slot).to_tensor().bytes().slice(range),
+            Place::Imported(slot) => self.import(*slot).share(range),
             Place::Temporary(block) => self.blocks.get(*block).share(range),
         };
         Tensor::from_bytes(source.dtype, &source.shape, bytes)

@@ -13,8 +13,8 @@ use crate::tensor::{DType, Tensor};
 #[derive(Debug)]
 pub(super) struct Prepared<T> {
     form: T,
-    /// Keeps the address in the key from being given to other data.
-    _source: Tensor,
+    /// Keeps the addresses in the key from being given to other data.
+    _sources: Vec<Tensor>,
 }
 
 impl<T: AsRef<[u8]> + Send + Sync + 'static> Prepared<T> {
@@ -49,9 +49,29 @@ struct Key {
 
 /// A form lives for as long as some step holds it.
 #[derive(Debug, Default)]
-pub(super) struct Weights(FxHashMap<Key, Weak<dyn Any + Send + Sync>>);
+pub(super) struct Weights {
+    forms: FxHashMap<Key, Weak<dyn Any + Send + Sync>>,
+    /// How many were in use when the others were last forgotten.
+    kept: usize,
+}
 
 impl Weights {
+    /// Like [`prepare`](Self::prepare), for a form that also depends on further constants.
+    pub fn prepare_from<T: Send + Sync + 'static>(
+        &mut self,
+        (source, others): (&Tensor, &[Option<&Tensor>]),
+        variant: &[usize],
+        make: impl FnOnce() -> Option<T>,
+    ) -> Option<Arc<Prepared<T>>> {
+        let addresses = others
+            .iter()
+            .flat_map(|other| other.map_or([0, 0], |other| [other.bytes().as_ptr().addr(), other.byte_len()]));
+        let sources = || [source].into_iter().chain(others.iter().copied().flatten()).cloned().collect();
+        self.find_or_make(source, addresses.chain(variant.iter().copied()).collect(), || {
+            Some(Prepared { form: make()?, _sources: sources() })
+        })
+    }
+
     /// A form of a constant, such as packed weights, that is made once for all input shapes.
     /// `variant` must tell apart all the forms of type `T` that can be made from the same bytes.
     pub fn prepare<T: Send + Sync + 'static>(
@@ -60,17 +80,26 @@ impl Weights {
         variant: &[usize],
         make: impl FnOnce() -> Option<T>,
     ) -> Option<Arc<Prepared<T>>> {
-        let (address, len) = (source.bytes().as_ptr().addr(), source.byte_len());
-        let key = Key { address, len, dtype: source.dtype(), form: TypeId::of::<T>(), variant: variant.to_vec() };
-        if let Some(found) = self.0.get(&key).and_then(Weak::upgrade) {
-            return found.downcast().ok();
-        }
-        let prepared = Arc::new(Prepared { form: make()?, _source: source.clone() });
-        self.0.insert(key, Arc::downgrade(&prepared) as _);
-        Some(prepared)
+        self.prepare_from((source, &[]), variant, make)
     }
 
-    pub fn forget_unused(&mut self) {
-        self.0.retain(|_, form| form.strong_count() > 0);
+    fn find_or_make<T: Send + Sync + 'static>(
+        &mut self,
+        source: &Tensor,
+        variant: Vec<usize>,
+        make: impl FnOnce() -> Option<Prepared<T>>,
+    ) -> Option<Arc<Prepared<T>>> {
+        let (address, len) = (source.bytes().as_ptr().addr(), source.byte_len());
+        let key = Key { address, len, dtype: source.dtype(), form: TypeId::of::<T>(), variant };
+        if let Some(found) = self.forms.get(&key).and_then(Weak::upgrade) {
+            return found.downcast().ok();
+        }
+        let prepared = Arc::new(make()?);
+        if self.forms.len() > 2 * self.kept {
+            self.forms.retain(|_, form| form.strong_count() > 0);
+            self.kept = self.forms.len();
+        }
+        self.forms.insert(key, Arc::downgrade(&prepared) as _);
+        Some(prepared)
     }
 }

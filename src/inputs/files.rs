@@ -13,6 +13,13 @@ use crate::runtimes::Tensors;
 ///
 /// `path` is an archive, a lone tensor, or a folder with a file for each input, such as ONNX's `test_data_set_0`.
 pub(crate) fn read_inputs(model: &Model, path: &Path) -> Result<Tensors> {
+    let inputs = read_some_inputs(model, path)?;
+    check_feed(model, &inputs).context(|| path.display())?;
+    Ok(inputs)
+}
+
+/// As [`read_inputs`], without the check. A prompt may leave inputs out.
+pub(crate) fn read_some_inputs(model: &Model, path: &Path) -> Result<Tensors> {
     let files = if path.is_dir() { input_files(path).context(|| path.display())? } else { vec![path.to_owned()] };
     let mut inputs = Tensors::new();
     for file in &files {
@@ -26,7 +33,6 @@ pub(crate) fn read_inputs(model: &Model, path: &Path) -> Result<Tensors> {
             }
         }
     }
-    check_feed(model, &inputs).context(|| path.display())?;
     Ok(inputs)
 }
 

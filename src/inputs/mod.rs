@@ -25,7 +25,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use self::declared::{axes, tensor_type};
-pub(crate) use self::files::{has_a_file_for_each_input, input_sets, read_inputs};
+pub(crate) use self::files::{has_a_file_for_each_input, input_sets, read_inputs, read_some_inputs};
 pub(crate) use self::pinning::{batch_of, fixed_axes, pin_dims, prefer_shapes, prefer_usual_shapes, set_batch};
 pub(crate) use self::recipes::{Magnitude, Recipe};
 use self::roles::{Role, landmarks, role_of};

@@ -85,12 +85,6 @@ pub(super) fn landmarks(model: &Model, facts: &Facts, source: ValueId) -> Vec<f6
 
 /// If a node's operand holds indices, the known sizes of the axes that they run along.
 fn indexed_sizes(model: &Model, facts: &Facts, node: NodeId, slot: usize) -> Option<Vec<Dim>> {
-    // The table does not know this operator, but quantized language models look their tokens up with it.
-    if model[node].op().is("com.microsoft.GatherBlockQuantized") && slot == 1 {
-        let axis = model[node].op().attributes.int("gather_axis").ok().flatten().unwrap_or(0);
-        let shape = facts.get(model[node].input(0)?).shape.as_deref().unwrap_or_default();
-        return Some(ops::normalize_axis(axis, shape.len()).iter().map(|&axis| shape[axis].clone()).collect());
-    }
     let call = facts.call(model, node)?;
     match call.op.role(slot) {
         ops::Role::Index(sizes) => Some(sizes(&call)),

@@ -30,11 +30,15 @@ pub(crate) use claims::renumber::Renumbered;
 pub(crate) use claims::roles::Role;
 pub(crate) use claims::signature::{Container, Slots, TypeSet, ValueType};
 pub(crate) use claims::traits::Trait;
+pub(crate) use compute::quantized::{Codes, convert::Granularity};
 pub(crate) use compute::spatial::resize::Resize;
+pub(crate) use compute::temporal::recurrent::{CellKind, Recurrence};
+pub(crate) use compute::temporal::signal::{dft_axis, dft_length, frame_length};
 pub use compute::*;
 pub(crate) use fact::broadcasts_to;
 pub use fact::{Content, Dims, Fact, MAX_SYMBOLIC_ELEMENTS, broadcast_shapes};
 pub use microsoft::attention::MultiHeadAttention;
+pub(crate) use microsoft::block_gather::BlockTable;
 pub use microsoft::fused_conv::FusedConv;
 pub(crate) use microsoft::fused_gemm::GEMM_ACTIVATIONS;
 pub use microsoft::fused_matmul::{FusedMatMul, MatMulLayout};
@@ -45,10 +49,12 @@ pub(crate) use movement::concat::concatenate;
 pub use movement::concat::{Concat, Split};
 pub use movement::gather::Gather;
 pub use movement::generate::ConstantOfShape;
+pub(crate) use movement::pad::sources as padding_sources;
 pub use movement::pad::{Pad, PadMode};
 pub use movement::reshape::Reshape;
 pub(crate) use movement::reshape::{Squeeze, Unsqueeze};
 pub use movement::slice::{Slice, SliceRange};
+pub(crate) use movement::transpose::block_shuffle;
 pub use movement::transpose::{Transpose, transpose};
 pub(crate) use prepared::Prepared;
 pub(crate) use table::entries;
@@ -112,6 +118,7 @@ const FAMILIES: &[&[Op]] = &[
     microsoft::fused_matmul::OPS,
     microsoft::experimental::OPS,
     microsoft::packed_matmul::OPS,
+    microsoft::block_gather::OPS,
     microsoft::qlinear::OPS,
     nchwc::OPS,
 ];

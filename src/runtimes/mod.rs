@@ -65,6 +65,20 @@ impl Default for SessionOptions {
     }
 }
 
+/// What [`Session::time_each`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TimedRuns {
+    /// The outputs of the last run.
+    pub outputs: Tensors,
+    /// The first run, which may also plan and pack weights, and finds the caches cold.
+    pub first: Duration,
+    /// Each of the others.
+    pub later: Vec<Duration>,
+    /// What the native engine spent much of the last run on, for want of a kernel.
+    pub slow_operators: Vec<exec::SlowOperator>,
+}
+
 /// A model that an engine has prepared.
 pub trait Session: Send {
     /// Computes every output. A sequence `y` comes as `y.length`, `y[0]`, `y[1]` and so on, and the maps of a ZipMap as
@@ -81,6 +95,18 @@ pub trait Session: Send {
     fn time(&mut self, inputs: &Tensors, times: NonZeroUsize) -> Result<(Tensors, Duration)> {
         let start = Instant::now();
         Ok((self.repeat(inputs, times)?, start.elapsed()))
+    }
+
+    /// Runs several times on the same inputs, and times each run.
+    fn time_each(&mut self, inputs: &Tensors, times: NonZeroUsize) -> Result<TimedRuns> {
+        let (mut outputs, first) = self.time(inputs, NonZeroUsize::MIN)?;
+        let mut later = Vec::new();
+        for _ in 1..times.get() {
+            let time;
+            (outputs, time) = self.time(inputs, NonZeroUsize::MIN)?;
+            later.push(time);
+        }
+        Ok(TimedRuns { outputs, first, later, slow_operators: Vec::new() })
     }
 
     /// Which provider ran which nodes in the first run, if a provider was chosen.
@@ -176,6 +202,22 @@ impl Session for exec::Plan {
         inputs.iter().try_for_each(|(name, tensor)| session.set_input(name, tensor))?;
         (0..times.get()).try_for_each(|_| session.run())?;
         session.outputs()
+    }
+
+    fn time_each(&mut self, inputs: &Tensors, times: NonZeroUsize) -> Result<TimedRuns> {
+        let (mut session, mut later, mut timings) = (self.session(), Vec::new(), Vec::new());
+        inputs.iter().try_for_each(|(name, tensor)| session.set_input(name, tensor))?;
+        for left in (0..times.get()).rev() {
+            let start = Instant::now();
+            if left == 0 {
+                timings = session.profile()?
+            } else {
+                session.run()?
+            }
+            later.push(start.elapsed());
+        }
+        let (first, slow_operators) = (later.remove(0), exec::SlowOperator::among(&timings));
+        Ok(TimedRuns { outputs: session.outputs()?, first, later, slow_operators })
     }
 }
 

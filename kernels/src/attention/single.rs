@@ -3,25 +3,40 @@
 use super::{Attention, Head};
 use crate::Normalization;
 use crate::rows::Rows;
-use crate::simd::{Kernel, Vector, lane_sum};
+use crate::simd::{Kernel, MAX_LANES, Vector, lane_sums, prefetch_near, unrolled};
 
-/// The vectors of the result that are summed at once.
+/// The vectors of a query or of the result that are kept in registers.
 const STRIP: usize = 4;
+/// How many rows ahead keys and values are fetched. A long cache comes from main memory.
+const LOOKAHEAD: usize = 8;
 
 /// Queries, keys and values have contiguous rows, and `scores` has room for every key.
 #[inline(always)]
 pub(super) fn attend<V: Vector>(attention: &Attention, head: &Head, query: usize, y: &mut [f32], scores: &mut [f32]) {
     let keys = attention.visible_keys(query + 1, scores.len());
-    let (scores, q) = (&mut scores[..keys], head.query.row(query));
-    for (key, score) in scores.iter_mut().enumerate() {
-        let mut products = V::splat(0.0);
-        for (q, k) in q.chunks(V::LANES).zip(head.key.row(key).chunks(V::LANES)) {
-            products = V::load(q).mul_add(V::load(k), products);
+    let scores = &mut scores[..keys];
+    scores.fill(0.0);
+    for (strip, query) in head.query.row(query).chunks(STRIP * V::LANES).enumerate() {
+        let factors = strip_of::<V>(query);
+        for (group, scores) in scores.chunks_mut(V::LANES).enumerate() {
+            let mut products = [V::splat(0.0); MAX_LANES];
+            for (member, sum) in products[..scores.len()].iter_mut().enumerate() {
+                let key = &head.key.row(group * V::LANES + member)[strip * STRIP * V::LANES..][..query.len()];
+                let key = fetching::<V>(key, head.key.row_stride);
+                *sum =
+                    factors[0].mul_add(key[0], factors[1] * key[1]) + factors[2].mul_add(key[2], factors[3] * key[3]);
+            }
+            lane_sums(products).mul_add(V::splat(attention.scale), V::load(scores)).store(scores);
         }
-        *score = lane_sum(products) * attention.scale;
     }
     for mask in head.masks.iter().flatten() {
-        scores.iter_mut().enumerate().for_each(|(key, score)| *score += mask.get(query, key));
+        if mask.column_stride == 1 {
+            for (score, addend) in scores.iter_mut().zip(mask.row(query)) {
+                *score += addend;
+            }
+        } else {
+            scores.iter_mut().enumerate().for_each(|(key, score)| *score += mask.get(query, key));
+        }
     }
     if attention.blind_queries_get_zeros && scores.iter().all(|&score| score == f32::NEG_INFINITY) {
         return y.fill(0.0);
@@ -31,13 +46,31 @@ pub(super) fn attend<V: Vector>(attention: &Attention, head: &Head, query: usize
     for (strip, y) in y.chunks_mut(STRIP * V::LANES).enumerate() {
         let mut sums = [V::splat(0.0); STRIP];
         for (key, &weight) in scores.iter().enumerate() {
-            let values = &head.value.row(key)[strip * STRIP * V::LANES..];
-            for (vector, sum) in sums.iter_mut().enumerate() {
-                *sum = V::splat(weight).mul_add(V::load(&values[values.len().min(vector * V::LANES)..]), *sum);
-            }
+            let values =
+                fetching::<V>(&head.value.row(key)[strip * STRIP * V::LANES..][..y.len()], head.value.row_stride);
+            unrolled!(4: vector in STRIP => sums[vector] = V::splat(weight).mul_add(values[vector], sums[vector]));
         }
         for (y, sum) in y.chunks_mut(V::LANES).zip(sums) {
             sum.store(y);
         }
     }
+}
+
+/// The start of a slice, with zeros beyond its end.
+#[inline(always)]
+fn strip_of<V: Vector>(values: &[f32]) -> [V; STRIP] {
+    let mut strip = [V::splat(0.0); STRIP];
+    if values.len() >= STRIP * V::LANES {
+        unrolled!(4: vector in STRIP => strip[vector] = V::load(&values[vector * V::LANES..]));
+    } else {
+        unrolled!(4: vector in STRIP => strip[vector] = V::load(&values[values.len().min(vector * V::LANES)..]));
+    }
+    strip
+}
+
+/// As [`strip_of`], and asks for the same part of a later row.
+#[inline(always)]
+fn fetching<V: Vector>(row: &[f32], stride: usize) -> [V; STRIP] {
+    unrolled!(4: vector in STRIP => prefetch_near(row.as_ptr().wrapping_add(LOOKAHEAD * stride + vector * V::LANES)));
+    strip_of(row)
 }

@@ -38,21 +38,21 @@ pub struct ConvShape {
 }
 
 impl ConvShape {
-    fn taps(&self) -> usize {
+    pub(crate) fn taps(&self) -> usize {
         self.axes[0].taps * self.axes[1].taps
     }
 
     /// The products in each sum.
-    fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         self.taps() * (self.channels / self.groups)
     }
 
-    fn pixels(&self) -> usize {
+    pub(crate) fn pixels(&self) -> usize {
         self.batch * self.axes[0].output * self.axes[1].output
     }
 
     /// How many tasks the work is worth, up to one for each thread.
-    fn tasks(&self, threads: usize) -> usize {
+    pub(crate) fn tasks(&self, threads: usize) -> usize {
         task_count((self.pixels() * self.features).saturating_mul(self.depth()), MIN_TASK_WORK, threads)
     }
 
@@ -62,7 +62,7 @@ impl ConvShape {
         [self.axes[0].output * row, row, self.features]
     }
 
-    fn is_depthwise(&self) -> bool {
+    pub(crate) fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.channels == self.groups && self.features == self.groups
     }
 

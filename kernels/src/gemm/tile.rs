@@ -4,7 +4,7 @@
 //! `A`. An 8×3 tile thus does 24 multiply-adds for 11 loads. `A` is read where it lies.
 
 use super::epilogue::{Epilogue, Sums};
-use crate::simd::{LINE, Vector, prefetch, unrolled};
+use crate::simd::{LINE, NEAR, Vector, prefetch, prefetch_near, unrolled};
 
 /// The panels that a single row takes at once. With one, each multiply-add would wait for the one before it.
 pub(super) const ROW_PANELS: usize = 4;
@@ -169,6 +169,9 @@ impl<V: Vector, const ROWS: usize, const VECTORS: usize, const PANELS: usize> Wa
         unrolled!(panel in PANELS => {
             let mut panel_row = [V::splat(0.0); VECTORS];
             unrolled!(vector in VECTORS => {
+                if PANELS > 1 && (vector * V::LANES).is_multiple_of(LINE) {
+                    prefetch_near(self.b.start.wrapping_add(panel * self.panel_stride + vector * V::LANES + NEAR));
+                }
                 // SAFETY: each panel's row consists of whole vectors.
                 panel_row[vector] = unsafe { V::read(self.b.start.add(panel * self.panel_stride + vector * V::LANES)) };
             });
@@ -179,7 +182,9 @@ impl<V: Vector, const ROWS: usize, const VECTORS: usize, const PANELS: usize> Wa
                 unrolled!(vector in VECTORS => sums[vector] = factor.mul_add(panel_row[vector], sums[vector]));
             });
         });
-        prefetch(self.upcoming.start);
+        if PANELS == 1 {
+            prefetch(self.upcoming.start);
+        }
         self.upcoming.advance();
         self.b.advance();
         self.a = self.a.wrapping_add(1);

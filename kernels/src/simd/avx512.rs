@@ -5,10 +5,13 @@ use std::arch::x86_64::*;
 use super::{Vector, operators, register_methods};
 
 #[derive(Clone, Copy)]
-pub(super) struct Avx512(__m512);
+pub(super) struct Avx512(pub(super) __m512);
 
 pub(super) fn is_available() -> bool {
-    is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512dq") && is_x86_feature_detected!("avx512vl")
+    is_x86_feature_detected!("avx512f")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl")
+        && is_x86_feature_detected!("avx512bw")
 }
 
 #[inline(always)]
@@ -27,7 +30,7 @@ impl Vector for Avx512 {
 
     #[inline(never)]
     fn outlined<R>(body: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f,avx512dq,avx512vl")]
+        #[target_feature(enable = "avx512f,avx512dq,avx512vl,avx512bw")]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {
             body()
         }

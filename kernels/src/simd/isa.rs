@@ -4,8 +4,9 @@ use std::fmt;
 use std::io::Write;
 use std::sync::OnceLock;
 
+use super::integers::portable::PortableIntegers;
 use super::portable::Portable;
-use super::{Kernel, Vector};
+use super::{IntegerKernel, Integers, Kernel, Vector, integers};
 
 /// An instruction set that this CPU can execute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,9 @@ pub struct Isa(Kind);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
+    /// AVX-512, with matrix instructions for 8-bit products.
+    #[cfg(target_arch = "x86_64")]
+    Amx,
     #[cfg(target_arch = "x86_64")]
     Avx512,
     #[cfg(target_arch = "x86_64")]
@@ -29,9 +33,13 @@ impl Isa {
     /// The environment variable that overrides the choice of [`Isa::detect`].
     pub const VARIABLE: &str = "GRAPHWRIGHT_ISA";
 
+    pub(crate) const PORTABLE: Isa = Isa(Kind::Portable);
+
     /// Every instruction set that works here, fastest first.
     pub fn available() -> impl Iterator<Item = Isa> {
         let kinds = [
+            #[cfg(target_arch = "x86_64")]
+            (Kind::Amx, super::avx512::is_available() && crate::integer::amx::is_available()),
             #[cfg(target_arch = "x86_64")]
             (Kind::Avx512, super::avx512::is_available()),
             #[cfg(target_arch = "x86_64")]
@@ -54,7 +62,7 @@ impl Isa {
     pub fn detect() -> Isa {
         static CHOICE: OnceLock<Isa> = OnceLock::new();
         *CHOICE.get_or_init(|| {
-            let fastest = Isa::available().next().unwrap_or(Isa(Kind::Portable));
+            let fastest = Isa::available().next().unwrap_or(Isa::PORTABLE);
             let Some(name) = std::env::var_os(Isa::VARIABLE).filter(|name| !name.is_empty()) else { return fastest };
             name.to_str().and_then(Isa::named).unwrap_or_else(|| {
                 let choices = Isa::available().map(Isa::name).collect::<Vec<_>>().join(", ");
@@ -66,9 +74,11 @@ impl Isa {
         })
     }
 
-    /// `avx512`, `avx2`, `neon` or `portable`.
+    /// `amx`, `avx512`, `avx2`, `neon` or `portable`.
     pub fn name(self) -> &'static str {
         match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Amx => "amx",
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512 => "avx512",
             #[cfg(target_arch = "x86_64")]
@@ -81,11 +91,15 @@ impl Isa {
         }
     }
 
+    pub(crate) fn has_matrix_instructions(self) -> bool {
+        self.name() == "amx"
+    }
+
     /// Runs a kernel on this instruction set's vectors.
     pub(crate) fn dispatch<K: Kernel>(self, kernel: K) -> K::Output {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => run::<super::avx512::Avx512, K>(kernel),
+            Kind::Amx | Kind::Avx512 => run::<super::avx512::Avx512, K>(kernel),
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => run::<super::avx2::Avx2, K>(kernel),
             #[cfg(target_arch = "aarch64")]
@@ -94,6 +108,41 @@ impl Isa {
             #[cfg(test)]
             Kind::Portable16 => run::<Portable<16>, K>(kernel),
         }
+    }
+
+    /// Runs a kernel on the best vectors of integers that go with this instruction set on this CPU.
+    pub(crate) fn dispatch_integers<K: IntegerKernel>(self, kernel: K) -> K::Output {
+        fn run<I: Integers, K: IntegerKernel>(kernel: K) -> K::Output {
+            I::outlined(
+                #[inline(always)]
+                || kernel.run::<I>(),
+            )
+        }
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Amx | Kind::Avx512 if integers::vnni::is_available() => run::<integers::vnni::Vnni, K>(kernel),
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 | Kind::Avx2 if super::avx2::is_available() => run::<integers::avx2::Avx2Integers, K>(kernel),
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon if integers::neon::is_available() => run::<integers::neon::NeonDot, K>(kernel),
+            #[cfg(test)]
+            Kind::Portable16 => run::<PortableIntegers<16, 128>, K>(kernel),
+            _ => run::<PortableIntegers<4, 0>, K>(kernel),
+        }
+    }
+
+    /// Compiles the plain loops of an `#[inline(always)]` closure for this instruction set, and runs them.
+    pub(crate) fn vectorized<R>(self, body: impl FnOnce() -> R) -> R {
+        struct Loops<F>(F);
+        impl<R, F: FnOnce() -> R> Kernel for Loops<F> {
+            type Output = R;
+
+            #[inline(always)]
+            fn run<V: Vector>(self) -> R {
+                self.0()
+            }
+        }
+        self.dispatch(Loops(body))
     }
 }
 
@@ -107,5 +156,17 @@ fn run<V: Vector, K: Kernel>(kernel: K) -> K::Output {
 impl fmt::Display for Isa {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(self.name())
+    }
+}
+
+/// Writes the table's entry for each index.
+pub fn look_up(table: &[u8; 256], indices: &[u8], entries: &mut [u8], isa: Isa) {
+    let done = match isa.0 {
+        #[cfg(target_arch = "x86_64")]
+        Kind::Amx | Kind::Avx512 => integers::vnni::look_up(table, indices, entries),
+        _ => 0,
+    };
+    for (entry, &index) in entries[done..].iter_mut().zip(&indices[done..]) {
+        *entry = table[usize::from(index)];
     }
 }

@@ -9,6 +9,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod integers;
 mod isa;
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -16,7 +17,8 @@ mod portable;
 
 use std::ops::{Add, Div, Mul, Sub};
 
-pub use isa::Isa;
+pub(super) use integers::{IntegerKernel, Integers};
+pub use isa::{Isa, look_up};
 
 /// The lanes of the widest vector.
 pub(super) const MAX_LANES: usize = 16;
@@ -151,12 +153,19 @@ pub(super) use inlined;
 /// Runs the body for each index below a constant of at most 8, with the index a constant too.
 ///
 /// A loop would do if the compiler always unrolled it; where it does not, the whole tile moves to the stack.
+/// A smaller limit in front, as in `unrolled!(4: row in ROWS => …)`, spares the compiler the other copies.
 macro_rules! unrolled {
+    (2: $index:ident in $count:expr => $body:expr) => {
+        unrolled!($index, $count, $body, 0 1)
+    };
+    (4: $index:ident in $count:expr => $body:expr) => {
+        unrolled!($index, $count, $body, 0 1 2 3)
+    };
     ($index:ident in $count:expr => $body:expr) => {
         unrolled!($index, $count, $body, 0 1 2 3 4 5 6 7)
     };
     ($index:ident, $count:expr, $body:expr, $($value:literal)+) => {{
-        const { assert!($count <= 8) };
+        const { assert!($count <= [$($value),+].len()) };
         $(if const { $value < $count } {
             let $index: usize = $value;
             $body;
@@ -194,6 +203,20 @@ pub(super) fn lane_sum<V: Vector>(vector: V) -> f32 {
     across_lanes(vector, V::add).to_array()[0]
 }
 
+/// Lane `i` of the result is the sum of all lanes of vector `i`.
+#[inline(always)]
+pub(super) fn lane_sums<V: Vector>(mut vectors: [V; MAX_LANES]) -> V {
+    // The shuffles of `transpose`, with the two halves added after each round.
+    for round in 1..=V::LANES.ilog2() {
+        let count = V::LANES >> round;
+        for pair in 0..count {
+            let (first, second) = vectors[pair].interleave(vectors[pair + count]);
+            vectors[pair] = first + second;
+        }
+    }
+    vectors[0]
+}
+
 /// Asks for the line at `address` in the L2 cache. Any address will do.
 #[inline(always)]
 pub(super) fn prefetch(address: *const f32) {
@@ -205,6 +228,21 @@ pub(super) fn prefetch(address: *const f32) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// Asks for the line at `address` in the L1 cache. A lone row streams weights faster so than by [`prefetch`].
+#[inline(always)]
+pub(super) fn prefetch_near(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// How many floats ahead [`prefetch_near`] should reach in each of four streams.
+pub(super) const NEAR: usize = 128;
 
 /// Implements the four arithmetic operators of a vector type by intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 use super::{Vector, operators, register_methods};
 
 #[derive(Clone, Copy)]
-pub(super) struct Neon(float32x4_t);
+pub(super) struct Neon(pub(super) float32x4_t);
 
 operators!(Neon: Add add vaddq_f32, Sub sub vsubq_f32, Mul mul vmulq_f32, Div div vdivq_f32);
 

@@ -6,7 +6,7 @@ use std::ops::{Add, Div, Mul, Sub};
 use super::Vector;
 
 #[derive(Clone, Copy)]
-pub(super) struct Portable<const N: usize>([f32; N]);
+pub(super) struct Portable<const N: usize>(pub(super) [f32; N]);
 
 impl<const N: usize> Portable<N> {
     #[inline]

@@ -27,7 +27,9 @@ impl Walk<3> {
     ) {
         let (lens, isa) = ([target.len(), sources[0].len(), sources[1].len()], workspace.isa());
         let target = &Disjoint::new(target);
-        self.for_each_block(lens, workspace, |block| isa.dispatch(Combine { block, target, sources, op, activation }));
+        self.for_each_block(lens, workspace, |block, _| {
+            isa.dispatch(Combine { block, target, sources, op, activation })
+        });
     }
 }
 

@@ -37,7 +37,7 @@ impl Walk<2> {
         }
         let lens = [target.len(), source.len()];
         let target = Disjoint::new(target);
-        self.for_each_block(lens, workspace, |block| {
+        self.for_each_block(lens, workspace, |block, _| {
             for [to, from] in (0..block.rows.size).map(|row| block.row(row)) {
                 // SAFETY: the row lies within the target, and belongs to this block alone.
                 let run = unsafe { std::slice::from_raw_parts_mut(target.at(to), block.columns.size) };
@@ -53,7 +53,7 @@ impl Walk<2> {
     fn transpose(&self, target: &mut [f32], source: &[f32], workspace: &mut Workspace) {
         let (lens, isa) = ([target.len(), source.len()], workspace.isa());
         let target = Disjoint::new(target);
-        self.for_each_block(lens, workspace, |block| isa.dispatch(Transpose { block, target: &target, source }));
+        self.for_each_block(lens, workspace, |block, _| isa.dispatch(Transpose { block, target: &target, source }));
     }
 }
 

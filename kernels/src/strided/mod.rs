@@ -1,11 +1,16 @@
-//! Element-wise work on operands with any strides: copies, transposes and broadcast arithmetic.
+//! Element-wise work on operands with any strides: copies, transposes, broadcast arithmetic and whole formulas.
 
 mod arithmetic;
 mod copy;
+mod formula;
+mod terms;
 
 pub use arithmetic::Arithmetic;
+pub use formula::{Formula, FormulaWalk, Stored};
+pub use terms::{Binary, Term, Unary};
 
 use super::Workspace;
+use super::simd::inlined;
 use super::tiling::task_count;
 use super::workspace::Disjoint;
 
@@ -58,14 +63,8 @@ impl<const N: usize> Block<N> {
 
     #[inline(always)]
     fn for_each(&self, visit: impl Fn([usize; N])) {
-        // Constant strides let the compiler vectorize the common case.
-        let contiguous = self.columns.strides == [1; N];
         for start in (0..self.rows.size).map(|row| self.row(row)) {
-            if contiguous {
-                (0..self.columns.size).for_each(|column| visit(Axis::UNIT.advance(start, column)));
-            } else {
-                (0..self.columns.size).for_each(|column| visit(self.columns.advance(start, column)));
-            }
+            (0..self.columns.size).for_each(|column| visit(self.columns.advance(start, column)));
         }
     }
 }
@@ -104,7 +103,12 @@ impl<const N: usize> Walk<N> {
     }
 
     /// Calls `body` on disjoint blocks that cover all elements, in parallel. Their offsets are below `lens`.
-    fn for_each_block(&self, lens: [usize; N], workspace: &mut Workspace, body: impl Fn(Block<N>) + Sync) {
+    fn for_each_block(
+        &self,
+        lens: [usize; N],
+        workspace: &mut Workspace,
+        body: impl Fn(Block<N>, &mut Workspace) + Sync,
+    ) {
         assert!(lens.iter().zip(self.spans).all(|(&len, span)| len >= span), "an operand is too short");
         if self.columns.size == 0 {
             return;
@@ -116,7 +120,7 @@ impl<const N: usize> Walk<N> {
         let planes: usize = self.outer.iter().map(|axis| axis.size).product();
         let blocks = planes * down * across;
         let tasks = task_count(planes * self.rows.size * self.columns.size, MIN_TASK_AREA, workspace.threads());
-        workspace.for_each(tasks, |task, _| {
+        workspace.for_each(tasks, |task, workspace| {
             for index in blocks * task / tasks..blocks * (task + 1) / tasks {
                 let (column, row, mut plane) =
                     (index % across * width, index / across % down * height, index / across / down);
@@ -126,11 +130,8 @@ impl<const N: usize> Walk<N> {
                     plane /= axis.size;
                 }
                 let rows = Axis { size: height.min(self.rows.size - row), ..self.rows };
-                body(Block {
-                    rows,
-                    columns: Axis { size: width.min(self.columns.size - column), ..self.columns },
-                    offsets,
-                });
+                let columns = Axis { size: width.min(self.columns.size - column), ..self.columns };
+                body(Block { rows, columns, offsets }, workspace);
             }
         });
     }
@@ -138,7 +139,7 @@ impl<const N: usize> Walk<N> {
 
 /// Defines a method that applies a scalar function to its sources.
 macro_rules! scalar_method {
-    ($(#[$doc:meta])* $operands:literal, $name:ident, $($source:ident: $type:ident = $position:literal),+) => {
+    ($(#[$doc:meta])* $operands:literal, $name:ident, $($usual:tt)|+, $($source:ident: $type:ident = $position:literal),+) => {
         impl Walk<$operands> {
             $(#[$doc])*
             pub fn $name<$($type: Copy + Sync,)+ T: Copy + Send>(
@@ -150,9 +151,23 @@ macro_rules! scalar_method {
             ) {
                 let lens = [target.len(), $($source.len()),+];
                 let target = Disjoint::new(target);
-                self.for_each_block(lens, workspace, |block| {
-                    // SAFETY: the offsets lie within the slices, and no two elements share a place in the target.
-                    block.for_each(|at| unsafe { *target.at(at[0]) = function($(*$source.get_unchecked(at[$position])),+) });
+                self.for_each_block(lens, workspace, |block, _| {
+                    let Block { rows, columns, offsets } = block;
+                    // A few long runs are faster than many short ones, whichever axis they lie along.
+                    let (outer, inner) = if columns.size < 8 && rows.size > columns.size { (columns, rows) } else { (rows, columns) };
+                    for run in 0..outer.size {
+                        let y = target.at(offsets[0] + run * outer.strides[0]);
+                        $(let $source = $source[offsets[$position] + run * outer.strides[$position]..].as_ptr();)+
+                        // With constant strides the compiler can vectorize.
+                        let along = inlined!(|strides: [usize; $operands]| for at in 0..inner.size {
+                            // SAFETY: the offsets lie within the slices, and no two elements share a place in the target.
+                            unsafe { *y.add(at * strides[0]) = function($(*$source.add(at * strides[$position])),+) }
+                        });
+                        match inner.strides {
+                            $($usual => along($usual),)+
+                            strides => along(strides),
+                        }
+                    }
                 });
             }
         }
@@ -161,13 +176,13 @@ macro_rules! scalar_method {
 
 scalar_method! {
     /// Writes a function of one source.
-    2, map, a: A = 1
+    2, map, [1, 1], a: A = 1
 }
 scalar_method! {
     /// Writes a function of two sources.
-    3, zip, a: A = 1, b: B = 2
+    3, zip, [1, 1, 1] | [1, 1, 0] | [1, 0, 1], a: A = 1, b: B = 2
 }
 scalar_method! {
     /// Writes a function of three sources.
-    4, zip3, a: A = 1, b: B = 2, c: C = 3
+    4, zip3, [1, 1, 1, 1], a: A = 1, b: B = 2, c: C = 3
 }

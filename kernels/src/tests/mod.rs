@@ -4,23 +4,41 @@
 
 mod activation;
 mod attention;
+mod blockwise;
 mod buffer;
 mod conv;
+mod fourier;
 mod gemm;
+mod integer;
 mod normalize;
 mod pooling;
+mod scalars;
 mod strided;
 mod threads;
+
+use std::sync::Arc;
 
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 
-use super::Isa;
+use super::{Isa, ThreadPool, Workspace};
 
 /// Seeded values between -1 and 1.
 fn random(len: usize, seed: u64) -> Vec<f32> {
     let mut generator = Pcg32::seed_from_u64(seed);
     (0..len).map(|_| generator.random_range(-1.0..1.0)).collect()
+}
+
+/// Seeded bytes.
+fn bytes(len: usize, seed: u64) -> Vec<u8> {
+    Pcg32::seed_from_u64(seed).random_iter().take(len).collect()
+}
+
+/// One for each instruction set, and one with three threads.
+fn workspaces() -> impl Iterator<Item = Workspace> {
+    Isa::available()
+        .map(|isa| Workspace::new().with_isa(isa))
+        .chain([Workspace::new().with_pool(Arc::new(ThreadPool::new(3)))])
 }
 
 /// Whether a result is within `tolerance`, or is the same infinity, or NaN where it should be.

@@ -23,6 +23,7 @@ class Inspection(Result):
         weight_bytes: The size of the stored tensors.
         flops: The operations of one run at the given sizes.
         graph: The graph in ONNX's text syntax, if that was asked for.
+        plan: The native engine's stages, if they were asked for. Each has its `buffers` and its `steps`.
     """
 
     def __init__(self, data: Json, text: str) -> None:
@@ -36,6 +37,7 @@ class Inspection(Result):
         self.weight_bytes: int = data["weight_bytes"]
         self.flops: float = data["cost"]["flops"]
         self.graph: str | None = data["graph"]
+        self.plan: list[Json] | None = data.get("plan")
 
     def _repr_html_(self) -> str:
         return _html.ports(self.inputs, self.outputs) + _html.table(("operator", "nodes"), self.operators.items())

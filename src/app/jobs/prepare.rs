@@ -1,11 +1,11 @@
 //! Getting a model ready to run.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Host, settle_block_size};
 use crate::convert::{self, StandardOptions};
-use crate::error::Result;
-use crate::exec::{self, Plan, check_feed};
+use crate::error::{Error, Result};
+use crate::exec::{self, Decoder, Plan, check_feed};
 use crate::ir::Model;
 use crate::passes;
 use crate::runtimes::{Engine, Placement, ProviderOptions, Session, SessionOptions, Tensors};
@@ -30,7 +30,7 @@ pub struct Prepared {
 }
 
 enum Runner {
-    Shared(Box<Plan>),
+    Shared(Arc<Plan>),
     InTurn(Mutex<Box<dyn Session>>),
 }
 
@@ -50,7 +50,7 @@ impl Prepared {
         let runner =
             if engine == Engine::Native {
                 let options = exec::Options::default().with_threads(threads.unwrap_or(1));
-                Runner::Shared(Box::new(Plan::new(&model, &options)?))
+                Runner::Shared(Arc::new(Plan::new(&model, &options)?))
             } else {
                 Runner::InTurn(Mutex::new(engine.load(
                     &model,
@@ -69,6 +69,14 @@ impl Prepared {
     pub fn placement(&self) -> Option<Placement> {
         let Runner::InTurn(session) = &self.runner else { return None };
         session.lock().unwrap_or_else(PoisonError::into_inner).placement().cloned()
+    }
+
+    /// A session of a language model that remembers its tokens.
+    pub fn decoder(&self) -> Result<Decoder> {
+        match &self.runner {
+            Runner::Shared(plan) => Decoder::new(Arc::clone(plan)),
+            Runner::InTurn(_) => Err(Error::Usage("decoding needs the native engine".into())),
+        }
     }
 
     /// Computes every output. All engines refuse unfit inputs in the same words.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::run::write_slow_operators;
 use super::table::Table;
 use crate::bench::{BenchOptions, BenchRow, Ratio, StepTime};
 
@@ -61,6 +62,10 @@ impl fmt::Display for BenchReport {
             for rows in rows.chunk_by(|a, b| (a.engine, a.level) == (b.engine, b.level)) {
                 if let Some(placement) = &rows[0].placement {
                     writeln!(f, "At level {}:\n{placement}", rows[0].level)?;
+                }
+                if let Some(row) = rows.iter().rfind(|row| !row.slow_operators.is_empty()) {
+                    writeln!(f, "At level {}, batch {}:", row.level, row.batch)?;
+                    write_slow_operators(f, &row.slow_operators)?;
                 }
             }
         }

@@ -6,10 +6,12 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::plan::write_plan;
 use super::table::{Table, write_list};
 use super::words::clipped;
 use super::{byte_size, counted, operator_list};
 use crate::bench::Cost;
+use crate::exec::StagePlan;
 use crate::ir::census::{Census, domain_name};
 use crate::ir::{Model, Port};
 use crate::text::print_type;
@@ -37,6 +39,8 @@ pub(crate) struct InspectionReport {
     parameters: BTreeMap<String, usize>,
     cost: Cost,
     pub(crate) graph: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) plan: Option<Vec<StagePlan>>,
     #[serde(skip)]
     shows_all: bool,
 }
@@ -100,6 +104,7 @@ impl InspectionReport {
             parameters,
             cost,
             graph: None,
+            plan: None,
             shows_all,
         }
     }
@@ -176,6 +181,9 @@ impl fmt::Display for InspectionReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(graph) = &self.graph {
             return f.write_str(graph);
+        }
+        if let Some(stages) = &self.plan {
+            return write_plan(f, stages);
         }
         self.write_header(f)?;
         self.write_ports(f, "input", &self.inputs)?;

@@ -11,6 +11,7 @@ mod optimization;
 mod page;
 mod passes;
 mod placement;
+mod plan;
 mod portability;
 mod proof;
 mod quantization;

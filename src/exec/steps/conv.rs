@@ -13,9 +13,8 @@ const MAX_PHASES: usize = 4096;
 pub(super) fn conv<'a>(task: Task<'a>, is_channels_last: bool, settings: Settings) -> Option<(Link, Layer<'a>)> {
     let ops::FusedConv { conv, activation } = ops::FusedConv::of(&task.call()).ok()?;
     let (x, w) = (task.input(0)?, task.input(1)?);
-    let shape = sizes(task, &conv, &conv.window.pads_for(x.shape().get(2..)?).ok()?)?;
-    require!(w.shape()[..2] == [shape.features, shape.channels / shape.groups]);
-    require!(is_modest(&shape, shape.axes.map(|axis| axis.reach(axis.output))));
+    let shape =
+        ordinary_shape(&conv, [x.shape(), w.shape(), task.output(0)?.shape()]).filter(|_| has_float_operands(task))?;
     let storage = if shape.reads_planar() && !is_channels_last { Storage::Planar } else { Storage::ChannelsLast };
     let kernel = Convolution::new(shape, storage, settings.isa, settings.threads);
     layer(task, kernel, activation, task.output(0)?.len() * (w.len() / shape.features))
@@ -25,7 +24,7 @@ pub(super) fn conv_transpose<'a>(task: Task<'a>, settings: Settings) -> Option<(
     let conv = ops::Conv::of(&task.call()).ok()?;
     let (x, w, y) = (task.input(0)?, task.input(1)?, task.output(0)?);
     let pads = conv.window.transposed_pads(&task.call(), x.shape().get(2..)?, y.shape().get(2..)?).ok()?;
-    let shape = sizes(task, &conv, &pads)?;
+    let shape = sizes(&conv, &pads, [x.shape(), w.shape(), y.shape()]).filter(|_| has_float_operands(task))?;
     require!(w.shape()[..2] == [shape.channels, shape.features / shape.groups]);
     // Each phase pads its input with zeros, which the operator itself never multiplies by a weight.
     require!(w.constant()?.is_finite());
@@ -36,19 +35,28 @@ pub(super) fn conv_transpose<'a>(task: Task<'a>, settings: Settings) -> Option<(
     layer(task, kernel, Activation::Identity, x.len() * (w.len() / shape.channels))
 }
 
-/// The sizes, if the kernel can take the operands.
-fn sizes(task: Task, conv: &ops::Conv, pads: &[usize]) -> Option<ConvShape> {
-    let (x, w, y) = (task.input(0)?, task.input(1)?, task.output(0)?.float()?);
-    let axes = window_axes(&conv.window, pads, x.shape(), y.shape())?;
-    let (batch, channels, features, groups) = (x.shape()[0], x.shape()[1], y.shape()[1], conv.group);
-    let fits = task.inputs().all(|input| input.float().is_some())
-        && w.constant().is_some()
-        && w.rank() == x.rank()
-        && channels % groups == 0
-        && features % groups == 0
-        && task.input(2).is_none_or(|bias| bias.len() == features)
-        && task.input(3).is_none_or(|residual| residual.shape() == y.shape());
+/// The sizes of a convolution that is not transposed, given the shapes of the input, the weights and the result.
+pub(super) fn ordinary_shape(conv: &ops::Conv, shapes @ [x, w, _]: [&[usize]; 3]) -> Option<ConvShape> {
+    let shape = sizes(conv, &conv.window.pads_for(x.get(2..)?).ok()?, shapes)?;
+    let fits = w[..2] == [shape.features, shape.channels / shape.groups];
+    (fits && is_modest(&shape, shape.axes.map(|axis| axis.reach(axis.output)))).then_some(shape)
+}
+
+fn sizes(conv: &ops::Conv, pads: &[usize], [x, w, y]: [&[usize]; 3]) -> Option<ConvShape> {
+    let axes = window_axes(&conv.window, pads, x, y)?;
+    let (batch, channels, features, groups) = (x[0], x[1], y[1], conv.group);
+    let fits =
+        w.len() == x.len() && w[2..] == conv.window.kernel[..] && channels % groups == 0 && features % groups == 0;
     fits.then_some(ConvShape { batch, channels, features, groups, axes })
+}
+
+/// Whether the float kernels can take the operands.
+fn has_float_operands(task: Task) -> bool {
+    let Some(y) = task.output(0).and_then(Value::float) else { return false };
+    task.inputs().all(|input| input.float().is_some())
+        && task.input(1).is_some_and(Value::is_constant)
+        && task.input(2).is_none_or(|bias| y.shape().get(1) == Some(&bias.len()))
+        && task.input(3).is_none_or(|residual| residual.shape() == y.shape())
 }
 
 /// Whether a padded image of this size is in proportion to the operands, since the kernel may copy that much.

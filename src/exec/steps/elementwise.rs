@@ -1,5 +1,8 @@
 //! Operators that work element by element. A result takes the layout of its operands, so channels-last stays so.
 
+use std::num::Wrapping;
+use std::ops::{Add, Mul, Sub};
+
 use bytemuck::Pod;
 
 use super::epilogue::EpilogueMatcher;
@@ -13,24 +16,12 @@ pub(super) const RULES: Rules = &[
     ("Sub", |task, lowering| arithmetic(task, lowering, Arithmetic::Sub)),
     ("Mul", |task, lowering| arithmetic(task, lowering, Arithmetic::Mul)),
     ("Div", |task, lowering| arithmetic(task, lowering, Arithmetic::Div)),
-    ("Add", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_add)),
-    ("Sub", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_sub)),
-    ("Mul", |task, lowering| zip(task, lowering, DType::I64, i64::wrapping_mul)),
-    ("Equal", |task, lowering| zip(task, lowering, DType::I64, |a: i64, b| u8::from(a == b))),
-    ("Less", |task, lowering| zip(task, lowering, DType::I64, |a: i64, b| u8::from(a < b))),
-    ("Greater", |task, lowering| zip(task, lowering, DType::I64, |a: i64, b| u8::from(a > b))),
-    ("Equal", |task, lowering| zip(task, lowering, DType::F32, |a: f32, b| u8::from(a == b))),
-    ("Less", |task, lowering| zip(task, lowering, DType::F32, |a: f32, b| u8::from(a < b))),
-    ("Greater", |task, lowering| zip(task, lowering, DType::F32, |a: f32, b| u8::from(a > b))),
+    ("Sum", long_sum),
+    ("*", |task, lowering| integers::<i64>(task, lowering, DType::I64)),
+    ("*", |task, lowering| integers::<i32>(task, lowering, DType::I32)),
     ("And", |task, lowering| zip(task, lowering, DType::Bool, |a: u8, b| u8::from(a != 0 && b != 0))),
     ("Or", |task, lowering| zip(task, lowering, DType::Bool, |a: u8, b| u8::from(a != 0 || b != 0))),
     ("Not", |task, lowering| map(task, lowering, DType::Bool, |x: u8| u8::from(x == 0))),
-    ("IsNaN", |task, lowering| map(task, lowering, DType::F32, |x: f32| u8::from(x.is_nan()))),
-    ("Neg", |task, lowering| map(task, lowering, DType::F32, |x: f32| -x)),
-    ("Abs", |task, lowering| map(task, lowering, DType::F32, f32::abs)),
-    ("Sqrt", |task, lowering| map(task, lowering, DType::F32, f32::sqrt)),
-    ("Reciprocal", |task, lowering| map(task, lowering, DType::F32, f32::recip)),
-    ("Pow", power),
     ("Cast", cast),
     ("Where", choose),
     ("*", biased_activation),
@@ -64,7 +55,7 @@ pub(super) fn without_gaps<'a>(lowering: &mut Lowering<'a>, value: Value<'a>) ->
 }
 
 /// The order of axes of the first operand that has an element of its own for each of the result's.
-fn layout_like(shape: &[usize], operands: &[Operand]) -> Layout {
+pub(super) fn layout_like(shape: &[usize], operands: &[Operand]) -> Layout {
     let model = operands.iter().find(|operand| *operand.shape == *shape && !operand.repeats());
     model.map_or_else(|| Layout::dense(shape), |model| Layout::ordered(shape, &model.order()))
 }
@@ -77,16 +68,23 @@ fn broadcast<'a, const N: usize>(task: Task<'a>, lowering: &mut Lowering<'a>) ->
     let shape = task.only_output()?.shape();
     let operands: Vec<_> = task.inputs().take(N).map(|input| lowering.operand(input)).collect();
     let layout = layout_like(shape, &operands);
-    let innermost = layout.order().into_iter().rfind(|&axis| shape[axis] > 1);
-    let mut views = Vec::new();
-    for (input, mut operand) in task.inputs().zip(operands) {
-        // A transpose and a contiguous pass together are faster than one strided pass.
-        if *operand.shape == *shape && innermost.is_some_and(|axis| operand.strides[axis] > 1) {
-            operand = lowering.arranged(input, layout.clone());
-        }
-        views.push(operand.broadcast(shape)?);
-    }
-    Some((views.try_into().ok()?, layout))
+    let views =
+        task.inputs().zip(operands).map(|(input, operand)| fit_to(lowering, input, operand, &layout).broadcast(shape));
+    Some((views.collect::<Option<Vec<_>>>()?.try_into().ok()?, layout))
+}
+
+/// A value's operand, or a copy in the result's layout: a transpose and a contiguous pass are faster than a strided one.
+pub(super) fn fit_to<'a>(lowering: &mut Lowering<'a>, value: Value<'a>, operand: Operand, layout: &Layout) -> Operand {
+    let innermost = layout.order().into_iter().rfind(|&axis| layout.shape[axis] > 1);
+    let is_strided = operand.shape == layout.shape && innermost.is_some_and(|axis| operand.strides[axis] > 1);
+    if is_strided { lowering.arranged(value, layout.clone()) } else { operand }
+}
+
+/// Whether `arithmetic` or `activation` takes a task of floats that is a single operation.
+pub(super) fn has_own_kernel(task: Task) -> bool {
+    let is_arithmetic =
+        ["Add", "Sum", "Sub", "Mul", "Div"].iter().any(|name| task.is(name)) && task.inputs().count() == 2;
+    is_arithmetic || activation_of(&task.call()).or_else(|| biased_activation_of(&task.call())).is_some()
 }
 
 fn arithmetic<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, op: Arithmetic) -> Option<()> {
@@ -182,27 +180,56 @@ pub(super) fn pair<A: Plain, B: Plain, T: Plain>(
     });
 }
 
-fn power<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
-    let exponent = task.input(1)?.constant().filter(|exponent| exponent.len() == 1);
-    match exponent.and_then(|exponent| exponent.to_f64s().ok()).as_deref() {
-        Some([2.0]) => map(task, lowering, DType::F32, |x: f32| x * x),
-        Some([3.0]) => map(task, lowering, DType::F32, |x: f32| x * x * x),
-        _ => zip(task, lowering, DType::F32, f32::powf),
+/// Arithmetic and comparisons on inputs of this type.
+fn integers<'a, T: Plain + Ord>(task: Task<'a>, lowering: &mut Lowering<'a>, dtype: DType) -> Option<()>
+where
+    Wrapping<T>: Add<Output = Wrapping<T>> + Sub<Output = Wrapping<T>> + Mul<Output = Wrapping<T>>,
+{
+    require!(task.input(0)?.dtype() == dtype && task.node().op.domain().is_empty());
+    match task.node().op.op_type.as_str() {
+        "Add" => zip(task, lowering, dtype, |a: T, b| (Wrapping(a) + Wrapping(b)).0),
+        "Sub" => zip(task, lowering, dtype, |a: T, b| (Wrapping(a) - Wrapping(b)).0),
+        "Mul" => zip(task, lowering, dtype, |a: T, b| (Wrapping(a) * Wrapping(b)).0),
+        "Equal" => zip(task, lowering, dtype, |a: T, b| u8::from(a == b)),
+        name @ ("Less" | "GreaterOrEqual") => {
+            let negates = name != "Less";
+            zip(task, lowering, dtype, move |a: T, b| u8::from((a < b) != negates))
+        }
+        name @ ("Greater" | "LessOrEqual") => {
+            let negates = name != "Greater";
+            zip(task, lowering, dtype, move |a: T, b| u8::from((a > b) != negates))
+        }
+        _ => None,
     }
 }
 
-/// A float that becomes an integer is left to the evaluator, which checks its range.
+/// A Sum of more operands than a formula takes.
+fn long_sum<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    require!(task.inputs().all(|input| input.float().is_some()));
+    let y = task.output(0)?;
+    let mut sum = lowering.operand(task.input(0)?).broadcast(y.shape())?;
+    for addend in task.inputs().skip(1) {
+        let addend = lowering.operand(addend);
+        sum = add(lowering, &sum, &addend)?;
+    }
+    lowering.define(y, sum);
+    Some(())
+}
+
+/// A float beyond the range of an integer type saturates, and NaN becomes 0. ONNX leaves both open.
 fn cast<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
-    use DType::{Bool, F16, F32, I32, I64};
+    use DType::{Bool, F16, F32, F64, I32, I64};
     match (task.input(0)?.dtype(), task.output(0)?.dtype()) {
         (I64, F32) => map(task, lowering, I64, |x: i64| x as f32),
         (I64, I32) => map(task, lowering, I64, |x: i64| x as i32),
         (I64, Bool) => map(task, lowering, I64, |x: i64| u8::from(x != 0)),
         (I32, F32) => map(task, lowering, I32, |x: i32| x as f32),
         (I32, I64) => map(task, lowering, I32, |x: i32| i64::from(x)),
-        (Bool, F32) => map(task, lowering, Bool, |x: u8| f32::from(x != 0)),
         (Bool, I64) => map(task, lowering, Bool, |x: u8| i64::from(x != 0)),
-        (F32, Bool) => map(task, lowering, F32, |x: f32| u8::from(x != 0.0)),
+        (F32, I64) => map(task, lowering, F32, |x: f32| x as i64),
+        (F32, I32) => map(task, lowering, F32, |x: f32| x as i32),
+        (F64, I64) => map(task, lowering, F64, |x: f64| x as i64),
+        (F64, I32) => map(task, lowering, F64, |x: f64| x as i32),
         (F32, F16) | (F16, F32) => {
             let x = lowering.operand(task.input(0)?);
             let y = change_width(lowering, &x);

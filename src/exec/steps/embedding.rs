@@ -1,7 +1,7 @@
 //! ONNX Runtime's `EmbedLayerNormalization`: two or three lookups, their sum, and its normalization.
 
 use super::elementwise::add;
-use super::movement::take_rows;
+use super::gather::take_rows;
 use super::normalize::Norm;
 use super::*;
 

@@ -59,7 +59,7 @@ impl<'a> EpilogueMatcher<'a> {
         accept: impl FnOnce(Task<'a>, Value<'a>) -> Option<T>,
     ) -> Option<T> {
         let (x, task, reshapes) = self.next(lowering)?;
-        let y = task.only_output()?.float().filter(|y| y.shape() == x.shape() && y.constant().is_none())?;
+        let y = task.only_output()?.float().filter(|y| y.shape() == x.shape() && !y.is_constant())?;
         let accepted = accept(task, x)?;
         reshapes.into_iter().chain([task]).for_each(|task| lowering.absorb(task));
         self.value = y;

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::error::{ensure, unsupported};
+use crate::exec::observe::EVALUATOR;
 use crate::ops::{Call, Fact, Symbols};
 
 enum Input {
@@ -11,7 +12,7 @@ enum Input {
 
 pub(in crate::exec) fn evaluate<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) {
     let node = task.node();
-    let mut step = Step::new("evaluator");
+    let mut step = Step::new(EVALUATOR);
     let mut input = |value: Value<'a>| match value.constant() {
         Some(tensor) => Input::Constant(tensor.clone().into()),
         None => Input::Varying(step.read(&lowering.dense(value))),

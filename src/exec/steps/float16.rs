@@ -1,16 +1,14 @@
 //! Conversions between `float16` and `float`, which let every `f32` kernel serve both.
 
-use half::f16;
-use half::slice::HalfFloatSliceExt;
-
 use super::elementwise::Plain;
 use super::*;
+use graphwright_kernels::{narrow_to_halves, widen_halves};
 
 /// Converts a `float16` operand to `float`, or the other way. The order of its axes in memory stays.
 pub(in crate::exec) fn change_width(lowering: &mut Lowering, x: &Operand) -> Operand {
     match x.dtype {
-        DType::F16 => convert(lowering, x, DType::F32, |x: &[f16], y| x.convert_to_f32_slice(y)),
-        _ => convert(lowering, x, DType::F16, |x, y: &mut [f16]| y.convert_from_f32_slice(x)),
+        DType::F16 => convert(lowering, x, DType::F32, widen_halves),
+        _ => convert(lowering, x, DType::F16, narrow_to_halves),
     }
 }
 

@@ -23,14 +23,18 @@ mod embedding;
 mod epilogue;
 mod fallback;
 mod float16;
+mod formula;
+mod gather;
+mod integer;
 mod movement;
 mod non_finite;
 mod normalize;
 mod pool;
 mod product;
-mod quantized;
 mod random;
+mod recurrent;
 mod reduce;
+mod signal;
 mod spatial;
 
 pub(super) use fallback::evaluate;
@@ -38,10 +42,15 @@ pub(super) use float16::change_width;
 pub(super) use movement::copy;
 pub(super) use random::draws;
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
 use super::layout::Layout;
 use super::lower::Lowering;
 use super::step::{Operand, Source, Step};
 use super::trace::{Task, Value};
+use crate::ir::Operator;
 use crate::tensor::{DType, Shape};
 use graphwright_kernels::Workspace;
 
@@ -55,27 +64,66 @@ type Rules = &'static [(&'static str, Rule)];
 const FAMILIES: &[Rules] = &[
     // Views come first, since they cost nothing.
     movement::RULES,
+    gather::RULES,
     attention::RULES,
+    integer::RULES,
     product::RULES,
     spatial::RULES,
     embedding::RULES,
-    quantized::RULES,
+    recurrent::RULES,
+    signal::RULES,
     normalize::RULES,
     reduce::RULES,
     random::RULES,
+    formula::RULES,
     elementwise::RULES,
 ];
 
-/// The operators whose rules cope with empty inputs. With any other, an empty input means the evaluator.
-const TAKE_EMPTY_INPUTS: &[&str] =
-    &["Concat", "Attention", "com.microsoft.Attention", "com.microsoft.MultiHeadAttention"];
+/// The operators whose rules cope with empty inputs, or with elements of under a byte.
+const TAKE_ANY_INPUTS: &[&str] = &[
+    "Concat",
+    "Resize",
+    "Attention",
+    "com.microsoft.Attention",
+    "com.microsoft.MultiHeadAttention",
+    "com.microsoft.GroupQueryAttention",
+    "com.microsoft.GatherBlockQuantized",
+];
 
-pub(super) fn rules_for(task: Task) -> impl Iterator<Item = Rule> {
-    let is_ordinary = task.outputs().all(|output| output.constant().is_none())
-        && task.inputs().all(|input| input.dtype().size().is_some())
-        && (task.inputs().all(|input| input.len() > 0) || TAKE_EMPTY_INPUTS.iter().any(|name| task.is(name)));
-    let rules = FAMILIES.iter().copied().flatten();
-    rules.filter(move |(name, _)| is_ordinary && (*name == "*" || task.is(name))).map(|&(_, rule)| rule)
+/// The rules for each operator that has any of its own, in the order in which they are asked, and those for `*`.
+static RULES: LazyLock<FxHashMap<&str, Vec<Rule>>> = LazyLock::new(|| {
+    let all = || FAMILIES.iter().copied().flatten();
+    let rules_of = |name: &str| all().filter(|(own, _)| *own == name || *own == "*").map(|&(_, rule)| rule).collect();
+    all().map(|&(name, _)| (name, rules_of(name))).collect()
+});
+
+pub(super) fn rules_for(task: Task) -> &'static [Rule] {
+    let own = crate::ops::lookup(&task.node().op, task.node().opset).and_then(|entry| RULES.get(entry.name));
+    if is_ordinary(task) { own.unwrap_or(&RULES["*"]) } else { &[] }
+}
+
+/// Whether a rule may assume that no operand is empty, and that each has a place in memory.
+fn is_ordinary(task: Task) -> bool {
+    let is_plain = |input: Value| input.len() > 0 && input.dtype().size().is_some();
+    task.outputs().all(|output| !output.is_constant())
+        && (task.inputs().all(is_plain) || TAKE_ANY_INPUTS.iter().any(|name| task.is(name)))
+}
+
+/// Whether an operator's second input may be weights that stay quantized.
+pub(super) fn takes_weights(op: &Operator) -> bool {
+    let names =
+        ["MatMul", "Gemm", "Conv", "com.microsoft.FusedMatMul", "com.microsoft.FusedGemm", "com.microsoft.FusedConv"];
+    names.iter().any(|name| op.is(name))
+}
+
+/// Defines each output that the task has, if all have the shapes of their operands.
+fn define_all(task: Task, lowering: &mut Lowering, operands: &[Operand]) -> Option<()> {
+    let outputs =
+        || operands.iter().enumerate().filter_map(|(position, operand)| Some((task.output(position)?, operand)));
+    require!(outputs().count() == task.outputs().count());
+    require!(outputs().all(|(output, operand)| *output.shape() == *operand.shape && output.dtype() == operand.dtype));
+    outputs().for_each(|(output, operand)| lowering.define(output, operand.clone()));
+    Some(())
 }
 
 /// The work, in elements touched, below which handing it to another thread costs more than it saves.

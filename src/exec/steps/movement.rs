@@ -1,7 +1,7 @@
 //! Operators that move data. Most become views, and cost nothing until a reader needs another layout.
 
 use super::*;
-use crate::error::{Result, invalid};
+use crate::exec::step::Place;
 use crate::ops::{self, Class, Trait};
 use graphwright_kernels::Walk;
 
@@ -12,8 +12,9 @@ pub(super) const RULES: Rules = &[
     ("Split", split),
     ("Concat", concat),
     ("Pad", pad),
-    ("Gather", gather_one),
-    ("Gather", gather),
+    ("Tile", tile),
+    ("DepthToSpace", shuffle_blocks),
+    ("SpaceToDepth", shuffle_blocks),
     ("*", reshape),
 ];
 
@@ -26,7 +27,7 @@ pub(in crate::exec) fn copy(lowering: &mut Lowering, from: &Operand, layout: Lay
 
 /// Emits the step that fills `whole`, by copying each operand to its part of it.
 pub(super) fn fill(lowering: &mut Lowering, whole: &Operand, parts: &[(Operand, Layout)]) {
-    let mut step = Step::new("copy");
+    let mut step = Step::new(if matches!(whole.place, Place::Imported(_)) { "append" } else { "copy" });
     let (target, size) = (step.write(whole), whole.element_size());
     let plan = |(from, to): &(Operand, Layout)| {
         (step.read_unaligned(from), to.offset * size, Walk::new(&to.shape, [&to.strides, &from.strides]))
@@ -44,10 +45,10 @@ pub(super) fn fill(lowering: &mut Lowering, whole: &Operand, parts: &[(Operand, 
 /// Whether a task's one needed output holds its first input's elements, in their order.
 pub(super) fn only_reshapes(task: Task) -> bool {
     let Some((x, y)) = task.input(0).zip(task.only_output()) else { return false };
-    let call = task.call();
-    let keeps_elements =
-        call.op.class == Class::Reshaping || call.op.has(Trait::Converts) || (task.is("Dropout") && !call.is_random());
-    keeps_elements && x.stored_dtype() == y.stored_dtype() && x.len() == y.len() && y.constant().is_none()
+    let keeps_elements = |call: ops::Call| {
+        call.op.class == Class::Reshaping || call.op.has(Trait::Converts) || (task.is("Dropout") && !call.is_random())
+    };
+    x.stored_dtype() == y.stored_dtype() && x.len() == y.len() && !y.is_constant() && keeps_elements(task.call())
 }
 
 fn reshape<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
@@ -58,7 +59,11 @@ fn reshape<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 }
 
 /// Defines the output as a view of the first input.
-fn view<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, of: impl FnOnce(&Layout) -> Option<Layout>) -> Option<()> {
+pub(super) fn view<'a>(
+    task: Task<'a>,
+    lowering: &mut Lowering<'a>,
+    of: impl FnOnce(&Layout) -> Option<Layout>,
+) -> Option<()> {
     let (x, y) = (lowering.operand(task.input(0)?), task.output(0)?);
     let layout = of(&x).filter(|layout| *layout.shape == *y.shape())?;
     lowering.define(y, x.view(layout));
@@ -77,14 +82,18 @@ fn expand<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 
 fn slice<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (ranges, y) = (ops::Slice::of(&task.call()).ok()?.ranges, task.output(0)?);
-    view(task, lowering, |x| {
-        ranges.iter().try_fold(x.clone(), |layout, range| {
-            let start = range.resolve(&x.shape[range.axis].into())?.0.as_usize()?;
-            // Strides are not signed, so a backward slice is left to the evaluator.
-            let step = usize::try_from(range.step?).ok()?;
-            Some(layout.sliced(range.axis, start, y.shape()[range.axis], step))
-        })
-    })
+    let (mut x, mut backward) = (lowering.operand(task.input(0)?), Vec::new());
+    for range in &ranges {
+        let (axis, step, len) = (range.axis, range.step?, y.shape()[range.axis]);
+        let start = range.resolve(&x.shape[axis].into())?.0.as_usize()?;
+        match usize::try_from(step) {
+            Ok(step) => x = x.sliced(axis, start, len, step),
+            // Strides are not signed.
+            Err(_) => backward.push((axis, (0..len as i64).map(|number| start as i64 + number * step).collect())),
+        }
+    }
+    let x = backward.into_iter().fold(x, |x, (axis, positions)| super::gather::pick(lowering, &x, axis, positions));
+    (*x.shape == *y.shape()).then(|| lowering.define(y, x))
 }
 
 fn split<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
@@ -100,8 +109,13 @@ fn split<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 
 fn concat<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (axis, y) = (ops::Concat::of(&task.call()).ok()?.axis, task.output(0)?);
+    require!(task.inputs().all(|x| x.len() == 0 || (x.rank() == y.rank() && x.dtype() == y.dtype())));
     let pieces: Vec<_> = task.inputs().filter(|x| x.len() > 0).map(|x| lowering.operand(x)).collect();
-    require!(pieces.iter().all(|x| x.rank() == y.rank() && x.dtype == y.dtype()));
+    let past = task.input(0).filter(|past| past.len() > 0 && pieces.len() == 2);
+    if let Some(whole) = past.and_then(|past| append(lowering, past, &pieces[1], axis)) {
+        lowering.define(y, whole);
+        return Some(());
+    }
     // Channels-last pieces stay channels-last. Other orders would only put off a copy.
     let keeps_order = pieces.iter().all(|x| !x.repeats() && !x.is_contiguous_along(x.rank() - 1));
     let layout =
@@ -109,6 +123,14 @@ fn concat<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let whole = lowering.output_in(y, layout);
     concatenate(lowering, &whole, pieces, axis);
     Some(())
+}
+
+/// A decoder's cache followed by `new` along an axis, if it can grow in place.
+pub(super) fn append<'a>(lowering: &mut Lowering<'a>, cache: Value<'a>, new: &Operand, axis: usize) -> Option<Operand> {
+    let (known, len) = (cache.shape()[axis], new.shape[axis]);
+    let whole = lowering.grow(cache, axis, known + len)?;
+    fill(lowering, &whole, &[(new.clone(), whole.layout.sliced(axis, known, len, 1))]);
+    Some(whole)
 }
 
 /// Fills `whole` with the pieces, one after the other along an axis.
@@ -142,49 +164,28 @@ fn pad<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     Some(())
 }
 
-/// The position that an index means on an axis of this size.
-fn position(index: i64, size: usize) -> Result<usize> {
-    let from_start = if index < 0 { index + size as i64 } else { index };
-    let position = usize::try_from(from_start).ok().filter(|&position| position < size);
-    position.ok_or_else(|| invalid!("index {index} is outside an axis of size {size}"))
+/// A Tile is a broadcast along a new axis before each old one.
+fn tile<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    let (x, y) = (task.input(0).filter(|_| task.node().opset >= 6)?, task.output(0)?);
+    let with_copies = |count: &dyn Fn(usize) -> usize| {
+        (0..x.rank()).flat_map(|axis| [count(axis), x.shape()[axis]]).collect::<Shape>()
+    };
+    let repeated = lowering
+        .reshaped(x, &with_copies(&|_| 1))?
+        .broadcast(&with_copies(&|axis| y.shape()[axis] / x.shape()[axis]))?;
+    define_reshaped(lowering, y, repeated)
 }
 
-/// One constant index selects a slice.
-fn gather_one<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
-    let axis = ops::Gather::of(&task.call()).ok()?.axis;
-    let index = task.input(1)?.constant().filter(|indices| indices.len() == 1)?.to_i64s().ok()?[0];
-    view(task, lowering, |x| {
-        x.sliced(axis, position(index, x.shape[axis]).ok()?, 1, 1).reshaped(task.output(0)?.shape())
-    })
+/// DepthToSpace and SpaceToDepth.
+fn shuffle_blocks<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
+    let (blocks, perm) = ops::block_shuffle(&task.call()).ok()?;
+    let shuffled = lowering.reshaped(task.input(0)?, &blocks)?.permuted(&perm);
+    define_reshaped(lowering, task.output(0)?, shuffled)
 }
 
-fn gather<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
-    let axis = ops::Gather::of(&task.call()).ok()?.axis;
-    let (data, indices) = (lowering.dense(task.input(0)?), lowering.dense(task.input(1)?));
-    require!(matches!(indices.dtype, DType::I64 | DType::I32));
-    let y = lowering.output(task.output(0)?);
-    take_rows(lowering, &y, &data, &indices, axis);
+/// Defines a value as the elements of an operand, copied only if strides cannot express that.
+fn define_reshaped(lowering: &mut Lowering, y: Value, x: Operand) -> Option<()> {
+    let view = x.reshaped(y.shape()).or_else(|| copy(lowering, &x, Layout::dense(&x.shape)).reshaped(y.shape()))?;
+    lowering.define(y, view);
     Some(())
-}
-
-/// Emits a Gather. All three operands are dense and not empty, and the indices are `int64` or `int32`.
-pub(super) fn take_rows(lowering: &mut Lowering, y: &Operand, data: &Operand, indices: &Operand, axis: usize) {
-    let (size, count, is_wide) = (data.shape[axis], indices.len(), indices.dtype == DType::I64);
-    let row_len = data.shape[axis + 1..].iter().product::<usize>() * data.element_size();
-    let mut step = Step::new("gather");
-    let (y, data, indices) = (step.write(y), step.read_unaligned(data), step.read(indices));
-    lowering.emit(step, move |io| {
-        let (wide, narrow) =
-            if is_wide { (io.read::<i64>(&indices), &[][..]) } else { (&[][..], io.read::<i32>(&indices)) };
-        let position = |at: usize| position(if is_wide { wide[at] } else { narrow[at].into() }, size);
-        (0..count).try_for_each(|at| position(at).map(drop))?;
-        let (y, data) = (io.write::<u8>(y), io.read::<u8>(&data));
-        in_parallel(io.workspace, y, row_len, row_len / 4 + 4, |first, rows, _| {
-            for (number, row) in (first..).zip(rows.chunks_exact_mut(row_len)) {
-                let source = number / count * size + position(number % count).unwrap_or_default();
-                row.copy_from_slice(&data[source * row_len..][..row_len]);
-            }
-        });
-        Ok(())
-    });
 }

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::elementwise::{add, combine, without_gaps};
 use super::epilogue::EpilogueMatcher;
+use super::integer::{fixed_dequantizer, fixed_quantizer};
 use super::*;
 use crate::ops;
 use crate::tensor::Tensor;
-use graphwright_kernels::{Activation, Arithmetic, Normalization};
+use graphwright_kernels::{Activation, Arithmetic, Normalization, normalize_levels};
 
 const SKIP: &str = "com.microsoft.SkipLayerNormalization";
 const SKIP_SIMPLIFIED: &str = "com.microsoft.SkipSimplifiedLayerNormalization";
@@ -34,6 +35,26 @@ fn softmax<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, function: Normalizat
     let axes = ops::Softmax::of(&task.call()).ok()?.axes;
     let (row_len, layout) = (x.shape()[axes.clone()].iter().product(), as_rows(x.shape(), axes));
     let mut step = Step::new("softmax").flops(4 * x.len());
+    // Between quantizers, the floats need not go through memory.
+    let before =
+        x.producer().filter(|_| !task.is_widened()).and_then(|task| Some((task.input(0)?, fixed_dequantizer(task)?)));
+    let after =
+        lowering.follower(y).filter(|task| task.reads_first(y)).and_then(|task| Some((task, fixed_quantizer(task)?)));
+    if let Some(((x, from), (quantizer, to))) = before.zip(after) {
+        lowering.absorb(quantizer);
+        let (x, y) = (
+            step.read(&lowering.arranged(x, layout.clone())),
+            step.write(&lowering.output_in(quantizer.output(0)?, layout)),
+        );
+        lowering.emit(step, move |io| {
+            let (x, y) = (io.read::<u8>(&x), io.write::<u8>(y));
+            in_parallel(io.workspace, y, row_len, 4 * row_len, |row, y, workspace| {
+                normalize_levels(function, (&x[row * row_len..], from), (y, to), row_len, workspace);
+            });
+            Ok(())
+        });
+        return Some(());
+    }
     let (x, y) = (step.read(&lowering.arranged(x, layout.clone())), step.write(&lowering.output_in(y, layout)));
     lowering.emit(step, move |io| {
         let (x, y) = (io.read::<f32>(&x), io.write::<f32>(y));

@@ -7,7 +7,7 @@ use graphwright_kernels::{Activation, Axis, Link, Pool, Pooling};
 
 /// A MaxPool or AveragePool.
 pub(super) fn pool(task: Task) -> Option<(Link, Layer)> {
-    let (x, y, window) = (task.input(0)?.float()?, task.output(0)?, Window::of_pool(&task.call()).ok()?);
+    let (x, y, window) = (task.input(0)?, task.output(0)?, Window::of_pool(&task.call()).ok()?);
     require!(task.output(1).is_none_or(|indices| !indices.is_needed()));
     let pads = window.pads_for(x.shape().get(2..)?).ok()?;
     let axes = window_axes(&window, &pads, x.shape(), y.shape())?;

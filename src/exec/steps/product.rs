@@ -43,18 +43,7 @@ fn gemm<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 
 fn matmul<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let y = task.output(0)?.float()?;
-    let Factors { mut a, mut b, alpha } = Factors::of(task, lowering)?;
-    let (rank, depth) = (a.rank(), a.shape[a.rank() - 1]);
-    // One right factor serves the whole stack, whose rows then form a single matrix.
-    if (0..rank - 2).all(|axis| b.shape[axis] == 1 || b.strides[axis] == 0) {
-        let shape = [a.len() / depth, depth];
-        a = a.reshaped(&shape).or_else(|| copy(lowering, &a, Layout::dense(&a.shape)).reshaped(&shape))?;
-        b = b.view(Layout {
-            shape: b.shape[rank - 2..].into(),
-            strides: b.strides[rank - 2..].into(),
-            offset: b.offset,
-        });
-    }
+    let Factors { a, b, alpha } = Factors::of(task, lowering)?.joined(lowering)?;
     Product { alpha, ..Product::new(a, b) }.finish(lowering, y)
 }
 
@@ -68,12 +57,29 @@ pub(super) struct Factors {
 impl Factors {
     pub fn of<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<Factors> {
         let (a, b) = (factor(task, 0, lowering)?, factor(task, 1, lowering)?);
+        Factors::stacked(a, b, ops::FusedMatMul::of(&task.call()).ok()?.alpha)
+    }
+
+    /// Broadcasts two stacks of matrices against each other.
+    pub fn stacked(a: Operand, b: Operand, alpha: f32) -> Option<Factors> {
         let rank = a.rank().max(b.rank());
         let size = |x: &Operand, axis: usize| (axis + x.rank()).checked_sub(rank).map_or(1, |axis| x.shape[axis]);
         let stack: Shape = (0..rank - 2).map(|axis| size(&a, axis).max(size(&b, axis))).collect();
         let stacked = |x: &Operand| x.broadcast(&[&stack[..], &x.shape[x.rank() - 2..]].concat());
-        let alpha = ops::FusedMatMul::of(&task.call()).ok()?.alpha;
         (a.shape[a.rank() - 1] == b.shape[b.rank() - 2]).then_some(Factors { a: stacked(&a)?, b: stacked(&b)?, alpha })
+    }
+
+    /// If one right factor serves the whole stack, the rows of the left one form a single matrix.
+    pub fn joined(self, lowering: &mut Lowering) -> Option<Factors> {
+        let Factors { a, b, alpha } = &self;
+        let (axes, depth) = (a.rank() - 2, a.shape[a.rank() - 1]);
+        if (0..axes).any(|axis| b.shape[axis] > 1 && b.strides[axis] > 0) {
+            return Some(self);
+        }
+        let shape = [a.len() / depth, depth];
+        let a = a.reshaped(&shape).or_else(|| copy(lowering, a, Layout::dense(&a.shape)).reshaped(&shape))?;
+        let b = b.view(Layout { shape: b.shape[axes..].into(), strides: b.strides[axes..].into(), offset: b.offset });
+        Some(Factors { a, b, alpha: *alpha })
     }
 }
 
@@ -130,6 +136,7 @@ impl Product {
         let packed = packed(lowering, &b);
         let mut step = Step::new(if packed.is_some() { "packed gemm" } else { "gemm" }).flops(2 * y.len() * depth);
         let (y, a) = (step.write(y), step.read(&a));
+        packed.iter().for_each(|_| step.holds(b.dtype, &b.shape));
         let b = packed.map_or_else(|| Right::Plain(step.read(&b)), Right::Packed);
         let (bias, residual) = (bias.map(|bias| step.read(&bias)), residual.map(|residual| step.read(&residual)));
         lowering.emit(step, move |io| {
@@ -174,7 +181,7 @@ pub(super) fn matrix<'a>(values: &'a [f32], stack: &Layout, index: usize) -> Mat
 }
 
 /// A right factor that is one constant matrix, packed.
-fn packed(lowering: &mut Lowering, b: &Operand) -> Option<Arc<Prepared<PackedMatrix>>> {
+pub(super) fn packed(lowering: &mut Lowering, b: &Operand) -> Option<Arc<Prepared<PackedMatrix>>> {
     let (Place::Constant(tensor), 2, isa) = (&b.place, b.rank(), lowering.settings.isa) else { return None };
     let variant = [&b.shape[..], &b.strides, &[b.offset]].concat();
     let pack = || Some(PackedMatrix::new(matrix(&tensor.values().ok()?[b.offset..], b, 0), isa));

@@ -1,6 +1,7 @@
 //! Reductions, in the order in which their input happens to be stored.
 
 use super::elementwise::without_gaps;
+use super::integer::fixed_dequantizer;
 use super::*;
 use crate::ops;
 use graphwright_kernels::Reduction;
@@ -8,6 +9,7 @@ use graphwright_kernels::Reduction;
 pub(super) const RULES: Rules = &[
     ("ReduceSum", |task, lowering| listed_axes(task, lowering, Reduction::Sum)),
     ("ReduceMean", |task, lowering| listed_axes(task, lowering, Reduction::Mean)),
+    ("ReduceSumSquare", |task, lowering| listed_axes(task, lowering, Reduction::SumOfSquares)),
     ("ReduceMax", |task, lowering| listed_axes(task, lowering, Reduction::Max)),
     ("ReduceMin", |task, lowering| listed_axes(task, lowering, Reduction::Min)),
     ("GlobalAveragePool", |task, lowering| spatial_axes(task, lowering, Reduction::Mean)),
@@ -24,6 +26,16 @@ fn spatial_axes<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, reduction: Redu
 
 fn reduce<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, reduction: Reduction, axes: &[usize]) -> Option<()> {
     let (input, y) = (task.input(0)?.float()?, task.output(0)?);
+    // The mean of channels-last levels, as before a network's gates and at its end, reads the levels themselves.
+    let dequantizer =
+        input.producer().filter(|_| reduction == Reduction::Mean && lowering.settings.fuse && !task.is_widened());
+    let levels =
+        dequantizer.and_then(|task| Some((task.input(0)?, fixed_dequantizer(task)?))).filter(|&(levels, _)| {
+            let innermost = lowering.operand(levels).order().last().copied();
+            levels.len() / y.len() < 1 << 16
+                && innermost.is_some_and(|axis| !axes.contains(&axis) && levels.shape()[axis] >= 8)
+        });
+    let (input, quantization) = levels.map_or((input, None), |(levels, quantization)| (levels, Some(quantization)));
     let (mut x, layout) = without_gaps(lowering, input);
     let (shape, mut order) = (input.shape(), layout.order());
     // The kernel needs the reduced axes next to each other in memory.
@@ -41,9 +53,13 @@ fn reduce<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, reduction: Reduction,
     let mut step = Step::new("reduce").flops(input.len());
     let (x, y) = (step.read(&x), step.write(&lowering.output_in(y, layout)));
     lowering.emit(step, move |io| {
-        let (x, y) = (io.read::<f32>(&x), io.write::<f32>(y));
+        let (x, y) = (io.read::<u8>(&x), io.write::<f32>(y));
         in_parallel(io.workspace, y, inner, len * inner, |first, y, workspace| {
-            reduction.apply(&x[first * len * inner..][..y.len() * len], y, [len, inner], workspace.isa());
+            let (part, isa) = (first * len * inner..(first * inner + y.len()) * len, workspace.isa());
+            match quantization {
+                Some(quantization) => quantization.means(&x[part], y, [len, inner], isa),
+                None => reduction.apply(&bytemuck::cast_slice(x)[part], y, [len, inner], isa),
+            }
         });
         Ok(())
     });

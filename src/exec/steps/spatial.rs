@@ -42,7 +42,7 @@ struct ConvSources {
 /// The kernel for a convolution or a pool, if the task is one that a kernel can take.
 fn plan_layer(task: Task, is_channels_last: bool, settings: Settings) -> Option<(Link, Layer)> {
     match RULES.iter().find(|(name, _)| task.is(name))?.0 {
-        "MaxPool" | "AveragePool" => pool::pool(task),
+        "MaxPool" | "AveragePool" => pool::pool(task).filter(|(_, layer)| layer.y.float().is_some()),
         "ConvTranspose" => conv::conv_transpose(task, settings),
         _ => conv::conv(task, is_channels_last, settings),
     }
@@ -51,7 +51,7 @@ fn plan_layer(task: Task, is_channels_last: bool, settings: Settings) -> Option<
 /// Lowers a layer, with as many of those after it as are faster in a chain.
 fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let (x, settings) = (task.input(0).filter(|x| x.rank() > 2)?, lowering.settings);
-    let (link, mut layer) = plan_layer(task, lowering.operand(x).matches(&channels_last(x.shape())), settings)?;
+    let (link, mut layer) = plan_layer(task, lowering.operand(x).matches(&Layout::channels_last(x.shape())), settings)?;
     layer.absorb_tail(&link, lowering);
     let (mut y, mut links, mut layers) = (layer.y, vec![link], vec![layer]);
     while let Some((link, mut layer)) = next_layer(y, lowering) {
@@ -75,8 +75,8 @@ fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let sources = links.iter().zip(&layers).map(|(link, layer)| layer.sources(link, &mut step, lowering));
     let sources: Vec<_> = sources.collect::<Option<_>>()?;
     let is_planar = matches!(&links[0], Link::Conv(conv) if conv.storage() == Storage::Planar);
-    let input = if is_planar { lowering.dense(x) } else { lowering.arranged(x, channels_last(x.shape())) };
-    let (input, y) = (step.read(&input), step.write(&lowering.output_in(y, channels_last(y.shape()))));
+    let input = if is_planar { lowering.dense(x) } else { lowering.arranged(x, Layout::channels_last(x.shape())) };
+    let (input, y) = (step.read(&input), step.write(&lowering.output_in(y, Layout::channels_last(y.shape()))));
     if links.len() == 1 {
         lowering.emit(step, move |io| {
             let (x, operands) = (io.read_all(&input), operands(&sources[0], io));
@@ -104,7 +104,7 @@ fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
 /// The layer that alone reads a result, as its image, if its other inputs are ready.
 fn next_layer<'a>(y: Value<'a>, lowering: &Lowering<'a>) -> Option<(Link, Layer<'a>)> {
     let task = lowering.follower(y).filter(|task| task.reads_first(y))?;
-    let is_ordinary = task.outputs().all(|output| output.constant().is_none())
+    let is_ordinary = task.outputs().all(|output| !output.is_constant())
         && task.inputs().skip(1).all(|input| input.len() > 0 && lowering.is_ready(input));
     plan_layer(task, true, lowering.settings).filter(|_| is_ordinary)
 }
@@ -125,11 +125,12 @@ impl<'a> Layer<'a> {
         let Link::Conv(conv) = link else { return Some(None) };
         let weights = lowering.operand(self.task.input(1)?);
         let weights = weights.whole_constant()?;
+        step.holds(weights.dtype(), weights.shape());
         Some(Some(ConvSources {
             filters: lowering.weights.prepare(weights, &conv.layout(), || conv.pack(&weights.values().ok()?))?,
             fallback: conv.is_winograd().then(|| NonFiniteFallback::new(weights, lowering.settings)).flatten(),
             bias: self.task.input(2).map(|bias| step.read(&lowering.dense(bias))),
-            residual: self.residual.map(|z| step.read(&lowering.arranged(z, channels_last(z.shape())))),
+            residual: self.residual.map(|z| step.read(&lowering.arranged(z, Layout::channels_last(z.shape())))),
             activation: self.activation,
         }))
     }
@@ -139,11 +140,6 @@ fn operands<'a, 'io: 'a>(sources: &'a Option<ConvSources>, io: &Io<'io>) -> Link
     let ConvSources { filters, bias, residual, activation, .. } = sources.as_ref()?;
     let [bias, residual] = [bias, residual].map(|source| source.as_ref().map(|source| io.read_all(source)));
     Some((filters, Epilogue { bias, residual, activation: *activation }))
-}
-
-/// The layout in which each pixel's channels lie together.
-fn channels_last(shape: &[usize]) -> Layout {
-    Layout::ordered(shape, &[0].into_iter().chain(2..shape.len()).chain([1]).collect::<Shape>())
 }
 
 /// The rows and columns of a window over an image, or over a signal as an image of one row.

@@ -31,7 +31,7 @@ proptest! {
                 s = Div(p, root)  late = Neg(m)  a = Add(late, s)  e = Softmax(a)  o = MatMul(e, v)
                 y = Transpose <perm = [0,2,1,3]> (o) }}"
         ));
-        prop_assert_eq!(kernels, ["map", "attention"]);
+        prop_assert_eq!(kernels, ["formula", "attention"]);
     }
 
     #[test]

@@ -179,7 +179,7 @@ fn masks_and_other_types_have_kernels() {
 #[test]
 fn the_evaluator_covers_the_rest() {
     let kernels = check(
-        "g (float[4,5] x) => (float[] y, int64[] i) { t = Transpose(x)  s = Sin(t)  k = Constant <value_ints = [2]> ()
+        "g (float[4,5] x) => (float[] y, int64[] i) { t = Transpose(x)  s = Tan(t)  k = Constant <value_ints = [2]> ()
             v, i = TopK(s, k)  y = Relu(v) }",
     );
     assert_eq!(kernels, ["copy", "evaluator", "evaluator", "activation"]);

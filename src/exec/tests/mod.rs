@@ -3,9 +3,13 @@
 mod attention;
 mod control;
 mod convolutions;
+mod decoding;
+mod formulas;
 mod layouts;
 mod precision;
 mod products;
+mod quantized;
+mod sequences;
 mod session;
 mod small;
 

@@ -1,4 +1,4 @@
-//! Half-precision and quantized graphs, which run on the `f32` kernels.
+//! Half-precision graphs, which run on the `f32` kernels, and dynamically quantized ones.
 
 use super::*;
 
@@ -10,7 +10,7 @@ fn half_precision_is_widened_around_each_step() {
             y = Softmax(t)  z = Cast <to = 1> (x)  b = Less(x, wb) }",
     );
     let computing: Vec<_> = kernels.into_iter().filter(|kernel| !["half", "copy"].contains(kernel)).collect();
-    assert_eq!(computing, ["packed gemm", "layer norm", "softmax", "map"]);
+    assert_eq!(computing, ["packed gemm", "layer norm", "softmax", "formula"]);
 }
 
 #[test]

@@ -5,30 +5,40 @@
 
 mod task;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use smallvec::SmallVec;
 
 pub(super) use self::task::{Task, Value};
-use super::memory::Datum;
+use super::memory::{Datum, Room};
 use super::program::{Node, Program, Slot};
+use super::quantized::QuantizedConstant;
 use crate::dim::Dim;
 use crate::error::{Context, Result};
 use crate::ops::{Call, Fact, Symbols};
 use crate::tensor::{DType, Shape, Tensor, element_count};
 
+/// How much of a known value goes into a fingerprint. A difference that it misses only costs time.
+const HASHED_BYTES: usize = 256;
+
 /// What a trace assumed about a value from before its start.
 #[derive(Debug)]
 pub(super) enum Assumption {
     Content(Tensor),
-    Layout(DType, Shape),
+    Layout(DType, Shape, Option<Room>),
 }
 
 impl Assumption {
     pub fn holds_for(&self, datum: &Datum) -> bool {
         match (self, datum) {
             (Assumption::Content(assumed), Datum::Known(tensor)) => assumed == tensor,
-            (Assumption::Content(_), _) | (_, Datum::Known(_)) => false,
-            (Assumption::Layout(dtype, shape), _) => *dtype == datum.dtype() && **shape == *datum.shape(),
+            (Assumption::Content(assumed), _) => *assumed.shape() == *datum.shape() && *assumed == datum.to_tensor(),
+            (_, Datum::Known(_)) => false,
+            (Assumption::Layout(dtype, shape, room), _) => {
+                *dtype == datum.dtype() && **shape == *datum.shape() && *room == datum.room()
+            }
         }
     }
 }
@@ -36,27 +46,34 @@ impl Assumption {
 pub(super) struct Trace<'a> {
     /// The position of the first node that the trace does not cover.
     pub end: usize,
+    /// Whether that node must run on its own. Otherwise another trace can start with it.
+    pub is_blocked: bool,
+    /// For each node, a hash of what is known about its operands.
+    pub fingerprints: Vec<u64>,
     pub assumptions: Vec<(Slot, Assumption)>,
     /// The slots that the covered nodes define and something after them reads.
     pub exports: Vec<Slot>,
     program: &'a Program,
-    tasks: Vec<&'a Node>,
-    values: FxHashMap<Slot, Record>,
+    /// The positions of the nodes that are left to compute.
+    tasks: Vec<usize>,
+    values: FxHashMap<Slot, Record<'a>>,
     symbols: Symbols,
 }
 
-struct Record {
+struct Record<'a> {
     fact: Fact,
     dtype: DType,
     shape: Shape,
+    room: Option<Room>,
+    quantized: Option<&'a QuantizedConstant>,
     producer: Option<usize>,
     /// The tasks that read it, once for each input slot.
     readers: SmallVec<[usize; 2]>,
     is_exported: bool,
 }
 
-impl Record {
-    fn varying(dtype: DType, shape: &[usize]) -> Result<Record> {
+impl Record<'_> {
+    fn varying(dtype: DType, shape: &[usize]) -> Result<Self> {
         if element_count(shape)? == 0 && dtype.size().is_some() {
             return Ok(Record::known(Tensor::from_bytes(dtype, shape, bytes::Bytes::new())?));
         }
@@ -64,13 +81,22 @@ impl Record {
         Ok(Record::new(fact, dtype, shape.into()))
     }
 
-    fn known(tensor: Tensor) -> Record {
+    fn known(tensor: Tensor) -> Self {
         let (dtype, shape) = (tensor.dtype(), tensor.shape().into());
         Record::new(tensor.into(), dtype, shape)
     }
 
-    fn new(fact: Fact, dtype: DType, shape: Shape) -> Record {
-        Record { fact, dtype, shape, producer: None, readers: SmallVec::new(), is_exported: false }
+    fn new(fact: Fact, dtype: DType, shape: Shape) -> Self {
+        Record {
+            fact,
+            dtype,
+            shape,
+            room: None,
+            quantized: None,
+            producer: None,
+            readers: SmallVec::new(),
+            is_exported: false,
+        }
     }
 
     /// Strings and elements of under a byte live in tensors only.
@@ -80,10 +106,13 @@ impl Record {
 }
 
 impl<'a> Trace<'a> {
-    /// Traces from the node at `start`, given the values that are live there.
-    pub fn new(program: &'a Program, start: usize, live: &[Option<Datum>]) -> Result<Trace<'a>> {
+    /// Traces as many of these nodes as it can, given the values that are live before the first.
+    pub fn new(program: &'a Program, nodes: Range<usize>, live: &[Option<Datum>]) -> Result<Trace<'a>> {
+        let start = nodes.start;
         let mut trace = Trace {
             end: start,
+            is_blocked: false,
+            fingerprints: Vec::new(),
             assumptions: Vec::new(),
             exports: Vec::new(),
             program,
@@ -91,11 +120,21 @@ impl<'a> Trace<'a> {
             values: FxHashMap::default(),
             symbols: Symbols::default(),
         };
-        for node in program.nodes[start..].iter().take_while(|node| node.bodies.is_empty() && node.prepared.is_none()) {
-            node.reads().try_for_each(|slot| trace.import(slot, live))?;
-            if !trace.follow(node).context(|| node.describe())? {
+        for node in &program.nodes[nodes] {
+            let sizing = node.sizing_input();
+            // The next trace will find its content among the live values.
+            if sizing.and_then(|slot| trace.values.get(&slot)).is_some_and(|record| record.fact.constant().is_none()) {
                 break;
             }
+            let runs_alone = !node.bodies.is_empty() || node.prepared.is_some();
+            if !runs_alone {
+                node.reads().try_for_each(|slot| trace.import(slot, live, sizing == Some(slot)))?;
+            }
+            if runs_alone || !trace.follow(node).context(|| node.describe())? {
+                trace.is_blocked = true;
+                break;
+            }
+            trace.fingerprints.push(trace.fingerprint(node));
             trace.end += 1;
         }
         let defined = program.nodes[start..trace.end].iter().flat_map(|node| node.outputs.iter().flatten().copied());
@@ -105,21 +144,24 @@ impl<'a> Trace<'a> {
         Ok(trace)
     }
 
-    fn import(&mut self, slot: Slot, live: &[Option<Datum>]) -> Result<()> {
+    fn import(&mut self, slot: Slot, live: &[Option<Datum>], wants_content: bool) -> Result<()> {
         if self.values.contains_key(&slot) {
             return Ok(());
         }
         let record = match (&self.program.constants[slot], &live[slot]) {
             (Some(constant), _) => Record::known(constant.clone()),
-            (None, Some(Datum::Known(tensor))) => {
-                self.assumptions.push((slot, Assumption::Content(tensor.clone())));
-                Record::known(tensor.clone())
+            (None, Some(datum)) if wants_content || matches!(datum, Datum::Known(_)) => {
+                self.assumptions.push((slot, Assumption::Content(datum.to_tensor())));
+                Record::known(datum.to_tensor())
             }
             (None, Some(datum)) => {
-                self.assumptions.push((slot, Assumption::Layout(datum.dtype(), datum.shape().into())));
-                Record::varying(datum.dtype(), datum.shape())?
+                self.assumptions.push((slot, Assumption::Layout(datum.dtype(), datum.shape().into(), datum.room())));
+                Record { room: datum.room(), ..Record::varying(datum.dtype(), datum.shape())? }
             }
-            (None, None) => unreachable!("a slot is defined before it is read"),
+            (None, None) => {
+                let weights = self.program.quantized.get(&slot).expect("a slot is defined before it is read");
+                Record { quantized: Some(weights), ..Record::varying(weights.dtype, weights.levels.shape())? }
+            }
         };
         self.values.insert(slot, record);
         Ok(())
@@ -129,8 +171,12 @@ impl<'a> Trace<'a> {
     fn follow(&mut self, node: &'a Node) -> Result<bool> {
         let call = self.call(node)?;
         let mut records = Vec::new();
-        if !call.is_random() && call.inputs.iter().flatten().all(|fact| fact.constant().is_some()) {
-            records.extend(node.outputs.iter().zip(node.evaluate(&call)?).map(|(&slot, y)| (slot, Record::known(y))));
+        let is_constant = !call.is_random() && call.inputs.iter().flatten().all(|fact| fact.constant().is_some());
+        // The evaluator refuses a Cast whose result runtimes disagree on, but a run has to go on with some result.
+        let results =
+            is_constant.then(|| node.evaluate(&call)).filter(|results| results.is_ok() || !node.op.is("Cast"));
+        if let Some(results) = results {
+            records.extend(node.outputs.iter().zip(results?).map(|(&slot, y)| (slot, Record::known(y))));
         } else {
             for (&slot, fact) in node.outputs.iter().zip(call.infer()?).filter(|(slot, _)| slot.is_some()) {
                 records.push(match (fact.constant(), fact.dtype.zip(fact.static_shape())) {
@@ -146,10 +192,22 @@ impl<'a> Trace<'a> {
             if !inputs.chain(records.iter().map(|(_, record)| record)).all(Record::fits_a_stage) {
                 return Ok(false);
             }
-            self.tasks.push(node);
+            self.tasks.push(self.end);
         }
         self.values.extend(records.into_iter().filter_map(|(slot, record)| Some((slot?, record))));
         Ok(true)
+    }
+
+    fn fingerprint(&self, node: &Node) -> u64 {
+        let mut hasher = FxHasher::default();
+        for slot in node.reads().chain(node.outputs.iter().flatten().copied()) {
+            let Some(record) = self.values.get(&slot).filter(|_| self.program.constants[slot].is_none()) else {
+                continue;
+            };
+            let start = record.fact.constant().map(|tensor| &tensor.bytes()[..tensor.bytes().len().min(HASHED_BYTES)]);
+            (&record.shape, start).hash(&mut hasher);
+        }
+        hasher.finish()
     }
 
     fn call(&self, node: &'a Node) -> Result<Call<'_>> {
@@ -159,7 +217,8 @@ impl<'a> Trace<'a> {
     fn drop_dead_tasks(&mut self) {
         let mut needed: FxHashSet<Slot> = self.exports.iter().copied().collect();
         self.tasks.reverse();
-        self.tasks.retain(|node| {
+        self.tasks.retain(|&position| {
+            let node = &self.program.nodes[position];
             let is_needed = node.outputs.iter().flatten().any(|slot| needed.contains(slot));
             needed.extend(node.reads().filter(|_| is_needed));
             is_needed
@@ -168,8 +227,8 @@ impl<'a> Trace<'a> {
     }
 
     fn link(&mut self) {
-        let mut update = |slot: Slot, change: &dyn Fn(&mut Record)| self.values.get_mut(&slot).map(change);
-        for (index, node) in self.tasks.iter().enumerate() {
+        let mut update = |slot: Slot, change: &dyn Fn(&mut Record<'a>)| self.values.get_mut(&slot).map(change);
+        for (index, node) in self.tasks.iter().map(|&position| &self.program.nodes[position]).enumerate() {
             for slot in node.reads() {
                 update(slot, &|record| record.readers.push(index));
             }

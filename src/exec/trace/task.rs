@@ -1,7 +1,9 @@
 //! How the rules in [`steps`](crate::exec::steps) see a trace: as tasks, and the values between them.
 
 use super::{Record, Trace};
+use crate::exec::memory::Room;
 use crate::exec::program::{Node, Slot};
+use crate::exec::quantized::QuantizedConstant;
 use crate::ops::Call;
 use crate::tensor::{DType, Tensor};
 
@@ -36,7 +38,16 @@ impl<'a> Task<'a> {
     }
 
     pub fn node(self) -> &'a Node {
+        &self.trace.program.nodes[self.position()]
+    }
+
+    /// Its position among the program's nodes.
+    pub fn position(self) -> usize {
         self.trace.tasks[self.index]
+    }
+
+    pub fn is_widened(self) -> bool {
+        self.widens
     }
 
     /// Whether it applies the named operator, such as `Add` or `com.microsoft.Gelu`.
@@ -90,7 +101,7 @@ pub(in crate::exec) struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    fn record(self) -> &'a Record {
+    fn record(self) -> &'a Record<'a> {
         &self.trace.values[&self.slot]
     }
 
@@ -129,12 +140,27 @@ impl<'a> Value<'a> {
 
     /// The content in its stored type, if it is the same in every run with these shapes.
     pub fn constant(self) -> Option<&'a Tensor> {
-        self.record().fact.constant()
+        self.record().fact.constant().or_else(|| self.quantized().map(QuantizedConstant::floats))
+    }
+
+    /// Whether it has a [`constant`](Self::constant) content. Asking this dequantizes nothing.
+    pub fn is_constant(self) -> bool {
+        self.record().fact.constant().is_some() || self.quantized().is_some()
+    }
+
+    /// The levels behind a constant that is the result of a DequantizeLinear.
+    pub fn quantized(self) -> Option<&'a QuantizedConstant> {
+        self.record().quantized
+    }
+
+    /// How far a value from before the stage can grow in place.
+    pub fn room(self) -> Option<Room> {
+        self.record().room
     }
 
     /// The content of a constant that is one `f32`.
     pub fn scalar(self) -> Option<f32> {
-        let tensor = self.float()?.constant().filter(|tensor| tensor.len() == 1)?;
+        let tensor = self.float().filter(|value| value.len() == 1)?.constant()?;
         Some(tensor.to_f64s().ok()?[0] as f32)
     }
 
@@ -148,6 +174,17 @@ impl<'a> Value<'a> {
             [index] if !self.record().is_exported => Some(Task { trace: self.trace, index, widens: self.widens }),
             _ => None,
         }
+    }
+
+    /// The tasks that read it, once for each input slot, unless something after the stage needs it too.
+    pub fn readers(self) -> Option<impl ExactSizeIterator<Item = Task<'a>>> {
+        let task = move |&index: &usize| Task { trace: self.trace, index, widens: self.widens };
+        (!self.record().is_exported).then(|| self.record().readers.iter().map(task))
+    }
+
+    /// Whether a node after the stage reads it.
+    pub fn outlives_stage(self) -> bool {
+        self.trace.program.lifetimes[self.slot] > self.trace.end
     }
 
     pub fn is_needed(self) -> bool {

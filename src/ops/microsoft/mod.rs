@@ -1,7 +1,8 @@
-//! ONNX Runtime's own operators. Each can be spelled out in standard ones.
+//! ONNX Runtime's own operators. Nearly all can be spelled out in standard ones.
 
 pub(super) mod activation;
 pub(super) mod attention;
+pub(super) mod block_gather;
 pub(super) mod epilogue;
 pub(super) mod experimental;
 pub(super) mod fused_conv;

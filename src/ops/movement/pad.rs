@@ -1,5 +1,7 @@
 //! Pad, CenterCropPad and Trilu, which surround or replace elements with a filler.
 
+use std::ops::Range;
+
 use super::copy::{Filler, reserve, zero};
 use super::with_moved_elements;
 use super::{distinct_axes, if_known, list, moved_list, moving, rearranged, requested_size, same_type, shape_of};
@@ -141,7 +143,7 @@ fn padded(data: &Tensor, shape: &[usize], amounts: &[(i64, i64)], mode: PadMode,
     same_type(data, fill)?;
     let Some(last) = amounts.iter().rposition(|&amount| amount != (0, 0)) else { return Ok(data.clone()) };
     Filler::build(data.dtype(), shape, |out| {
-        let sources = (0..=last).map(|axis| sources(data.shape()[axis], shape[axis], amounts[axis], mode));
+        let sources = (0..=last).map(|axis| sources(data.shape()[axis], 0..shape[axis], amounts[axis], mode));
         let sources: Vec<_> = sources.collect::<Result<_>>()?;
         // The axes after the last padded one are copied as blocks.
         let block: usize = shape[last + 1..].iter().product();
@@ -165,8 +167,13 @@ fn padded(data: &Tensor, shape: &[usize], amounts: &[(i64, i64)], mode: PadMode,
     })
 }
 
-/// For each position of a padded axis, the position of the input that it repeats, or `None` for the filler.
-fn sources(size: usize, padded: usize, (before, after): (i64, i64), mode: PadMode) -> Result<Vec<Option<usize>>> {
+/// For some positions of a padded axis, the position of the input that each repeats, or `None` for the filler.
+pub(crate) fn sources(
+    size: usize,
+    positions: Range<usize>,
+    (before, after): (i64, i64),
+    mode: PadMode,
+) -> Result<Vec<Option<usize>>> {
     // Cropping comes first, so a mirror never shows what was cut off.
     let (before, after) = (i128::from(before), i128::from(after));
     let (first, kept) = ((-before).max(0), size as i128 + before.min(0) + after.min(0));
@@ -180,8 +187,8 @@ fn sources(size: usize, padded: usize, (before, after): (i64, i64), mode: PadMod
             Some(at.rem_euclid(period).min((-at).rem_euclid(period)))
         }
     };
-    let mut sources = reserve(padded)?;
-    sources.extend((0..padded as i128).map(|at| source(at - before.max(0)).map(|at| (first + at) as usize)));
+    let mut sources = reserve(positions.len())?;
+    sources.extend(positions.map(|at| source(at as i128 - before.max(0)).map(|at| (first + at) as usize)));
     Ok(sources)
 }
 

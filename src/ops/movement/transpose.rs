@@ -13,12 +13,12 @@ const DCR: &[(&str, Fallback)] = &[("mode", Fallback::String("DCR"))];
 const TO_SPACE: Op = moving("DepthToSpace", 1)
     .axes(axes::batch)
     .infer(|call| rearranged(call, spread_shape(call)))
-    .evaluate(depth_to_space);
+    .evaluate(shuffle_blocks);
 const TO_DEPTH: Op = moving("SpaceToDepth", 1)
     .traits(&[Uncommon])
     .axes(axes::batch)
     .infer(|call| rearranged(call, stacked_shape(call)))
-    .evaluate(space_to_depth);
+    .evaluate(shuffle_blocks);
 
 pub(in crate::ops) const OPS: &[Op] = &[
     moving("Transpose", 1)
@@ -110,21 +110,21 @@ fn is_block_major(call: &Call) -> Result<bool> {
     }
 }
 
-fn depth_to_space(call: &Call) -> Result<Vec<Tensor>> {
-    let (data, (_, shape), block) = (call.tensor(0)?, call.output_layout(0)?, call.int("blocksize")? as usize);
-    let (batch, channels, height, width) = (shape[0], shape[1], data.shape()[2], data.shape()[3]);
-    let (blocks, perm) = match is_block_major(call)? {
-        true => ([batch, block, block, channels, height, width], [0, 3, 4, 1, 5, 2]),
-        false => ([batch, channels, block, block, height, width], [0, 1, 4, 2, 5, 3]),
-    };
-    Ok(vec![transpose(&data.reshape(&blocks)?, &perm)?.reshape(&shape)?])
+/// A DepthToSpace or SpaceToDepth of fixed sizes as a transpose: the axes into which it splits its input, and their order.
+pub(crate) fn block_shuffle(call: &Call) -> Result<([usize; 6], [usize; 6])> {
+    let ((_, to), block) = (call.output_layout(0)?, call.int("blocksize")? as usize);
+    let from = call.input(0)?.static_shape().ok_or_else(|| invalid!("the input has no fixed shape"))?;
+    Ok(match (call.op.name == TO_SPACE.name, is_block_major(call)?) {
+        (true, true) => ([to[0], block, block, to[1], from[2], from[3]], [0, 3, 4, 1, 5, 2]),
+        (true, false) => ([to[0], to[1], block, block, from[2], from[3]], [0, 1, 4, 2, 5, 3]),
+        (false, true) => ([to[0], from[1], to[2], block, to[3], block], [0, 3, 5, 1, 2, 4]),
+        (false, false) => ([to[0], from[1], to[2], block, to[3], block], [0, 1, 3, 5, 2, 4]),
+    })
 }
 
-fn space_to_depth(call: &Call) -> Result<Vec<Tensor>> {
-    let (data, (_, shape), block) = (call.tensor(0)?, call.output_layout(0)?, call.int("blocksize")? as usize);
-    let blocks = data.reshape(&[shape[0], data.shape()[1], shape[2], block, shape[3], block])?;
-    let perm = if is_block_major(call)? { [0, 3, 5, 1, 2, 4] } else { [0, 1, 3, 5, 2, 4] };
-    Ok(vec![transpose(&blocks, &perm)?.reshape(&shape)?])
+fn shuffle_blocks(call: &Call) -> Result<Vec<Tensor>> {
+    let (blocks, perm) = block_shuffle(call)?;
+    Ok(vec![transpose(&call.tensor(0)?.reshape(&blocks)?, &perm)?.reshape(&call.output_layout(0)?.1)?])
 }
 
 fn reverse_sequence(call: &Call) -> Result<Vec<Tensor>> {

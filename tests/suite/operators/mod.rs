@@ -63,6 +63,30 @@ fn evaluation_agrees_with_onnx_runtime() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
+#[test]
+fn the_native_engine_agrees_with_the_evaluator() {
+    let (mut rng, mut faults) = (Pcg64::seed_from_u64(3), Vec::new());
+    for (line, case) in templates().into_iter().flat_map(|(template, _)| draw(template, 20, &mut rng)) {
+        let Ok(want) = case.evaluate() else { continue };
+        // Kernels take constant weights, so the call also runs with only its first operand left open.
+        let (mut frozen, mut first) = (case.model.clone(), case.inputs());
+        let weights: Vec<_> = frozen.required_inputs().skip(1).map(|input| input.value()).collect();
+        weights
+            .into_iter()
+            .zip(first.split_off(first.len().min(1)).into_values())
+            .for_each(|(weight, tensor)| frozen.set_initializer(weight, tensor));
+        frozen.freeze_defaults();
+        for (model, inputs) in [(&case.model, case.inputs()), (&frozen, first)] {
+            let got =
+                Engine::Native.load(model, &SessionOptions::default()).and_then(|mut session| session.run(&inputs));
+            if !got.as_ref().is_ok_and(|got| got.values().zip(&want).all(agree)) {
+                faults.push(format!("{line}\n  gives {got:?}\n  not {want:?}"));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
 /// A symbol whose name tells its value.
 fn disguise(number: i64, rng: &mut Pcg64) -> Dim {
     match rng.random_range(0..3) {

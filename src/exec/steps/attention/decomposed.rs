@@ -8,7 +8,7 @@ use crate::ops;
 /// MatMul, perhaps a scalar Mul or Div, up to two Adds, Softmax, MatMul.
 pub(super) fn chain<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     // Products with weights are better off packed.
-    let is_varying_stack = |x: Value| x.rank() >= 2 && x.constant().is_none();
+    let is_varying_stack = |x: Value| x.rank() >= 2 && !x.is_constant();
     let scores = task.output(0)?.float()?;
     let (shape, rank) = (scores.shape(), scores.rank());
     require!((2..=4).contains(&rank) && task.inputs().all(is_varying_stack));

@@ -1,12 +1,11 @@
 //! ONNX Runtime's `Attention` and `MultiHeadAttention`.
 
 use super::*;
-use crate::exec::steps::elementwise::{add, convert, pair};
+use crate::exec::steps::elementwise::{add, convert};
 use crate::exec::steps::movement::fill;
 use crate::exec::steps::product::Product;
 
 use crate::ops::MultiHeadAttention;
-use crate::tensor::Tensor;
 
 /// Only a cache may be empty.
 fn view_of(task: Task) -> Option<MultiHeadAttention> {
@@ -30,25 +29,26 @@ pub(super) fn projecting<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Opt
     if task.input(4).is_none() && task.output(1).is_none() {
         return finish(task, lowering, &view, [query, key, value], 3, &[]);
     }
-    let past = task.input(4).map(|past| lowering.operand(past));
-    let (present, [key, value]) = extend_cache(lowering, past, [key, value])?;
+    let (present, [key, value]) = extend_cache(lowering, task.input(4), [key, value])?;
     finish(task, lowering, &view, [query, key, value], 3, &[present])
 }
 
 /// Appends new keys and values to a cache of shape `[2, batch, heads, length, size]`.
 /// Returns the longer cache, and its two halves.
-fn extend_cache(
-    lowering: &mut Lowering,
-    past: Option<Operand>,
+fn extend_cache<'a>(
+    lowering: &mut Lowering<'a>,
+    past: Option<Value<'a>>,
     [key, value]: [Operand; 2],
 ) -> Option<(Operand, [Operand; 2])> {
     let [batch, heads, length, size] = *key.shape else { return None };
-    let known = past.as_ref().map_or(Some(0), |past| past.shape.get(3).copied())?;
+    let known = past.map_or(Some(0), |past| past.shape().get(3).copied())?;
     let shape = |length| [2, batch, heads, length, size];
     require!(value.shape == key.shape);
-    require!(past.as_ref().is_none_or(|past| past.dtype == DType::F32 && *past.shape == shape(known)));
+    require!(past.is_none_or(|past| past.float().is_some() && past.shape() == shape(known)));
 
-    let whole = lowering.allocate_floats(&shape(known + length));
+    let grown = past.and_then(|past| lowering.grow(past, 3, known + length));
+    let past = past.filter(|_| grown.is_none()).map(|past| lowering.operand(past));
+    let whole = grown.unwrap_or_else(|| lowering.allocate_floats(&shape(known + length)));
     let half = |index| whole.sliced(0, index, 1, 1).reshaped(&whole.shape[1..]);
     let (keys, values) = (half(0)?, half(1)?);
     let end_of = |half: &Operand| half.layout.sliced(2, known, length, 1);
@@ -133,8 +133,6 @@ fn penalties<'a>(
         return Some(y);
     }
     let y = lowering.allocate_floats(&[batch, 1, 1, keys]);
-    let positions = Operand::constant(Tensor::vector(Vec::from_iter(0..keys as i64)));
-    let (counts, positions) = (marks.broadcast(&y.shape)?, positions.broadcast(&y.shape)?);
-    pair(lowering, &y, [&counts, &positions], move |count: i32, key: i64| cost(key < count.into()));
+    penalize(lowering, &y, &marks, move |count: i32, key| cost(key < count.into()))?;
     Some(y)
 }

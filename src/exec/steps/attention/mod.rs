@@ -1,13 +1,17 @@
-//! Attention in all the ways that a graph can ask for it. They share one step.
+//! Attention in all the ways that a graph can ask for it. They share one kernel.
 
 mod decomposed;
+mod grouped;
 mod microsoft;
+mod rotary;
 mod standard;
 
-use super::movement::concatenate;
+use super::elementwise::{Plain, pair};
+use super::movement::{append, concatenate};
 use super::product::matrix;
 use super::*;
-use graphwright_kernels::{Attention, Head};
+use crate::tensor::Tensor;
+use graphwright_kernels::{Attention, Head, Matrix};
 
 pub(super) const RULES: Rules = &[
     ("MatMul", decomposed::chain),
@@ -15,6 +19,9 @@ pub(super) const RULES: Rules = &[
     ("Attention", standard::attention),
     ("com.microsoft.Attention", microsoft::projecting),
     ("com.microsoft.MultiHeadAttention", microsoft::multi_head),
+    ("com.microsoft.GroupQueryAttention", grouped::attention),
+    ("RotaryEmbedding", rotary::standard),
+    ("com.microsoft.RotaryEmbedding", rotary::microsoft),
 ];
 
 /// `Softmax(scale · Q·Kᵀ + masks) · V`.
@@ -85,18 +92,23 @@ fn join_heads(x: &Operand, shape: &[usize]) -> Option<Operand> {
 fn after_cache<'a>(lowering: &mut Lowering<'a>, past: Value<'a>, new: Operand) -> Option<Operand> {
     let (&[batch, heads, known, size], &[_, _, length, _]) = (past.shape(), &*new.shape) else { return None };
     require!(*new.shape == [batch, heads, length, size]);
-    let past = lowering.operand(past.float()?);
+    if let Some(whole) = append(lowering, past.float()?, &new, 2) {
+        return Some(whole);
+    }
+    let past = lowering.operand(past);
     let whole = lowering.allocate_floats(&[batch, heads, known + length, size]);
     concatenate(lowering, &whole, vec![past, new], 2);
     Some(whole)
 }
 
-/// Defines each output that the task has, if all have the shapes of their operands.
-fn define_all(task: Task, lowering: &mut Lowering, operands: &[Operand]) -> Option<()> {
-    let outputs =
-        || operands.iter().enumerate().filter_map(|(position, operand)| Some((task.output(position)?, operand)));
-    require!(outputs().count() == task.outputs().count());
-    require!(outputs().all(|(output, operand)| *output.shape() == *operand.shape));
-    outputs().for_each(|(output, operand)| lowering.define(output, operand.clone()));
+/// Fills a mask with a function of a broadcast operand and of each key's number.
+fn penalize<T: Plain>(
+    lowering: &mut Lowering,
+    mask: &Operand,
+    x: &Operand,
+    penalty: impl Fn(T, i64) -> f32 + Send + Sync + 'static,
+) -> Option<()> {
+    let keys = Operand::constant(Tensor::vector(Vec::from_iter(0..*mask.shape.last()? as i64)));
+    pair(lowering, mask, [&x.broadcast(&mask.shape)?, &keys.broadcast(&mask.shape)?], penalty);
     Some(())
 }

@@ -48,32 +48,65 @@ fn infer_dequantize(call: &Call) -> Result<Vec<Fact>> {
     Ok(vec![Fact::new(dtype_attribute(call, "output_dtype")?.or(scale), call.input(0)?.shape.clone())])
 }
 
+/// Which elements of a QuantizeLinear or DequantizeLinear share a scale and a zero point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Granularity {
+    /// All of them.
+    Tensor,
+    /// Those at one position of this axis.
+    Axis(usize),
+    /// Those in one run of `size` positions along an axis, and at one position of every other.
+    Blocks { axis: usize, size: usize },
+}
+
+impl Granularity {
+    /// Fails unless the shapes are known, and fit together.
+    pub fn of(call: &Call) -> Result<Granularity> {
+        let shape_of =
+            |slot| call.input(slot)?.static_shape().ok_or_else(|| unsupported!("input {slot} has no fixed shape"));
+        let (shape, scales) = (shape_of(0)?, shape_of(1)?);
+        let count = element_count(&scales)?;
+        let zeros = call.optional(2).map_or(Ok(count), |_| element_count(&shape_of(2)?))?;
+        ensure!(zeros == count, "it has {zeros} zero points for {count} scales");
+        if count == 1 || shape.contains(&0) {
+            return Ok(Granularity::Tensor);
+        }
+        let axis = normalize_axis(call.int("axis")?, shape.len())?;
+        let block = (call.int("block_size")? != 0).then(|| positive_attribute(call, "block_size")).transpose()?;
+        let expected = match block {
+            Some(block) => [&shape[..axis], &[shape[axis].div_ceil(block)], &shape[axis + 1..]].concat(),
+            None => vec![shape[axis]],
+        };
+        ensure!(*scales == *expected, "the scales need shape {expected:?}, but have {scales:?}");
+        Ok(block.map_or(Granularity::Axis(axis), |size| Granularity::Blocks { axis, size }))
+    }
+
+    /// The position of its scale, for each element of a tensor of this shape.
+    pub fn parameters(self, shape: &[usize]) -> impl Iterator<Item = usize> {
+        let (size, inner) = match self {
+            Granularity::Tensor => (1, shape.iter().product()),
+            Granularity::Axis(axis) | Granularity::Blocks { axis, .. } => {
+                (shape[axis], shape[axis + 1..].iter().product())
+            }
+        };
+        (0..shape.iter().product::<usize>().checked_div(inner).unwrap_or(0)).flat_map(move |row| {
+            let (first, step) = match self {
+                Granularity::Blocks { size: block, .. } => {
+                    ((row / size * size.div_ceil(block) + row % size / block) * inner, 1)
+                }
+                _ => (row % size, 0),
+            };
+            (0..inner).map(move |within| first + within * step)
+        })
+    }
+}
+
 /// Maps each element with the scale and the zero point of its tensor, its slice or its block.
 fn with_parameters<T: Copy, R>(call: &Call, values: &[T], map: impl Fn(T, f32, i128) -> R) -> Result<Vec<R>> {
-    let (shape, scale) = (call.tensor(0)?.shape(), call.tensor(1)?);
-    let scales = f32::load(scale)?;
+    let (granularity, scales) = (Granularity::of(call)?, f32::load(call.tensor(1)?)?);
     let zeros = call.optional_tensor(2)?.map_or_else(|| Ok(vec![0; scales.len()]), levels)?;
-    ensure!(zeros.len() == scales.len(), "it has {} zero points for {} scales", zeros.len(), scales.len());
-    if scales.len() == 1 || values.is_empty() {
-        return Ok(values.iter().map(|&value| map(value, scales[0], zeros[0])).collect());
-    }
-    let axis = normalize_axis(call.int("axis")?, shape.len())?;
-    let (size, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
-    let block = (call.int("block_size")? != 0).then(|| positive_attribute(call, "block_size")).transpose()?;
-    let expected = match block {
-        Some(block) => [&shape[..axis], &[size.div_ceil(block)], &shape[axis + 1..]].concat(),
-        None => vec![size],
-    };
-    ensure!(scale.shape() == expected, "the scales need shape {expected:?}, but have {:?}", scale.shape());
-    let mut results = Vec::with_capacity(values.len());
-    for (row, line) in values.chunks(inner).enumerate() {
-        let (outer, position) = (row / size, row % size);
-        let (first, step) =
-            block.map_or((position, 0), |block| ((outer * expected[axis] + position / block) * inner, 1));
-        results
-            .extend(line.iter().enumerate().map(|(i, &x)| map(x, scales[first + i * step], zeros[first + i * step])));
-    }
-    Ok(results)
+    let parameters = granularity.parameters(call.tensor(0)?.shape());
+    Ok(values.iter().zip(parameters).map(|(&value, at)| map(value, scales[at], zeros[at])).collect())
 }
 
 fn quantize(call: &Call) -> Result<Vec<Tensor>> {

@@ -1,11 +1,13 @@
 //! Conversions to and from quantized integers, and products of them.
 
+mod codes;
 pub(in crate::ops) mod convert;
 pub(in crate::ops) mod product;
 
 use bytes::Bytes;
 
 use super::support::*;
+pub(crate) use codes::Codes;
 
 /// The least and greatest value of an integer type, those narrower than a byte included.
 fn range_of(dtype: DType) -> Result<(i128, i128)> {
@@ -18,12 +20,11 @@ fn range_of(dtype: DType) -> Result<(i128, i128)> {
     }
 }
 
-/// The elements of an integer tensor. Narrow ones fill each byte from its low bits up.
+/// The elements of an integer tensor.
 fn levels(tensor: &Tensor) -> Result<Vec<i128>> {
-    let (least, greatest) = range_of(tensor.dtype())?;
-    let Some(bits) = tensor.dtype().bits().filter(|&bits| bits < 8) else { return integers(tensor) };
-    let field = |index: usize| i128::from(tensor.bytes()[index * bits / 8] >> (index * bits % 8)) & (greatest - least);
-    Ok((0..tensor.len()).map(field).map(|level| if level > greatest { level - (1 << bits) } else { level }).collect())
+    range_of(tensor.dtype())?;
+    Codes::of(tensor)
+        .map_or_else(|_| integers(tensor), |codes| Ok((0..tensor.len()).map(|index| codes.get(index).into()).collect()))
 }
 
 /// Saturates to an integer type.

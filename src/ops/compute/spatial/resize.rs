@@ -67,6 +67,16 @@ impl<'a> Resize<'a> {
         }
     }
 
+    /// For each axis that changes, its place and the taps of each output position. The sizes must be fixed.
+    pub fn taps(call: &Call, input: &[usize], output: &[usize]) -> Result<Vec<(usize, Vec<Taps>)>> {
+        let of_axis = |(place, axis): (usize, Axis)| {
+            let mut taps: Vec<Taps> = room_for(&[axis.to])?;
+            (0..axis.to).try_for_each(|position| axis.taps(call, position).map(|found| taps.push(found)))?;
+            Ok((place, taps))
+        };
+        changing_axes(call, input, output)?.into_iter().map(of_axis).collect()
+    }
+
     /// Whether a fixed size times its scale is another number in `f64`, as ONNX's inference computes it, than in `f32`.
     pub fn depends_on_precision(call: &Call) -> bool {
         let (Some(shape), Ok(Some(scales))) = (call.optional(0).and_then(|x| x.shape.as_ref()), Resize::scales(call))
@@ -166,7 +176,7 @@ struct Axis {
 }
 
 /// Input positions and their weights. There are none where the result is extrapolated.
-type Taps = Vec<(usize, f64)>;
+pub(crate) type Taps = Vec<(usize, f64)>;
 
 impl Axis {
     /// The input coordinate of an output position.
@@ -281,16 +291,13 @@ fn resize(call: &Call) -> Result<Vec<Tensor>> {
     }
     let (mut values, mut current) = (floats(x)?, Shape::from(x.shape()));
     let mut extrapolated = Vec::new();
-    for (place, axis) in changing_axes(call, x.shape(), &shape)? {
-        let mut taps: Vec<Taps> = room_for(&[axis.to])?;
-        for position in 0..axis.to {
-            taps.push(axis.taps(call, position)?);
-        }
-        spend(&[values.len() / axis.from, taps.iter().map(Vec::len).sum()])?;
+    for (place, taps) in Resize::taps(call, x.shape(), &shape)? {
+        let (from, to) = (x.shape()[place], shape[place]);
+        spend(&[values.len() / from, taps.iter().map(Vec::len).sum()])?;
         let inner: usize = current[place + 1..].iter().product();
-        current[place] = axis.to;
+        current[place] = to;
         let mut next = room_for(&current)?;
-        for block in values.chunks(axis.from * inner) {
+        for block in values.chunks(from * inner) {
             for taps in &taps {
                 next.extend(
                     (0..inner).map(|i| taps.iter().map(|(at, weight)| block[at * inner + i] * weight).sum::<f64>()),
@@ -298,8 +305,7 @@ fn resize(call: &Call) -> Result<Vec<Tensor>> {
             }
         }
         values = next;
-        extrapolated
-            .extend((0..axis.to).filter(|&position| taps[position].is_empty()).map(|position| (place, position)));
+        extrapolated.extend((0..to).filter(|&position| taps[position].is_empty()).map(|position| (place, position)));
     }
     for (place, position) in extrapolated {
         let (inner, value) = (shape[place + 1..].iter().product(), call.float("extrapolation_value")?.into());

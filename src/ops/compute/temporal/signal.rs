@@ -90,7 +90,7 @@ fn unique_bins(len: &Dim) -> Dim {
 }
 
 /// The axis to transform, unless only a run can tell.
-fn dft_axis(call: &Call, rank: usize) -> Result<Option<usize>> {
+pub(crate) fn dft_axis(call: &Call, rank: usize) -> Result<Option<usize>> {
     let axis = match call.optional(2).map(Fact::constant) {
         _ if call.opset < 20 => call.int("axis")?,
         None => -2,
@@ -102,7 +102,8 @@ fn dft_axis(call: &Call, rank: usize) -> Result<Option<usize>> {
     Ok(Some(axis))
 }
 
-fn dft_length(call: &Call, size: &Dim) -> Result<Dim> {
+/// The length of the transform, given that of the axis.
+pub(crate) fn dft_length(call: &Call, size: &Dim) -> Result<Dim> {
     match call.optional(1) {
         Some(_) => size_in(call, 1),
         None if call.flag("onesided")? && call.flag("inverse")? => Ok(((size - 1) * 2).max_with(&Dim::ZERO)),
@@ -152,7 +153,8 @@ fn dft(call: &Call) -> Result<Vec<Tensor>> {
     float_outputs(call, [y])
 }
 
-fn frame_length(call: &Call) -> Result<Dim> {
+/// The length of each frame of an STFT.
+pub(crate) fn frame_length(call: &Call) -> Result<Dim> {
     match (call.optional(3), call.optional(2)) {
         (Some(_), _) => size_in(call, 3),
         (None, Some(_)) => dims_of(call, 2).map(|[len]| len),

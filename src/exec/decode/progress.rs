@@ -1,0 +1,174 @@
+//! The inputs of a decoder's next run, and how they follow from those of the last.
+
+use indexmap::IndexMap;
+
+use super::cache::{self, Cache};
+use super::ports::Ports;
+use crate::error::{Error, Result, ensure};
+use crate::exec::memory::Datum;
+use crate::exec::signature::Signature;
+use crate::tensor::{DType, Tensor};
+
+pub(super) struct Progress {
+    pub batch: usize,
+    /// The tokens that the next run adds to each row.
+    pub new_tokens: usize,
+    /// For each input but the caches, its value in the next run.
+    pub inputs: Vec<Option<Tensor>>,
+    pub caches: Vec<Cache>,
+    /// For each row, whether each token so far is visible, the new ones included.
+    mask: Vec<Vec<f64>>,
+    /// For each row, the position that comes after its last visible token.
+    next_positions: Vec<f64>,
+}
+
+impl Progress {
+    pub fn start(signature: &Signature, ports: &Ports, prompt: &IndexMap<String, Tensor>) -> Result<Progress> {
+        let mut inputs: Vec<_> = signature.inputs.values().map(|input| input.default.clone()).collect();
+        for (name, tensor) in prompt {
+            inputs[signature.accept(name, tensor.dtype(), tensor.shape())?] = Some(tensor.clone());
+        }
+        let missing = |position: usize| signature.missing(signature.name(position));
+        let tokens = inputs[ports.tokens].clone().ok_or_else(|| missing(ports.tokens))?;
+        let &[batch @ (1..), new_tokens @ (1..)] = tokens.shape() else {
+            return Err(Error::Usage(format!(
+                "a prompt must have shape batch by length and a token, but is {}",
+                tokens.type_name()
+            )));
+        };
+        let (mut caches, mut cached) = (Vec::new(), None);
+        for &(position, _) in &ports.caches {
+            let (input, given) = (&signature.inputs[position], inputs[position].take());
+            let past = given.or_else(|| cache::empty(input, batch)).ok_or_else(|| missing(position))?;
+            cached.get_or_insert(cache::length(input, past.shape()));
+            caches.push(Cache::new(Datum::varying(&past)?));
+        }
+        let cached = cached.unwrap_or(0);
+
+        let given_rows = |port: Option<usize>| -> Result<Option<Vec<Vec<f64>>>> {
+            let Some((name, tensor)) = port.and_then(|port| Some((signature.name(port), inputs[port].as_ref()?)))
+            else {
+                return Ok(None);
+            };
+            match *tensor.shape() {
+                [rows, len] if len >= new_tokens && (rows == batch || rows == 1) => {
+                    Ok(Some(tensor.to_f64s()?.chunks_exact(len).cycle().take(batch).map(<[f64]>::to_vec).collect()))
+                }
+                _ => Err(Error::Usage(format!(
+                    "to decode, `{name}` needs a row for each row of tokens, but is {}",
+                    tensor.type_name()
+                ))),
+            }
+        };
+        let mask = given_rows(ports.mask)?.unwrap_or_else(|| vec![vec![1.0; cached + new_tokens]; batch]);
+        let counted = |row: &Vec<f64>| {
+            let visible =
+                row.iter().scan(0.0, |count, &mark| Some(std::mem::replace(count, *count + f64::from(mark != 0.0))));
+            visible.skip(row.len() - new_tokens).collect()
+        };
+        let positions = given_rows(ports.positions)?.unwrap_or_else(|| mask.iter().map(counted).collect());
+        let mut progress = Progress { batch, new_tokens, inputs, caches, mask, next_positions: Vec::new() };
+        let after_last = |(row, positions): (usize, &Vec<f64>)| {
+            positions[positions.len() - new_tokens + progress.last_visible(row)] + 1.0
+        };
+        progress.next_positions = positions.iter().enumerate().map(after_last).collect();
+
+        let defaults = progress.derived(ports, positions.concat(), &vec![0.0; batch], cached > 0);
+        for (position, shape, values) in defaults {
+            if progress.inputs[position].is_none() {
+                progress.set(signature, position, &shape, &values)?;
+            }
+        }
+        let is_cache = |position: usize| ports.caches.iter().any(|cache| cache.0 == position);
+        let unfed =
+            (0..progress.inputs.len()).find(|&position| progress.inputs[position].is_none() && !is_cache(position));
+        unfed.map_or(Ok(progress), |position| Err(missing(position)))
+    }
+
+    /// Fails unless the tokens can be appended.
+    pub fn check(&self, tokens: &Tensor) -> Result<()> {
+        if matches!(*tokens.shape(), [rows, (1..)] if rows == self.batch) && tokens.dtype().is_integer() {
+            return Ok(());
+        }
+        Err(Error::Usage(format!("the tokens must be integers in {} rows, but are {}", self.batch, tokens.type_name())))
+    }
+
+    pub fn append(&mut self, signature: &Signature, ports: &Ports, tokens: &Tensor) -> Result<()> {
+        let types = ports.token_types.and_then(|port| self.inputs[port].as_ref()).map(Tensor::to_f64s).transpose()?;
+        let last_type = |row: usize| {
+            types.as_ref().and_then(|types| types.get(row * self.new_tokens + self.last_visible(row)).copied())
+        };
+        let types: Vec<f64> = (0..self.batch).map(|row| last_type(row).unwrap_or(0.0)).collect();
+        let count = tokens.shape()[1];
+        self.new_tokens = count;
+        self.mask.iter_mut().for_each(|row| row.resize(row.len() + count, 1.0));
+        let positions =
+            self.next_positions.iter().flat_map(|&first| (0..count).map(move |step| first + step as f64)).collect();
+        self.next_positions.iter_mut().for_each(|position| *position += count as f64);
+        self.set(signature, ports.tokens, tokens.shape(), &tokens.to_f64s()?)?;
+        let derived = self.derived(ports, positions, &types, true);
+        derived.into_iter().try_for_each(|(position, shape, values)| self.set(signature, position, &shape, &values))
+    }
+
+    /// The position, the shape and the values of each input that follows from the mask and these.
+    fn derived(
+        &self,
+        ports: &Ports,
+        positions: Vec<f64>,
+        types: &[f64],
+        has_cache: bool,
+    ) -> Vec<(usize, Vec<usize>, Vec<f64>)> {
+        let Progress { batch, new_tokens, .. } = *self;
+        let total = self.mask[0].len();
+        let all = [
+            (ports.mask, vec![batch, total], self.mask.concat()),
+            (ports.positions, vec![batch, new_tokens], positions),
+            (ports.cache_positions, vec![new_tokens], (total - new_tokens..total).map(|place| place as f64).collect()),
+            (
+                ports.token_types,
+                vec![batch, new_tokens],
+                types.iter().flat_map(|&kind| vec![kind; new_tokens]).collect(),
+            ),
+            (ports.uses_cache, vec![1], vec![has_cache.into()]),
+        ];
+        all.into_iter().filter_map(|(port, shape, values)| Some((port?, shape, values))).collect()
+    }
+
+    fn set(&mut self, signature: &Signature, position: usize, shape: &[usize], values: &[f64]) -> Result<()> {
+        let declared = signature.inputs[position].declared.as_ref().map(|declared| declared.dtype);
+        let dtype = self.inputs[position].as_ref().map(Tensor::dtype).or(declared).unwrap_or(DType::I64);
+        signature.accept(signature.name(position), dtype, shape)?;
+        self.inputs[position] = Some(Tensor::from_f64s(dtype, shape, values)?);
+        Ok(())
+    }
+
+    /// Which of a row's new tokens is the last that the mask shows. A prompt may end in padding.
+    fn last_visible(&self, row: usize) -> usize {
+        let new = &self.mask[row][self.mask[row].len() - self.new_tokens..];
+        new.iter().rposition(|&mark| mark != 0.0).unwrap_or(self.new_tokens - 1)
+    }
+
+    /// The logits after each row's last visible token, as batch by vocabulary.
+    pub fn last_logits(&self, logits: &Tensor) -> Result<Tensor> {
+        let (steps, vocabulary) = match *logits.shape() {
+            [batch, vocabulary @ (1..)] if batch == self.batch => (1, vocabulary),
+            [batch, steps, vocabulary @ (1..)] if batch == self.batch && [1, self.new_tokens].contains(&steps) => {
+                (steps, vocabulary)
+            }
+            _ => (0, 0),
+        };
+        ensure!(
+            steps > 0 && logits.dtype().size().is_some(),
+            "{} are not logits for {} rows of tokens",
+            logits.type_name(),
+            self.batch
+        );
+        let (len, mut bytes) = (vocabulary * logits.dtype().size().unwrap_or(0), Vec::new());
+        for row in 0..self.batch {
+            bytes.extend_from_slice(
+                &logits.bytes()[(row * steps + self.last_visible(row).min(steps - 1)) * len..][..len],
+            );
+        }
+        Tensor::from_bytes(logits.dtype(), &[self.batch, vocabulary], bytes.into())
+    }
+}
