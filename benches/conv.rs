@@ -67,5 +67,5 @@ const PATTERNS: [(&str, &str); 11] = [
 ];
 
 fn main() -> graphwright::Result<()> {
-    patterns::compare(&PATTERNS)
+    patterns::compare(&PATTERNS, 1e-5)
 }

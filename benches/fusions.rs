@@ -42,5 +42,5 @@ const PATTERNS: [(&str, &str); 6] = [
 ];
 
 fn main() -> graphwright::Result<()> {
-    patterns::compare(&PATTERNS)
+    patterns::compare(&PATTERNS, 1e-5)
 }

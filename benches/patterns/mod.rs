@@ -25,14 +25,17 @@ fn contenders(model: &Model) -> graphwright::Result<Vec<(&'static str, Box<dyn S
 }
 
 /// Takes names and graphs. Every input but the first becomes a weight, and the output is `y`.
-pub fn compare(patterns: &[(&str, &str)]) -> graphwright::Result<()> {
+/// A contender may differ from ONNX Runtime by this share of the largest output.
+pub fn compare(patterns: &[(&str, &str)], slack: f64) -> graphwright::Result<()> {
     let mut criterion = Criterion::default()
         .warm_up_time(Duration::from_millis(200))
         .measurement_time(Duration::from_secs(1))
         .sample_size(10)
         .configure_from_args();
     for &(name, graph) in patterns {
-        let mut model = graphwright::text::parse(&format!(r#"<ir_version: 8, opset_import: ["" : 17]> g {graph}"#))?;
+        let mut model = graphwright::text::parse(&format!(
+            r#"<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]> g {graph}"#
+        ))?;
         let mut inputs = generate_inputs(&model, &InputOptions::default())?;
         let weights: Vec<_> = model.required_inputs().skip(1).map(|input| input.value()).collect();
         for (weight, tensor) in weights.into_iter().zip(inputs.split_off(1).into_values()) {
@@ -41,7 +44,7 @@ pub fn compare(patterns: &[(&str, &str)]) -> graphwright::Result<()> {
         model.freeze_defaults();
 
         let expected = Engine::Ort.load(&model, &SessionOptions::default())?.run(&inputs)?["y"].to_f64s()?;
-        let tolerance = expected.iter().fold(1e-3, |tolerance: f64, y| tolerance.max(1e-5 * y.abs()));
+        let tolerance = expected.iter().fold(1e-3, |tolerance: f64, y| tolerance.max(slack * y.abs()));
         let mut group = criterion.benchmark_group(name);
         group.sampling_mode(criterion::SamplingMode::Flat);
         for (contender, mut session) in contenders(&model)? {
