@@ -68,14 +68,16 @@ impl<'a> Flow<'a> {
         alone.map(|[old, new]| (old[0], new[0])).collect()
     }
 
-    /// Rules out the new nodes that only move data if the old one computed, and those that see none of its data.
-    /// A test that would rule out all of them is left out.
+    /// Rules out the new nodes that see none of the old one's data, and those that only move data, unless the old one
+    /// moved it in the same way or is all that they replace. A test that would rule out all of them is left out.
     pub fn able_to_do(&self, old: NodeId, takers: &[NodeId]) -> Vec<NodeId> {
         let narrow = |nodes: Vec<NodeId>, test: &dyn Fn(NodeId) -> bool| {
             let passing: Vec<NodeId> = nodes.iter().copied().filter(|&node| test(node)).collect();
             if passing.is_empty() { nodes } else { passing }
         };
-        let able = narrow(takers.to_vec(), &|new| self.only_moves(old) || !self.only_moves(new));
+        let is_alike =
+            |new: NodeId| self.working.len() == 1 || self.model[new].op().op_type == self.model[old].op().op_type;
+        let able = narrow(takers.to_vec(), &|new| !self.only_moves(new) || (self.only_moves(old) && is_alike(new)));
         narrow(able, &|new| self.seen[&old] & self.seen[&new] != 0)
     }
 
