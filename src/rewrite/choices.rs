@@ -68,7 +68,7 @@ impl Choices {
 /// What a run does with the passes of alternatives.
 #[derive(Clone, Debug)]
 pub(crate) enum Alternatives {
-    /// It applies the choices. A pass that they do not mention runs only if the user names it, and takes its first form.
+    /// It applies the choices. Any other pass runs only if the user names it, and takes its first form.
     Chosen(Choices),
     /// It applies the choices, and asks every pass of alternatives what else it has to offer.
     Surveyed(Choices),

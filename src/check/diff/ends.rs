@@ -33,7 +33,7 @@ pub(super) fn find(
     ends
 }
 
-/// What feeds the same slot of the same node. A further output, such as an attention's cache, is not where its work ends.
+/// What feeds the same slot of the same node. A further output, such as a cache, is not where a node's work ends.
 fn in_the_same_slot([first, second]: &[Outline; 2], partners: &Partners) -> Vec<[usize; 2]> {
     let pairs = first.vertices.iter().zip(&partners[0]).filter_map(|(old, new)| Some((old, &second.vertices[(*new)?])));
     let operands = pairs.flat_map(|(old, new)| old.operands.iter().zip(&new.operands));

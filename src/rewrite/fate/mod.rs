@@ -1,7 +1,7 @@
 //! What one rewrite did to each node.
 //!
-//! It is read off the patch while the old and the new nodes are both in the graph, so a rule need not say anything. Where
-//! the patch does not show which new node does an old one's work, all that could are named, and none is picked.
+//! It is read off the patch while the old and the new nodes are both in the graph, so a rule need not say anything.
+//! Where the patch does not show which new node does an old one's work, all that could are named, and none is picked.
 
 mod flow;
 #[cfg(test)]

@@ -24,7 +24,7 @@ pub(super) struct Plan {
     pub twins: Vec<(usize, usize)>,
 }
 
-/// Two boxes, and the SVG path between them. An edge's path runs downward even where a cycle of folds turns the edge up.
+/// Two boxes, and the SVG path between them. An edge's path runs downward, even if the edge points up.
 pub(super) type Curve = (usize, usize, String);
 
 #[derive(Serialize)]

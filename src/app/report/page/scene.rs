@@ -79,7 +79,7 @@ impl Side {
         let boxes: IndexMap<_, _, _> = items.into_iter().map(describe).collect();
         let mut edges = IndexSet::<_, FxBuildHasher>::default();
         for (own, (item, &(_, role))) in boxes.iter().enumerate() {
-            // A neighbour may have thousands of operands and be in thousands of scenes, so an edge is sought from both ends.
+            // A neighbour's operands are read only in part, so an edge is sought from both ends.
             let most = if role == Role::Context { MAX_NEIGHBOUR_OPERANDS } else { usize::MAX };
             let feeders = item.first_feeders(state.model, most);
             edges.extend(feeders.iter().filter_map(|feeder| Some((boxes.get_index_of(feeder)?, own))));

@@ -78,7 +78,7 @@ impl Method {
     /// Takes the first given inputs, or else the larger of the first two sets that verification generates.
     fn new(model: &Model, options: &VerifyOptions) -> Result<Method> {
         let given = options.given.iter().take(1).cloned().collect();
-        let options = &VerifyOptions { given, quick: true, ..options.clone() };
+        let options = &VerifyOptions { given, ..options.clone() };
         let Baseline { engine, samples, .. } = Baseline::new(model, options)?;
         let inputs = samples.into_iter().take(2).next_back().map(|sample| sample.inputs).unwrap_or_default();
         Ok(Method {

@@ -1,8 +1,8 @@
 //! Folding a graph into a tree of boxes that open, so that each box's content fits on a screen.
 //!
 //! The tree is built once, on the original, so a box is the same box before and after and at every level. [`scopes`]
-//! makes boxes of subgraphs, functions and name scopes. Where too many are left, [`repeats`] stacks those that recur, and
-//! [`stretches`] bundles the rest. [`placement`] adds the new nodes of one level, and [`views`] draws the
+//! makes boxes of subgraphs, functions and name scopes. Where too many are left, [`repeats`] stacks those that recur,
+//! and [`stretches`] bundles the rest. [`placement`] adds the new nodes of one level, and [`views`] draws the
 //! [`contents`] of each box.
 //!
 //! A fold holds nodes that are next to each other in the file, so the folds of the original form no cycle.

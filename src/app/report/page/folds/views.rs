@@ -117,8 +117,8 @@ impl Viewer<'_> {
         cards.insert(card)
     }
 
-    /// The boxes that a fold shows on one side, and the folds whose wires run between them. Where so little is left of a
-    /// changed fold that it fits on a screen, the side after does without the nameless folds inside it.
+    /// The boxes that a fold shows on one side, and the folds whose wires run between them. Where what is left of a
+    /// changed fold fits on a screen, the side after does without the nameless folds inside it.
     fn own_boxes(&self, fold: usize, side: usize) -> (IndexSet<Entry>, Vec<usize>) {
         let is_sparse = side == 1 && self.contents[0][fold].has_changed && self.contents[1][fold].nodes <= MAX_BOXES;
         let (mut own, mut opened) = (IndexSet::new(), vec![fold]);
