@@ -90,6 +90,11 @@ impl Target {
         Ok(())
     }
 
+    /// Whether the target has an operator in some opset and type.
+    pub(crate) fn has_operator(self, op: &Operator) -> bool {
+        self == Target::Native || self.table().is_none_or(|table| table.entry(op).is_some())
+    }
+
     /// The newest opset that the target loads.
     pub(crate) fn newest_opset(self) -> i64 {
         self.table().map_or(crate::ops::NEWEST_OPSET, |table| *table.opsets.end())

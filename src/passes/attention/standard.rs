@@ -41,7 +41,10 @@ fn fuse(mix: Node) -> Answer {
         Err(Miss::Declined(_)) if takes_contrib && !settings.is_basic() && !settings.names_passes => Err(Miss::NoMatch),
         core => core,
     }?;
-    let fuses_higher = || multi_head::fuse(mix).is_ok_and(|patch| mix.check_unneeded(&patch).is_ok());
+    let fuses_higher = || {
+        target.has_operator(&"com.microsoft.MultiHeadAttention".into())
+            && multi_head::fuse(mix).is_ok_and(|patch| mix.check_unneeded(&patch).is_ok())
+    };
     core.try_each_reading(replace).map_err(|miss| match miss {
         Miss::Declined(reason) if takes_contrib && settings.is_basic() && fuses_higher() => {
             decline!("{reason}; --level extended fuses it for ONNX Runtime")
@@ -81,6 +84,12 @@ fn replace(core: &Core, count: &Dim, may_group: bool) -> Answer {
 
     // What a flag can mend comes last, so that no flag is named in vain.
     mix.check_unneeded(&patch)?;
+    let target = mix.target();
+    require!(
+        mix.opset() >= FIRST_OPSET || target.has_operator(&"Attention".into()),
+        "{} has no Attention",
+        target.runtime()
+    );
     let sizes = [&q.heads.batch, &q.heads.length, &k.heads.length];
     let filled = check_not_empty(&PASS, mix, sizes);
     if sizes.iter().all(|size| mix.is_zero_only_for_empty_input(size)) {

@@ -105,6 +105,7 @@ fn explain_names_a_flag_only_if_it_fuses_the_attention() {
         assert!(text.contains("Softmax =>") && !text.contains("Declined"), "{text}");
     }
     assert!(!explain(&plain, "--target openvino").contains("fuses it for ONNX Runtime"));
+    assert_contains(&explain(&plain, "--target coreml"), "has no Attention");
     let shared = explain(&attention("Identity", ", float[N,S,S] p"), "");
     assert_contains(&shared, "Softmax `p` is also used as a graph output");
     assert!(!shared.contains("--opset"), "{shared}");
