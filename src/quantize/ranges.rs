@@ -1,6 +1,6 @@
 //! The 8-bit grid of each activation in static quantization.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::extent::{Extent, union};
 use super::histogram::Histogram;
@@ -9,7 +9,7 @@ use super::rounding::{LEAST_SCALE, positive_median};
 use super::{Calibration, RangeMethod};
 use crate::infer::Facts;
 use crate::ir::{Model, NodeId, Use, ValueId};
-use crate::ops::Clip;
+use crate::ops::{Clip, Trait};
 
 const UNBOUNDED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
@@ -71,6 +71,7 @@ pub(super) struct Ranges {
 
 impl Ranges {
     pub fn of(model: &Model, facts: &Facts, calibration: &Calibration, recipe: &Recipe) -> Ranges {
+        let inner = before_layers(model, facts);
         let reach = |value: ValueId| {
             let name = &model[value].name;
             let (histogram, extent) =
@@ -82,8 +83,8 @@ impl Ranges {
             let whole = within(extent.map_or(UNBOUNDED, Extent::whole), yielded);
             let heeded =
                 Some(within(whole, heeded(model, facts, value))).filter(|[low, high]| high - low >= LEAST_RANGE);
-            // The rare peaks of an output are often what its user is looking for.
-            let keeps_peaks = recipe.method == RangeMethod::Mse && model[value].is_output();
+            // After the last layer, the rare peaks are often what the user is looking for.
+            let keeps_peaks = recipe.method == RangeMethod::Mse && !inner.contains(&value);
             let method = if keeps_peaks { RangeMethod::MinMax } else { recipe.method };
             let range = clipped(heeded.unwrap_or(whole), histogram, method, recipe);
             if range[1] - range[0] < LEAST_RANGE {
@@ -114,6 +115,18 @@ impl Ranges {
         let typical = positive_median(channels.iter().map(|[low, high]| high - low));
         typical.is_some_and(|typical| typical < (range[1] - range[0]) / 128.0)
     }
+}
+
+/// The values of the main graph that some convolution or product depends on.
+fn before_layers(model: &Model, facts: &Facts) -> FxHashSet<ValueId> {
+    let mut found = FxHashSet::default();
+    for node in Vec::from_iter(model.nodes(model.main())).into_iter().rev() {
+        let is_layer = facts.call(model, node).is_some_and(|call| call.op.has(Trait::Bilinear));
+        if is_layer || model[node].outputs().iter().flatten().any(|output| found.contains(output)) {
+            found.extend(model.dependencies(node));
+        }
+    }
+    found
 }
 
 /// The part of a range that a method keeps.
