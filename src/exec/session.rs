@@ -10,6 +10,7 @@ use super::Plan;
 use super::machine::{Machine, tensor_in};
 use super::memory::{Blocks, Datum};
 use super::observe::{Observer, StagePlan, Timing};
+use super::program::Slot;
 use crate::error::{Error, Result};
 use crate::tensor::{Element, Tensor, flatten_containers};
 use graphwright_kernels::Workspace;
@@ -31,6 +32,7 @@ pub(super) struct State {
     input_blocks: Blocks,
     inputs: Vec<Option<Datum>>,
     pub live: Vec<Option<Datum>>,
+    has_live_values: bool,
     has_outputs: bool,
 }
 
@@ -42,6 +44,7 @@ impl State {
             input_blocks: Blocks::default(),
             inputs: vec![None; plan.program.inputs.len()],
             live: vec![None; plan.program.constants.len()],
+            has_live_values: false,
             has_outputs: false,
         }
     }
@@ -53,12 +56,21 @@ impl State {
     }
 
     fn forget_outputs(&mut self) {
-        self.live.fill(None);
+        // Setting each of many inputs must not go through all the slots.
+        if std::mem::take(&mut self.has_live_values) {
+            self.live.fill(None);
+        }
         self.has_outputs = false;
+    }
+
+    /// Makes a value live, for the next run to read.
+    pub fn feed(&mut self, slot: Slot, datum: Datum) {
+        (self.live[slot], self.has_live_values) = (Some(datum), true);
     }
 
     /// Runs the plan on the inputs that are live.
     pub fn execute(&mut self, plan: &Plan, observer: Option<&mut Observer>) -> Result<()> {
+        self.has_live_values = true;
         let (Plan { signature, program, stages, .. }, State { workspace, blocks, live, .. }) = (plan, &mut *self);
         signature.check_ties(|position| live[program.inputs[position]].as_ref().map(Datum::shape))?;
         Machine { stages, blocks, workspace, observer }.execute(program, live)?;
@@ -131,10 +143,9 @@ impl<'a> Session<'a> {
     fn execute(&mut self, observer: Option<&mut Observer>) -> Result<()> {
         let Plan { signature, program, .. } = self.plan;
         self.state.forget_outputs();
-        let State { inputs, live, .. } = &mut self.state;
-        for (((name, input), given), &slot) in signature.inputs.iter().zip(inputs).zip(&program.inputs) {
-            let datum = given.clone().or_else(|| input.default.clone().map(Datum::Known));
-            live[slot] = Some(datum.ok_or_else(|| signature.missing(name))?);
+        for (position, ((name, input), &slot)) in signature.inputs.iter().zip(&program.inputs).enumerate() {
+            let datum = self.state.inputs[position].clone().or_else(|| input.default.clone().map(Datum::Known));
+            self.state.feed(slot, datum.ok_or_else(|| signature.missing(name))?);
         }
         self.state.execute(self.plan, observer)
     }

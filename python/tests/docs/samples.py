@@ -57,6 +57,7 @@ def write_samples(folder: Path) -> None:
     for seed, path in enumerate(["in.npz", "samples/0.npz", "samples/1.npz", "held-out/0.npz"]):
         (folder / path).parent.mkdir(exist_ok=True)
         np.savez(folder / path, image=floats(4, 3, 8, 8, seed=seed))
+    np.savez(folder / "prompt.npz", input_ids=np.array([[0, 1]]))
     for part, count in [("calibration", 6), ("held-out", 2)]:
         (folder / "photos" / part).mkdir(parents=True)
         for number in range(count):

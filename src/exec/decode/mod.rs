@@ -101,10 +101,10 @@ impl Decoder {
         self.logits = None;
         state.forget_values();
         for (&slot, input) in program.inputs.iter().zip(&progress.inputs) {
-            state.live[slot] = input.as_ref().map(Datum::varying).transpose()?;
+            input.iter().try_for_each(|input| Datum::varying(input).map(|datum| state.feed(slot, datum)))?;
         }
         for (cache, &(input, _)) in progress.caches.iter_mut().zip(&ports.caches) {
-            state.live[program.inputs[input]] = Some(cache.lend(progress.new_tokens)?);
+            state.feed(program.inputs[input], cache.lend(progress.new_tokens)?);
         }
         state.execute(plan, observer.as_mut())?;
 
