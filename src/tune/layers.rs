@@ -8,6 +8,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::race::{Contender, median};
+use super::search::unless_failed;
 use super::sizes::Shapes;
 use crate::error::Result;
 use crate::infer::Facts;
@@ -78,7 +79,7 @@ impl Bench<'_> {
                 let ratios = (0..ROUNDS).map(|_| Ok(contender.take_turn()? / plain.take_turn()?));
                 Ok(Some(median(&ratios.collect::<Result<Vec<f64>>>()?)))
             });
-            *ratio = timed.or_else(|error| if error.ends_the_work() { Err(error) } else { Ok(None) })?;
+            *ratio = unless_failed(timed)?.flatten();
         }
         // A rule for a longer pattern does not fire on one node, whose time then says nothing of what it could gain.
         let is_whole_pattern = share < NEGLIGIBLE || layer.forms.iter().any(|(_, ratio)| ratio.is_some());

@@ -242,6 +242,6 @@ impl Search<'_> {
 }
 
 /// Timing layers alone only saves trials, so the search goes on without it.
-fn unless_failed<T>(result: Result<T>) -> Result<Option<T>> {
+pub(super) fn unless_failed<T>(result: Result<T>) -> Result<Option<T>> {
     result.map(Some).or_else(|error| if error.ends_the_work() { Err(error) } else { Ok(None) })
 }

@@ -5,9 +5,12 @@ use smallvec::SmallVec;
 
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
-use crate::ops::{Builder, Content, Dims, Fact};
+use crate::ops::{Builder, Class, Content, Dims, Fact};
 use crate::rewrite::{Node, Value};
 use crate::tensor::{DType, Shape, Tensor};
+
+/// Clip has the most inputs of the elementwise operators that do not broadcast.
+const MOST_ACTIVATION_INPUTS: usize = 3;
 
 /// A small integer tensor whose elements are all known, though not all as numbers.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,8 +62,14 @@ fn remember(list: &mut SmallVec<[ValueId; 2]>, value: Value, at: Node) {
 /// Whether a value only feeds an elementwise step, which its producer may yet absorb. That step has the same sizes.
 fn is_inside_chain(value: Value) -> bool {
     let continues = |reader: Node| {
-        reader.output_at(0).is_some_and(|next| next.has_shape_of(value))
-            && (reader.is("BatchNormalization") || reader.call().is_ok_and(|call| call.is_elementwise()))
+        // The class is asked first, since a call lists every input, and a Sum may have thousands.
+        let is_elementwise = || {
+            reader.class() == Class::Broadcasting
+                || reader.is("BatchNormalization")
+                || reader.input_slots().len() <= MOST_ACTIVATION_INPUTS
+                    && reader.call().is_ok_and(|call| call.is_elementwise())
+        };
+        reader.output_at(0).is_some_and(|next| next.has_shape_of(value)) && is_elementwise()
     };
     value.producer().is_some() && value.sole_reader().is_some_and(continues)
 }
