@@ -35,6 +35,9 @@ struct Args {
     /// Print the graph of a seed.
     #[arg(long, value_name = "SEED")]
     show: Option<u64>,
+    /// Check only the native engine, which takes less time for each graph.
+    #[arg(long, conflicts_with_all = ["case", "every_rule"])]
+    native: bool,
     /// Fail also if some rule never fires.
     #[arg(long)]
     every_rule: bool,
@@ -61,7 +64,7 @@ fn main() -> ExitCode {
 fn run(args: &Args) -> Result<bool, Box<dyn Error>> {
     if args.worker {
         graphwright::check::host_ort_in_process();
-        serve(&Corpus::read(&args.golden)?)?;
+        serve(&Corpus::read(&args.golden)?, args.native)?;
     } else if !args.case.is_empty() {
         return judge_files(&args.case);
     } else if let Some(seed) = args.show {
@@ -81,6 +84,7 @@ fn judge_many(args: &Args) -> Result<bool, Box<dyn Error>> {
     let worker = |_| {
         let mut command = Command::new(&program);
         command.arg("--worker").arg("--golden").arg(&args.golden).env("ORT_DISABLE_TELEMETRY", "1");
+        command.args(args.native.then_some("--native"));
         Worker::new(command)
     };
     let seeds = match &args.only[..] {

@@ -45,13 +45,14 @@ fn send(message: &Message) {
 }
 
 /// The child's side: judges seeds until its input ends.
-pub fn serve(corpus: &Corpus) -> io::Result<()> {
+pub fn serve(corpus: &Corpus, only_native: bool) -> io::Result<()> {
     let mut judge = Judge::start()?;
+    let check = if only_native { Judge::judge_native } else { Judge::judge };
     for line in io::stdin().lines() {
         let seed = line?.parse().map_err(io::Error::other)?;
         let sample = Sample::of_seed(seed, corpus);
         judge.announce = |subject| send(&Message::Starting(subject.map(ToString::to_string)));
-        if let Some(verdict) = sample.and_then(|sample| judge.judge(&sample, seed)) {
+        if let Some(verdict) = sample.and_then(|sample| check(&judge, &sample, seed)) {
             send(&Message::Judged(Outcome {
                 accepted: true,
                 rules: verdict.rules.into_iter().collect(),

@@ -235,7 +235,7 @@ impl<'a> Flattener<'a> {
     /// Takes over a DequantizeLinear of constants whose result serves only as the weights of products and convolutions.
     fn keep_quantized(&mut self, id: NodeId, node: &Node) -> bool {
         let model = self.model;
-        let (&[Some(value)], &[Some(slot)]) = (&model[id].outputs()[..], &node.outputs[..]) else { return false };
+        let (&[Some(value)], &[Some(slot)]) = (model[id].outputs(), &node.outputs[..]) else { return false };
         let takes_weights =
             |reader: NodeId| steps::takes_weights(model[reader].op()) && model[reader].graph() == model[id].graph();
         let is_weights = |place: &Use| matches!(*place, Use::Node(node, 1) if takes_weights(node));

@@ -138,6 +138,11 @@ impl Judge {
         self.judge_in(&Scope::full(sample.model.opset()), sample)
     }
 
+    /// As [`Judge::judge`], with the native engine as the only subject.
+    pub fn judge_native(&self, sample: &Sample, seed: u64) -> Option<Verdict> {
+        self.judge_in(&Scope::native(seed), sample)
+    }
+
     /// Checks one subject.
     pub fn fault(&self, sample: &Sample, subject: &Subject) -> Option<Fault> {
         Some(Trial::new(self, &Scope::full(sample.model.opset()), sample)?.check(subject.clone()).err()?.fault)
@@ -155,13 +160,20 @@ impl Judge {
 }
 
 fn check_all(trial: &mut Trial, scope: &Scope) -> Result<(), Box<Failure>> {
+    if scope.checks_passes {
+        check_passes(trial)?;
+    }
+    scope.subjects.iter().try_for_each(|subject| trial.check(subject.clone()))
+}
+
+fn check_passes(trial: &mut Trial) -> Result<(), Box<Failure>> {
     trial.check(Subject::Inference)?;
     let alone = trial.passes_that_fire_alone();
     alone.iter().try_for_each(|pass| trial.check(Subject::Pass(pass.clone())))?;
     for (pass, start) in trial.later_passes(&alone) {
         trial.check_from(start, Subject::Pass(pass))?;
     }
-    scope.subjects.iter().try_for_each(|subject| trial.check(subject.clone()))
+    Ok(())
 }
 
 const DECOMPOSE: &str = "decompose";

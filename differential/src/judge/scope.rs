@@ -41,6 +41,8 @@ const FORMS: &[(&str, &str)] = &[
 ];
 
 pub(super) struct Scope {
+    /// Whether inference and single passes are checked at all.
+    pub checks_passes: bool,
     /// The passes that are not checked alone.
     pub skipped: Vec<String>,
     /// The subjects beside inference and single passes.
@@ -55,10 +57,23 @@ impl Scope {
         let native = [Level::Extended, Level::All].map(Subject::Native);
         let conversions = other_opsets(own).chain([Subject::Half, Subject::External]);
         Scope {
+            checks_passes: true,
             skipped: Vec::new(),
             subjects: always().chain(native).chain(conversions).chain(forms()).chain([decomposing()]).collect(),
             tract_sizes: vec![Sizes::Declared, Sizes::Fixed],
             tract_runs_all: true,
+        }
+    }
+
+    /// The native engine alone, on the graph as it is and optimized.
+    pub fn native(seed: u64) -> Scope {
+        let optimized = if seed.is_multiple_of(3) { Level::Extended } else { Level::All };
+        Scope {
+            checks_passes: false,
+            skipped: Vec::new(),
+            subjects: [Level::Disable, optimized].map(Subject::Native).into(),
+            tract_sizes: Vec::new(),
+            tract_runs_all: false,
         }
     }
 
@@ -73,6 +88,7 @@ impl Scope {
         subjects.extend(forms().filter(|_| random.random_bool(ALONE_SHARE)));
         subjects.extend(seed.is_multiple_of(4).then(decomposing));
         Scope {
+            checks_passes: true,
             subjects,
             tract_sizes: vec![if random.random() { Sizes::Declared } else { Sizes::Fixed }],
             tract_runs_all: random.random_bool(TRACT_SHARE),

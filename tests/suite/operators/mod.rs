@@ -66,7 +66,7 @@ fn evaluation_agrees_with_onnx_runtime() {
 #[test]
 fn the_native_engine_agrees_with_the_evaluator() {
     let (mut rng, mut faults) = (Pcg64::seed_from_u64(3), Vec::new());
-    for (line, case) in templates().into_iter().flat_map(|(template, _)| draw(template, 20, &mut rng)) {
+    for (line, case) in templates().flat_map(|(template, _)| draw(template, 20, &mut rng)) {
         let Ok(want) = case.evaluate() else { continue };
         // Kernels take constant weights, so the call also runs with only its first operand left open.
         let (mut frozen, mut first) = (case.model.clone(), case.inputs());

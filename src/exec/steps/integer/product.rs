@@ -81,6 +81,7 @@ fn with_bias<'a>(task: Task<'a>, lowering: &mut Lowering<'a>, position: usize) -
     Some(epilogue)
 }
 
+#[expect(clippy::large_enum_variant, reason = "a step holds one")]
 enum Right {
     Packed(Arc<Prepared<PackedLevels>>),
     /// Each matrix of the stack is packed into the scratch memory when its turn comes.

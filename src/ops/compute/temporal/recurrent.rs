@@ -158,7 +158,7 @@ impl Cell<'_> {
                 for (unit, h) in h.iter_mut().enumerate() {
                     let (row, update) = (2 * size + unit, apply(0, sum(0, unit)));
                     let recalled = if linear_before_reset {
-                        reset[unit] * from_state(row, &previous)
+                        reset[unit] * from_state(row, previous)
                     } else {
                         from_state(row, &kept)
                     };
