@@ -35,6 +35,7 @@ from .rules import Decline, Rule, op, require, rule
 __all__ = [
     "CheckOptions",
     "Decline",
+    "Decoder",
     "EngineError",
     "Error",
     "FileError",
@@ -47,7 +48,6 @@ __all__ = [
     "ProviderOptions",
     "Rule",
     "Session",
-    "Decoder",
     "UnsupportedError",
     "UsageError",
     "VerificationError",

@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, final
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import Packed
 
@@ -86,7 +86,7 @@ class Session:
 @final
 class Decoder:
     def start(self, prompt: dict[str, Packed]) -> NDArray[Any]: ...
-    def extend(self, tokens: Packed) -> NDArray[Any]: ...
+    def extend(self, tokens: ArrayLike) -> NDArray[Any]: ...
     def generate(self, count: int) -> NDArray[Any]: ...
 
 @final

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike, NDArray
 
 from . import _html, _native
-from ._arrays import Feed, numpy_name, pack, pack_feed
+from ._arrays import Feed, numpy_name, pack_feed
 from ._models import ModelLike, read
 from ._options import Engine, Keywords, Level, whole
 from ._providers import SessionOptions, provider_in
@@ -121,7 +121,7 @@ class Decoder:
 
     def extend(self, tokens: ArrayLike) -> NDArray[Any]:
         """Appends tokens of shape batch by length, and returns the logits for the next, as batch by vocabulary."""
-        return self._native.extend(pack(tokens))
+        return self._native.extend(tokens)
 
 
 def ports_of(model: _native.Model | _native.Session) -> tuple[list[Port], list[Port]]:
