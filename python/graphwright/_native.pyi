@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._arrays import Packed
 
 __all__ = [
+    "Decoder",
     "Dim",
     "Model",
     "NodeView",
