@@ -9,7 +9,7 @@ use graphwright::tensor::{DType, Tensor};
 
 use super::Subject;
 use super::compare::Change;
-use super::site::{Exception, Symptom, exception};
+use super::site::{Exception, Site, Symptom, exception};
 
 /// Originals that break ONNX's rules, and that ONNX Runtime runs anyway.
 pub(super) const INVALID: &[Exception] = &[
@@ -22,6 +22,9 @@ pub(super) const INVALID: &[Exception] = &[
     }),
     exception("a list of sizes or scales is not a vector", |site| {
         site.is("Expand Resize Upsample") && site.inputs().skip(1).any(|list| list.rank() != 1)
+    }),
+    exception("the window of STFT is not a vector", |site| {
+        site.is("STFT") && site.input(2).is_some_and(|window| window.rank() != 1)
     }),
     exception("an empty operand of Concat has other sizes than the result", |site| {
         let (Some(axis), Some(result)) = (site.int("axis"), site.outputs().next()) else { return false };
@@ -75,7 +78,18 @@ pub(super) const ONNX_RUNTIME: &[Exception] = &[
         site.symptom == Symptom::SinglePrecision && site.is(PARTLY_SINGLE)
     }),
     exception("Where loses the sign of a zero", |site| {
-        site.symptom == Symptom::Rounding && site.is("Where") && site.meets(|x| x == 0.0 && x.is_sign_negative())
+        // The native engine keeps the sign, which a division then shows as that of an infinity.
+        let is_divided = site.symptom == Symptom::Elements(Change::FromNoNumber) && is_native(site);
+        let shows_sign = site.symptom == Symptom::Rounding || is_divided;
+        shows_sign && site.is("Where") && site.meets(|x| x == 0.0 && x.is_sign_negative())
+    }),
+    exception("NaN or an infinity is cast to an integer", |site| {
+        let gives_integers = site.outputs().any(|output| output.dtype().is_integer());
+        is_native(site) && site.is("Cast CastLike") && gives_integers && site.holds(0, |x| !x.is_finite())
+    }),
+    exception("Attention turns to masked keys when the others score -inf", |site| {
+        let is_infinite = site.holds(0, f64::is_infinite) || site.holds(1, f64::is_infinite);
+        is_native(site) && site.op().is("Attention") && site.int("is_causal") == Some(1) && is_infinite
     }),
     exception("NaN is ranked", |site| {
         let is_bound = site.is("Clip") && (site.holds(1, f64::is_nan) || site.holds(2, f64::is_nan));
@@ -181,11 +195,15 @@ pub(super) const TRACT: &[Exception] = &[
     }),
 ];
 
+fn is_native(site: &Site) -> bool {
+    site.work.subject.engine() == Engine::Native
+}
+
 const VECTORIZED: &str = "Cos Elu Erf Exp Gelu Log Mish Pow Selu Sigmoid Sin Softplus Swish Tanh";
 const PARTLY_SINGLE: &str =
     "Attention Gelu GridSample GroupNormalization LayerNormalization RMSNormalization RoiAlign Shrink";
 const UNNESTING: &str = "constant-if inline-functions loop-invariants trivial-loop";
 const QUANTIZERS: &str = "DynamicQuantizeLinear DynamicQuantizeMatMul";
 const RANKINGS: &str = "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin Sign TopK";
-const PRODUCTS: &str = "Attention BatchNormalization Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm InstanceNormalization LRN MatMul \
-    MultiHeadAttention Resize Upsample";
+const PRODUCTS: &str = "Attention BatchNormalization Conv ConvTranspose DFT Einsum FusedConv FusedGemm FusedMatMul \
+    Gemm InstanceNormalization LRN MatMul MultiHeadAttention Resize STFT Upsample";
