@@ -30,13 +30,22 @@ pub(super) fn check_float_only(operator: &str, value: Value) -> Match<()> {
 /// Declines if one of these sizes may be 0, for an operator that then fails. From level `extended` on, or if the
 /// user vouches, it may fail on an empty input that the caller passed, though never on one that the data produced.
 pub(super) fn check_not_empty<'d>(pass: &Pass, root: Node, sizes: impl IntoIterator<Item = &'d Dim>) -> Match<()> {
+    check_empty_sizes(root, sizes, !(root.settings().is_basic() && pass.is_portable()))
+}
+
+/// As [`check_not_empty`], for a rewrite that writes a common operator, which no level lets fail.
+pub(super) fn check_never_empty<'d>(root: Node, sizes: impl IntoIterator<Item = &'d Dim>) -> Match<()> {
+    check_empty_sizes(root, sizes, false)
+}
+
+fn check_empty_sizes<'d>(root: Node, sizes: impl IntoIterator<Item = &'d Dim>, may_refuse: bool) -> Match<()> {
     for size in sizes.into_iter().filter(|size| !root.is_never_zero(size)) {
         require!(
             root.is_zero_only_for_empty_input(size),
             "the size {size} may come out as 0, which the fused form refuses"
         );
         require!(
-            root.settings().nonempty_inputs || !(root.settings().is_basic() && pass.is_portable()),
+            root.settings().nonempty_inputs || may_refuse,
             "the size {size} may be 0, which the fused form refuses; if it never is, use --nonempty-inputs"
         );
     }

@@ -33,7 +33,7 @@ pub(crate) struct Contract {
     /// Whether the level lets a fused operator refuse an empty input that the caller passed.
     pub may_refuse_empty: bool,
     /// Whether the pass offers other forms, which may carry a NaN or an infinity to further elements.
-    pub may_spread_nan: bool,
+    pub is_alternative: bool,
     pub nonempty_inputs: bool,
     pub binary_masks: bool,
 }

@@ -41,7 +41,7 @@ impl Moment<'_> {
             contract: Contract {
                 is_exact: pass.is_exact(),
                 may_refuse_empty: !settings.is_basic(),
-                may_spread_nan: pass.is_alternative(),
+                is_alternative: pass.is_alternative(),
                 nonempty_inputs: settings.nonempty_inputs,
                 binary_masks: settings.binary_masks,
             },

@@ -9,8 +9,8 @@ use graphwright::tensor::Tensor;
 use super::compare::Change;
 use super::site::{Exception, Symptom, exception};
 
-const FUSIONS_OF_NONEMPTY: &str = "attention attention-projections embed-layer-norm fold-pad rotary-embedding \
-    skip-layer-norm standard-attention standard-rotary-embedding";
+const TRANSFORMER_FUSIONS: &str = "attention attention-projections embed-layer-norm rotary-embedding skip-layer-norm \
+    standard-attention standard-rotary-embedding";
 
 const SPREADING_ALTERNATIVES: &str = "winograd conv-transpose-as-conv fourier-as-product";
 
@@ -29,7 +29,7 @@ pub(super) const TERMS: &[Exception] = &[
         matches!(site.symptom, Symptom::Elements(_)) && site.fired(SPREADING_ALTERNATIVES) && has_spread
     }),
     exception("a fused operator refuses an empty batch that the caller passed", |site| {
-        let is_fused = site.work.subject.options().level >= Level::Extended && site.fired(FUSIONS_OF_NONEMPTY);
+        let is_fused = site.work.subject.options().level >= Level::Extended && site.fired(TRANSFORMER_FUSIONS);
         is_fused && matches!(site.symptom, Symptom::FailedRun(_)) && site.feed.values().any(Tensor::is_empty)
     }),
 ];

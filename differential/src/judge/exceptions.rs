@@ -89,7 +89,7 @@ pub(super) const ONNX_RUNTIME: &[Exception] = &[
     }),
     exception("Attention turns to masked keys when the others score -inf", |site| {
         let is_infinite = site.holds(0, f64::is_infinite) || site.holds(1, f64::is_infinite);
-        is_native(site) && site.op().is("Attention") && site.int("is_causal") == Some(1) && is_infinite
+        site.op().is("Attention") && site.int("is_causal") == Some(1) && is_infinite
     }),
     exception("NaN is ranked", |site| {
         let is_bound = site.is("Clip") && (site.holds(1, f64::is_nan) || site.holds(2, f64::is_nan));

@@ -10,7 +10,7 @@
 //! empty image. A MaxPool never qualifies: a zero can win a window, which the pool's own padding cannot.
 
 use crate::ops::{AutoPad, Conv, Pad, Window};
-use crate::passes::guards::check_not_empty;
+use crate::passes::guards::check_never_empty;
 use crate::rewrite::{Answer, Match, Node, Pass, Rule, decline, require};
 
 pub const PASS: Pass = Pass::rounding(
@@ -37,7 +37,7 @@ fn fold(node: Node) -> Answer {
         require!(!window.ceil_mode, "with `ceil_mode`, it drops a window that starts in its own padding");
         let is_narrow = pads.iter().zip(window.kernel.iter().cycle()).all(|(amount, taps)| amount < taps);
         require!(is_narrow, "runtimes refuse a pool whose padding is as wide as its window");
-        check_not_empty(&PASS, node, pad.input(0)?.shape()?.iter().skip(2))?;
+        check_never_empty(node, pad.input(0)?.shape()?.iter().skip(2))?;
         op.attributes.set("count_include_pad", true);
     }
     let mut inputs = node.input_slots().to_vec();

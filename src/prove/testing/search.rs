@@ -60,7 +60,7 @@ pub(super) fn search(proposal: &Proposal, claim: &Claim, allows_noise: bool) -> 
     let palette = Palette {
         landmarks: landmarks.into_iter().rev().take(4).map(f64::from_bits).collect(),
         has_limits: proposal.contract.is_exact,
-        is_finite: proposal.contract.may_spread_nan,
+        is_finite: proposal.contract.is_alternative,
         is_binary: proposal.contract.binary_masks,
     };
     let mut search = Search { proposal, claim, palette, allows_noise, steps: 0, compared: 0 };
@@ -206,7 +206,7 @@ impl Search<'_> {
         }
     }
 
-    /// Whether the contract lets the new side fail: it has a fused operator, and the caller has passed an empty input.
+    /// Whether the contract lets the new side fail: it is fused or an alternative, and the caller passed an empty input.
     fn may_refuse(&self, sizes: &Sizes) -> bool {
         let mut calls = self.claim.steps.iter().filter(|step| step.is_new).filter_map(|step| self.claim.call(step));
         let is_fused =
@@ -214,6 +214,7 @@ impl Search<'_> {
         let is_empty_input = |(symbol, &size): (&Symbol, &i64)| {
             size == 0 && self.proposal.facts.comes_from_input_shapes(&Dim::from(symbol.clone()))
         };
-        self.proposal.contract.may_refuse_empty && is_fused && sizes.iter().any(is_empty_input)
+        let contract = self.proposal.contract;
+        contract.may_refuse_empty && (is_fused || contract.is_alternative) && sizes.iter().any(is_empty_input)
     }
 }

@@ -60,7 +60,7 @@ fn the_wrong_rewrite_is_told_from_right_ones_of_the_same_pass() {
     let found = bisect(
         "g (float[N,4] x) => (float[N,4] y) <float[4] b = {1,2,3,4}> {
             a = Identity(x)  positive = Exp(a)  harmless = Abs(positive)  signed = Sub(harmless, b)
-            harmed = Abs(signed)  c = Identity(harmed)  d = Sin(c)  later = Abs(d)  y = Add(later, b) }",
+            harmed = Abs(signed)  c = Identity(harmed)  d = Elu(c)  later = Abs(d)  y = Add(later, b) }",
     )
     .unwrap();
     assert_eq!((found.rewrite, found.rewrites, &*found.pass), (3, 5, "drop-abs"));
