@@ -23,7 +23,7 @@ use crate::ir::Model;
 use crate::passes::{self, Level};
 use crate::runtimes::{Engine, Placement, ProviderOptions, Tensors};
 
-/// What [`bench()`] times. Each model runs at every level, on every engine and at every batch size.
+/// What a benchmark times. Each model runs at every level, on every engine and at every batch size.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct BenchOptions {
