@@ -45,7 +45,8 @@ fn skip_round_trip(cast: Node) -> Answer {
 
 fn widen(node: Node) -> Answer {
     matching!(node.inputs().any(is_half) && node.outputs().any(is_half) && node.is_pure());
-    matching!(!node.is("Cast") && node.op().attributes.graphs().next().is_none());
+    // An Identity that is left tells two outputs apart, and would come back as soon as their Casts were merged.
+    matching!(!node.is("Cast") && !node.is("Identity") && node.op().attributes.graphs().next().is_none());
     let follows_float32 = node.inputs().any(|input| source_of(input).is_some());
     require!(
         follows_float32 || !node.has(Trait::Exact),

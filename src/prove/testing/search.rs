@@ -126,10 +126,9 @@ impl Search<'_> {
         let computed = sketch.facts.iter().zip(&is_computed).filter(|&(_, &is_computed)| is_computed);
         let elements = computed.filter_map(|(fact, _)| fact.element_count()?.as_usize()).fold(0, usize::saturating_add);
         if elements > if is_essential { MAX_ELEMENTS } else { MAX_LATER_ELEMENTS } {
-            return self
-                .judge(&sketch, &[])
-                .map(Some)
-                .ok_or_else(|| Error::Limit("its tensors are too large to compute".into()));
+            // Inference accepts some operands that a run refuses, so the old side may fail wherever the new one does.
+            let found = if sketch.failure.is_none() { self.judge(&sketch, &[]) } else { None };
+            return found.map(Some).ok_or_else(|| Error::Limit("its tensors are too large to compute".into()));
         }
 
         let allowance = BASE_STEPS + STEPS_PER_ELEMENT * elements as u64;
