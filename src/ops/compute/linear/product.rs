@@ -101,6 +101,11 @@ fn infer_gemm(call: &Call) -> Result<Vec<Fact>> {
     let (depth, columns) = if call.flag("transB")? { (second, first) } else { (first, second) };
     same_size(&shape.pop().ok_or_else(|| invalid!("a scalar has no matrix product"))?, &depth)?;
     shape.push(columns);
+    let bias = call.optional(2).and_then(|c| c.shape.as_ref()).into_iter().flatten();
+    let clashes = |(size, full): (&Dim, &Dim)| size.as_int().zip(full.as_int()).is_some_and(|(c, y)| c != 1 && c != y);
+    if bias.rev().zip(shape.iter().rev()).any(clashes) {
+        return Err(invalid!("`C` does not broadcast to the product"));
+    }
     Ok(vec![Fact::new(dtype, Some(shape))])
 }
 
