@@ -5,7 +5,19 @@ use super::prelude::*;
 use super::transposes::{swap_last, transposed_to};
 use crate::generate::spell::Window;
 
-pub const MOTIFS: &[Motif] = &[matmul, gemm, conv, gelu, skip_norm, multi_head, attention, attention, rotary_embedding];
+pub const MOTIFS: &[Motif] = &[
+    matmul,
+    gemm,
+    conv,
+    gelu,
+    skip_norm,
+    multi_head,
+    group_query,
+    group_query,
+    attention,
+    attention,
+    rotary_embedding,
+];
 
 fn matmul(g: &Graph) -> Option<Value> {
     let (batch, [rows, depth, columns]) = (g.shape(0..=2), [(); 3].map(|()| g.extent()));
@@ -72,6 +84,30 @@ fn multi_head(g: &Graph) -> Option<Value> {
     let inputs = [q, k, v, g.optional(25, || g.weights(F32, &sizes![6 * heads])), Value::ABSENT, mask];
     let node = g.op("com.microsoft.MultiHeadAttention", &inputs).with("num_heads", heads);
     Some(node.flag("unidirectional", g.percent(30)).with_if(g.coin(), "scale", 0.3).alike())
+}
+
+/// A first prompt, or new tokens after a past. Each row of the batch may have its own length.
+fn group_query(g: &Graph) -> Option<Value> {
+    let (batch, shared, size, has_past) = (g.extent(), g.range(1..=2), g.pick(&[8, 16]), g.coin());
+    let new = if has_past && batch != Size::ONE { 1 } else { g.range(1..=4) };
+    let (heads, past, turns) = (shared * g.range(1..=3), if has_past { g.range(1..=20) } else { 0 }, g.percent(40));
+    let rows = |heads: i64| g.shaped(F32, &sizes![batch, new, heads * size]);
+    let [query, key, value] = match g.percent(30) {
+        true => [rows(heads + 2 * shared), Value::ABSENT, Value::ABSENT],
+        false => [heads, shared, shared].map(rows),
+    };
+    let cache = || if has_past { g.shaped(F32, &sizes![batch, shared, past, size]) } else { Value::ABSENT };
+    let last_keys = g.drawn(I32, &[batch], || (new - 1 + g.range(past.min(1)..=past)) as f64);
+    let table = || if turns { g.weights(F32, &sizes![past + new, size / 2]) } else { Value::ABSENT };
+    g.require(!turns || size == 16);
+    let total = g.scalar(I32, (past + new) as f64);
+    let inputs = [query, key, value, cache(), cache(), last_keys, total, table(), table()];
+    let node = g.op("com.microsoft.GroupQueryAttention", &inputs).with("num_heads", heads).with("kv_num_heads", shared);
+    let node = node.flag("do_rotary", turns).flag("rotary_interleaved", turns && g.coin());
+    let node = node.with_if(g.percent(25), "local_window_size", g.range(1..=4)).with_if(g.coin(), "scale", 0.3);
+    let present = sizes![batch, shared, past + new, size];
+    let types = [(F32, &sizes![batch, new, heads * size][..]), (F32, &present), (F32, &present)];
+    Some(node.with_if(g.percent(15), "softcap", 2.0).outputs(&types)[0])
 }
 
 fn attention(g: &Graph) -> Option<Value> {

@@ -20,6 +20,7 @@ mod recognize;
 mod savings;
 mod scopes;
 mod shapes;
+mod tiles;
 mod transposes;
 
 /// What every motif uses.
@@ -56,6 +57,7 @@ const FAMILIES: &[(&[Motif], usize)] = &[
     (savings::MOTIFS, 3),
     (scopes::MOTIFS, 1),
     (shapes::MOTIFS, 3),
+    (tiles::MOTIFS, 2),
     (transposes::MOTIFS, 3),
 ];
 

@@ -18,7 +18,7 @@ pub const MOTIFS: &[Motif] = &[
 
 /// How integers stand for real numbers.
 #[derive(Clone, Copy)]
-struct Scheme {
+pub struct Scheme {
     dtype: DType,
     scale: Value,
     zero: Value,
@@ -27,7 +27,7 @@ struct Scheme {
 
 impl Scheme {
     /// One scale and zero point, or one of each for every position along `axis`.
-    fn new(g: &Graph, dtype: DType, shape: &[Size], axis: Option<usize>) -> Scheme {
+    pub fn new(g: &Graph, dtype: DType, shape: &[Size], axis: Option<usize>) -> Scheme {
         let shape = axis.map_or(Vec::new(), |axis| vec![shape[axis]]);
         g.require(count(&shape).least() > 0);
         // Dividing by a power of two is exact, so ties are ties in every engine.
@@ -45,11 +45,11 @@ impl Scheme {
         node.since(13, "axis", axis.unwrap_or(1), 1).typed(dtype, &x.shape)
     }
 
-    fn quantize(self, g: &Graph, x: Value) -> Value {
+    pub fn quantize(self, g: &Graph, x: Value) -> Value {
         g.hidden(|| self.apply(g, "QuantizeLinear", x, self.dtype))
     }
 
-    fn dequantize(self, g: &Graph, x: Value) -> Value {
+    pub fn dequantize(self, g: &Graph, x: Value) -> Value {
         self.apply(g, "DequantizeLinear", x, F32)
     }
 }
@@ -84,7 +84,7 @@ fn trained_layer(g: &Graph) -> Option<Value> {
 }
 
 /// Integers that stay within 7 bits, since ONNX Runtime's kernels for AVX2 saturate on larger products.
-fn integers(g: &Graph, dtype: DType, shape: &[Size], is_live: bool) -> Value {
+pub fn integers(g: &Graph, dtype: DType, shape: &[Size], is_live: bool) -> Value {
     let element = || g.range(if dtype == U8 { 0..=60 } else { -30..=30 }).into();
     if is_live { g.input_of(dtype, shape, element) } else { g.drawn(dtype, shape, element) }
 }
