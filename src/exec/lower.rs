@@ -16,6 +16,8 @@ use crate::tensor::{DType, Shape, Tensor};
 use graphwright_kernels::Isa;
 
 const MAX_FOLLOWER_INPUTS: usize = 16;
+/// A rule that takes over a later task has that one's operands lowered first, whose rules may do the same.
+const MAX_NESTING: usize = 16;
 
 /// What the choice of kernels depends on, beyond the graph and the shapes.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +40,8 @@ pub(super) struct Lowering<'a> {
     claimed: Vec<bool>,
     /// The task being lowered, then those that its rule has absorbed.
     covered: Vec<Task<'a>>,
+    /// How many rules are waiting for operands to be lowered.
+    nesting: usize,
     /// The size of each temporary, in bytes.
     temporaries: Vec<usize>,
     instructions: Vec<Instruction>,
@@ -53,6 +57,7 @@ pub(super) fn lower(trace: Trace, settings: Settings, weights: &mut Weights) -> 
         rooms: FxHashMap::default(),
         claimed: vec![false; trace.tasks().len()],
         covered: Vec::new(),
+        nesting: 0,
         temporaries: Vec::new(),
         instructions: Vec::new(),
     };
@@ -163,7 +168,9 @@ impl<'a> Lowering<'a> {
             }
         }
         ancestors.sort_by_key(|task| task.index);
+        self.nesting += 1;
         ancestors.into_iter().for_each(|task| self.lower_task(task));
+        self.nesting -= 1;
     }
 
     /// Whether the steps so far have computed a value.
@@ -245,7 +252,8 @@ impl<'a> Lowering<'a> {
 
     /// Rules look at all inputs of a task that they might take over, so one with many would be looked at too often.
     pub fn may_absorb(&self, task: Task) -> bool {
-        self.settings.fuse && !self.claimed[task.index] && task.node().inputs.len() <= MAX_FOLLOWER_INPUTS
+        let is_cheap = task.node().inputs.len() <= MAX_FOLLOWER_INPUTS && self.nesting < MAX_NESTING;
+        self.settings.fuse && !self.claimed[task.index] && is_cheap
     }
 
     /// Takes over a [`follower`](Self::follower): the current rule must define its outputs, and need not define

@@ -63,14 +63,16 @@ impl Blocks {
         let block = match self.numbered[number].take() {
             Some(block) if block.can_take(bytes) => block,
             unfit => {
+                // A need that has grown, as with each token of a decoder, is likely to grow again.
+                let has_grown = unfit.as_ref().is_some_and(|block| block.as_ref().len() < bytes);
                 self.lent.extend(unfit.filter(|block| !block.can_take(0)));
-                self.replacement(bytes)?
+                self.replacement(bytes, if has_grown { bytes / 8 } else { 0 })?
             }
         };
         Ok(self.numbered[number].insert(block))
     }
 
-    fn replacement(&mut self, bytes: usize) -> Result<Block> {
+    fn replacement(&mut self, bytes: usize, spare: usize) -> Result<Block> {
         let free = self.lent.iter().enumerate().filter(|(_, block)| block.can_take(bytes));
         if let Some((index, _)) = free.min_by_key(|(_, block)| block.as_ref().len()) {
             return Ok(self.lent.remove(index));
@@ -78,7 +80,7 @@ impl Blocks {
         // What has come back is too small, as when a cache of keys grows with each run.
         self.lent.retain(|block| !block.can_take(0));
         self.lent.drain(..self.lent.len().saturating_sub(MAX_LENT));
-        Block::new(bytes)
+        Block::new(bytes.saturating_add(spare))
     }
 
     pub fn get(&self, number: usize) -> &Block {

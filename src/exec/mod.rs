@@ -47,7 +47,7 @@ mod tests;
 mod trace;
 mod weights;
 
-pub use decode::Decoder;
+pub use decode::{Decoder, untie_growing_axes};
 pub(crate) use flatten::can_run;
 pub(crate) use interpret::{Budget, evaluate_node, evaluate_node_on};
 pub use observe::{OperandPlan, SlowOperator, StagePlan, StepPlan, Timing};

@@ -144,7 +144,7 @@ impl<'a> Session<'a> {
         let Plan { signature, program, .. } = self.plan;
         self.state.forget_outputs();
         for (position, ((name, input), &slot)) in signature.inputs.iter().zip(&program.inputs).enumerate() {
-            let datum = self.state.inputs[position].clone().or_else(|| input.default.clone().map(Datum::Known));
+            let datum = self.state.inputs[position].clone().or_else(|| input.default_datum());
             self.state.feed(slot, datum.ok_or_else(|| signature.missing(name))?);
         }
         self.state.execute(self.plan, observer)

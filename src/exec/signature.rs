@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use super::memory::Datum;
 use super::sparse;
 use crate::error::{Context, Error, Result, ensure, unsupported};
 use crate::ir::{DimSize, Model, TensorType, TiedAxes, TypeKind};
@@ -30,6 +31,13 @@ pub(super) struct Input {
     pub declared: Option<TensorType>,
     /// The initializer that stands in unless the caller overrides it.
     pub default: Option<Tensor>,
+}
+
+impl Input {
+    /// The default as a run gets it. Stages are specialized to it, so weights that are also inputs get packed.
+    pub fn default_datum(&self) -> Option<Datum> {
+        self.default.clone().map(Datum::Known)
+    }
 }
 
 /// Fails unless `inputs` feeds every required input, and nothing else, with the declared type and shape,

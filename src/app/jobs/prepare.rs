@@ -19,6 +19,7 @@ pub(crate) fn suit_engine(model: &mut Model, engine: Engine, passes: &passes::Op
             convert::to_standard(model, &StandardOptions::default())?;
         }
     }
+    exec::untie_growing_axes(model);
     passes::optimize(model, passes).map(drop)
 }
 

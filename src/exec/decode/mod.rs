@@ -1,5 +1,6 @@
 //! Running a language model token by token, with a cache of keys and values that grows in place.
 
+mod axes;
 mod cache;
 mod ports;
 mod progress;
@@ -15,6 +16,7 @@ use super::session::State;
 use super::{Plan, Timing};
 use crate::error::{Error, Result};
 use crate::tensor::Tensor;
+pub use axes::untie_growing_axes;
 use ports::Ports;
 use progress::Progress;
 
@@ -38,10 +40,12 @@ impl Decoder {
     /// Takes a plan, or an `Arc` of one that other decoders share.
     ///
     /// # Errors
-    /// [`Error::Usage`] names the input or output that the model lacks to be a decoder.
+    /// [`Error::Usage`] names the input or output that the model lacks to be a decoder, or an axis that needs
+    /// [`untie_growing_axes`].
     pub fn new(plan: impl Into<Arc<Plan>>) -> Result<Decoder> {
         let plan = plan.into();
-        let (ports, state) = (Ports::of(&plan.signature)?, plan.new_state());
+        let (ports, state) = (Ports::of(&plan)?, plan.new_state());
+        axes::check_names(&plan.signature, &ports)?;
         Ok(Decoder { plan, ports, state, progress: None, logits: None, unseen: None, observer: None })
     }
 
@@ -100,8 +104,10 @@ impl Decoder {
         let program = &plan.program;
         self.logits = None;
         state.forget_values();
-        for (&slot, input) in program.inputs.iter().zip(&progress.inputs) {
-            input.iter().try_for_each(|input| Datum::varying(input).map(|datum| state.feed(slot, datum)))?;
+        for ((&slot, given), input) in program.inputs.iter().zip(&progress.inputs).zip(plan.signature.inputs.values()) {
+            if let Some(datum) = given.as_ref().map(Datum::varying).transpose()?.or_else(|| input.default_datum()) {
+                state.feed(slot, datum);
+            }
         }
         for (cache, &(input, _)) in progress.caches.iter_mut().zip(&ports.caches) {
             state.feed(program.inputs[input], cache.lend(progress.new_tokens)?);

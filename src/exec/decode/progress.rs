@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::axes::CacheAxes;
 use super::cache::{self, Cache};
 use super::ports::Ports;
 use crate::error::{Error, Result, ensure};
@@ -13,7 +14,7 @@ pub(super) struct Progress {
     pub batch: usize,
     /// The tokens that the next run adds to each row.
     pub new_tokens: usize,
-    /// For each input but the caches, its value in the next run.
+    /// For each input its value in the next run, but for the caches and those that keep their defaults.
     pub inputs: Vec<Option<Tensor>>,
     pub caches: Vec<Cache>,
     /// For each row, whether each token so far is visible, the new ones included.
@@ -24,7 +25,8 @@ pub(super) struct Progress {
 
 impl Progress {
     pub fn start(signature: &Signature, ports: &Ports, prompt: &IndexMap<String, Tensor>) -> Result<Progress> {
-        let mut inputs: Vec<_> = signature.inputs.values().map(|input| input.default.clone()).collect();
+        let defaults = signature.inputs.values().map(|input| input.default.clone()).enumerate();
+        let mut inputs: Vec<_> = defaults.map(|(position, value)| value.filter(|_| ports.drives(position))).collect();
         for (name, tensor) in prompt {
             inputs[signature.accept(name, tensor.dtype(), tensor.shape())?] = Some(tensor.clone());
         }
@@ -39,27 +41,17 @@ impl Progress {
         let (mut caches, mut cached) = (Vec::new(), None);
         for &(position, _) in &ports.caches {
             let (input, given) = (&signature.inputs[position], inputs[position].take());
-            let past = given.or_else(|| cache::empty(input, batch)).ok_or_else(|| missing(position))?;
-            cached.get_or_insert(cache::length(input, past.shape()));
+            let axes = CacheAxes::of(input, &signature.inputs[ports.tokens]);
+            let past = given.or_else(|| cache::empty(input, axes.as_ref()?, batch)).ok_or_else(|| missing(position))?;
+            cached.get_or_insert(cache::length(axes.as_ref(), past.shape()));
             caches.push(Cache::new(Datum::varying(&past)?));
         }
         let cached = cached.unwrap_or(0);
+        if ports.counts_tokens {
+            move_padding_to_the_end(signature, ports, &mut inputs, [batch, new_tokens])?;
+        }
 
-        let given_rows = |port: Option<usize>| -> Result<Option<Vec<Vec<f64>>>> {
-            let Some((name, tensor)) = port.and_then(|port| Some((signature.name(port), inputs[port].as_ref()?)))
-            else {
-                return Ok(None);
-            };
-            match *tensor.shape() {
-                [rows, len] if len >= new_tokens && (rows == batch || rows == 1) => {
-                    Ok(Some(tensor.to_f64s()?.chunks_exact(len).cycle().take(batch).map(<[f64]>::to_vec).collect()))
-                }
-                _ => Err(Error::Usage(format!(
-                    "to decode, `{name}` needs a row for each row of tokens, but is {}",
-                    tensor.type_name()
-                ))),
-            }
-        };
+        let given_rows = |port| rows_of(signature, &inputs, port, [batch, new_tokens]);
         let mask = given_rows(ports.mask)?.unwrap_or_else(|| vec![vec![1.0; cached + new_tokens]; batch]);
         let counted = |row: &Vec<f64>| {
             let visible =
@@ -79,9 +71,12 @@ impl Progress {
                 progress.set(signature, position, &shape, &values)?;
             }
         }
-        let is_cache = |position: usize| ports.caches.iter().any(|cache| cache.0 == position);
-        let unfed =
-            (0..progress.inputs.len()).find(|&position| progress.inputs[position].is_none() && !is_cache(position));
+        let is_fed = |position: usize| {
+            progress.inputs[position].is_some()
+                || signature.inputs[position].default.is_some()
+                || ports.is_cache(position)
+        };
+        let unfed = (0..progress.inputs.len()).find(|&position| !is_fed(position));
         unfed.map_or(Ok(progress), |position| Err(missing(position)))
     }
 
@@ -120,6 +115,7 @@ impl Progress {
     ) -> Vec<(usize, Vec<usize>, Vec<f64>)> {
         let Progress { batch, new_tokens, .. } = *self;
         let total = self.mask[0].len();
+        let last_key = |row: &Vec<f64>| row.iter().filter(|&&mark| mark != 0.0).count() as f64 - 1.0;
         let all = [
             (ports.mask, vec![batch, total], self.mask.concat()),
             (ports.positions, vec![batch, new_tokens], positions),
@@ -130,13 +126,22 @@ impl Progress {
                 types.iter().flat_map(|&kind| vec![kind; new_tokens]).collect(),
             ),
             (ports.uses_cache, vec![1], vec![has_cache.into()]),
+            (ports.past_length, vec![1], vec![(total - new_tokens) as f64]),
+            (ports.total_length, vec![1], vec![total as f64]),
+            (ports.last_keys, vec![batch], self.mask.iter().map(last_key).collect()),
         ];
         all.into_iter().filter_map(|(port, shape, values)| Some((port?, shape, values))).collect()
     }
 
     fn set(&mut self, signature: &Signature, position: usize, shape: &[usize], values: &[f64]) -> Result<()> {
-        let declared = signature.inputs[position].declared.as_ref().map(|declared| declared.dtype);
-        let dtype = self.inputs[position].as_ref().map(Tensor::dtype).or(declared).unwrap_or(DType::I64);
+        let (declared, last) = (signature.inputs[position].declared.as_ref(), self.inputs[position].as_ref());
+        let dtype = last.map(Tensor::dtype).or(declared.map(|declared| declared.dtype)).unwrap_or(DType::I64);
+        // Exporters write a count as a scalar or a vector, and one for each row as a vector or a column.
+        let shape = match (shape, declared.and_then(|declared| declared.shape.as_ref()).map(Vec::len)) {
+            ([1], Some(0)) => &[][..],
+            (&[rows], Some(2)) => &[rows, 1],
+            _ => shape,
+        };
         signature.accept(signature.name(position), dtype, shape)?;
         self.inputs[position] = Some(Tensor::from_f64s(dtype, shape, values)?);
         Ok(())
@@ -171,4 +176,54 @@ impl Progress {
         }
         Tensor::from_bytes(logits.dtype(), &[self.batch, vocabulary], bytes.into())
     }
+}
+
+/// The rows of an input that has an entry for each new token, and perhaps for those before, if it is given.
+fn rows_of(
+    signature: &Signature,
+    inputs: &[Option<Tensor>],
+    port: Option<usize>,
+    [batch, new_tokens]: [usize; 2],
+) -> Result<Option<Vec<Vec<f64>>>> {
+    let Some((name, tensor)) = port.and_then(|port| Some((signature.name(port), inputs[port].as_ref()?))) else {
+        return Ok(None);
+    };
+    match *tensor.shape() {
+        [rows, len] if len >= new_tokens && (rows == batch || rows == 1) => {
+            Ok(Some(tensor.to_f64s()?.chunks_exact(len).cycle().take(batch).map(<[f64]>::to_vec).collect()))
+        }
+        _ => Err(Error::Usage(format!(
+            "to decode, `{name}` needs a row for each row of tokens, but is {}",
+            tensor.type_name()
+        ))),
+    }
+}
+
+/// Puts the visible tokens of each row of a prompt first, in every input that has an entry for each token.
+fn move_padding_to_the_end(
+    signature: &Signature,
+    ports: &Ports,
+    inputs: &mut [Option<Tensor>],
+    sizes @ [batch, new_tokens]: [usize; 2],
+) -> Result<()> {
+    let order_of = |marks: Vec<f64>| {
+        let mut order: Vec<usize> = (0..new_tokens).collect();
+        order.sort_by_key(|token| marks[marks.len() - new_tokens + token] == 0.0);
+        order
+    };
+    let orders: Vec<_> = rows_of(signature, inputs, ports.mask, sizes)?.into_iter().flatten().map(order_of).collect();
+    if orders.iter().all(|order| order.is_sorted()) {
+        return Ok(());
+    }
+    for port in [Some(ports.tokens), ports.mask, ports.positions, ports.token_types].into_iter().flatten() {
+        let Some((mut rows, tensor)) = rows_of(signature, inputs, Some(port), sizes)?.zip(inputs[port].as_mut()) else {
+            continue;
+        };
+        for (row, order) in rows.iter_mut().zip(&orders) {
+            let new = row.split_off(row.len() - new_tokens);
+            row.extend(order.iter().map(|&token| new[token]));
+        }
+        *tensor = Tensor::from_f64s(tensor.dtype(), &[batch, rows[0].len()], &rows.concat())?;
+    }
+    Ok(())
 }

@@ -125,3 +125,16 @@ fn standard_attention_shares_key_heads_and_gives_blind_queries_zeros() {
         assert_eq!(kernels, ["copy", "copy", "map", "attention"]);
     }
 }
+
+#[test]
+fn group_query_attention_refuses_impossible_lengths_and_missing_positions() {
+    for (total, positions) in [(i32::MAX, "1,2"), (2, "1,0")] {
+        let model = model(&format!(
+            "g (float[1,2,8] x, float[4,4] t, int64[{positions}] p) => (y) <int32[1] last = {{1}}, int32 total = {{{total}}}> {{
+                y = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1, local_window_size = 1, do_rotary = 1>
+                    (x, x, x, , , last, total, t, t, p) }}"
+        ));
+        let refusal = Plan::new(&model, &Options::default()).unwrap().run(&feed(&model, 1, 1)).unwrap_err();
+        assert!(refusal.to_string().contains("GroupQueryAttention"), "{refusal}");
+    }
+}

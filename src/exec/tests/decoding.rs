@@ -146,3 +146,89 @@ fn the_body_of_a_loop_is_planned_once_and_has_one_entry_for_each_step() {
         assert_eq!(SlowOperator::among(&timings), vec![SlowOperator { op: "Hardmax".into(), share: 0.25 }; slow]);
     }
 }
+
+fn generated(model: &Model, prompt: &Feed, count: usize) -> Vec<i64> {
+    let mut decoder = Decoder::new(Plan::new(model, &Options::default()).unwrap()).unwrap();
+    decoder.start(prompt).unwrap();
+    decoder.generate(count).unwrap().to_i64s().unwrap()
+}
+
+/// Nodes that make `n`, an `int64` vector of one element, the likeliest token.
+const VOTE: &str =
+    "all = Constant <value_ints = [0,1,2,3,4,5,6,7,8,9]> ()  hit = Equal(all, n)  row = Cast <to = 1> (hit)
+    first = Constant <value_ints = [0]> ()  logits = Unsqueeze(row, first)";
+
+#[test]
+fn the_cache_of_an_encoder_outlasts_the_placeholders_of_later_tokens() {
+    let graph = format!(
+        "g (int64[1,S] input_ids, float[1,E] encoded, float[1,P] past, bool[1] use_cache_branch) => (logits, present) {{
+            present, n = If(use_cache_branch) <
+                then_branch = t () => (float[] none, int64[] kept) {{
+                    none = Constant <value = float[1,0] {{}}> ()  kept = Shape <start = 1> (past) }},
+                else_branch = e () => (float[] own, int64[] made) {{ own = Neg(encoded)  made = Shape <start = 1> (own) }}>
+            {VOTE} }}"
+    );
+    let mut feed = prompt(&[vec![1]]);
+    feed.insert("encoded".into(), random(DType::F32, &[1, 4], 0));
+    assert_eq!(generated(&model(&graph), &feed, 5), [4; 5]);
+}
+
+#[test]
+fn a_cache_starts_empty_whichever_axis_counts_its_tokens() {
+    let graph = |ids: &str, past: &str| {
+        model(&format!(
+            "g (int64[{ids}] input_ids, float[{past}] past) => (logits, present) {{ x = Cast <to = 1> (input_ids)
+                t = Transpose(x)  present = Concat <axis = 0> (past, t)  n = Shape <end = 1> (present)  {VOTE} }}"
+        ))
+    };
+    for (ids, past) in [("1,S", "P,1"), ("N,S", "P,N")] {
+        assert_eq!(generated(&graph(ids, past), &prompt(&[vec![1, 2, 3]]), 3), [3, 4, 5], "{past}");
+    }
+    let mut unsure = Decoder::new(Plan::new(&graph("N,S", "P,1"), &Options::default()).unwrap()).unwrap();
+    assert!(unsure.start(&prompt(&[vec![1]])).unwrap_err().to_string().contains("`past` is missing"));
+}
+
+#[test]
+fn lengths_that_are_inputs_follow_the_tokens() {
+    let graph = format!(
+        "g (int64[1,S] input_ids, float[1,1,P,8] past_k, float[1,1,P,8] past_v, int32[1,1] last, int32 total,
+            int32[1] past_sequence_length) => (logits, present_k, present_v) <int64[1] two = {{2}}, int64[3] wide = {{1,1,8}}> {{
+            f = Cast <to = 1> (input_ids)  u = Unsqueeze(f, two)  x = Expand(u, wide)
+            o, present_k, present_v = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1> (x, x, x, past_k, past_v, last, total)
+            kept = Shape <start = 2, end = 3> (present_k)  before = Cast <to = 7> (past_sequence_length)  n = Add(kept, before)  {VOTE} }}"
+    );
+    assert_eq!(generated(&model(&graph), &prompt(&[vec![1, 2]]), 4), [2, 5, 7, 9]);
+}
+
+#[test]
+fn group_query_attention_gets_its_padding_at_the_end() {
+    let mut decoder = Decoder::new(language_model(ATTENTIONS[1])).unwrap();
+    let mut tokens_after = |row: [i64; 4], marks: [i64; 4]| {
+        let mut feed = prompt(&[row.to_vec(), vec![5, 6, 7, 8]]);
+        feed.insert("attention_mask".into(), Tensor::new(&[2, 4], [marks, [1; 4]].concat()).unwrap());
+        (decoder.start(&feed).unwrap(), decoder.generate(4).unwrap())
+    };
+    assert_eq!(tokens_after([9, 9, 1, 2], [0, 0, 1, 1]), tokens_after([1, 2, 9, 9], [1, 1, 0, 0]));
+}
+
+#[test]
+fn weights_that_are_also_inputs_are_packed() {
+    let graph = "g (int64[1,S] input_ids, float[1,P] past, float[1,2] w = {1, 2}) => (logits, present) <int64[1] two = {2}> {
+        x = Cast <to = 1> (input_ids)  present = Concat <axis = 1> (past, x)  u = Unsqueeze(x, two)  logits = MatMul(u, w) }";
+    let mut decoder = Decoder::new(Plan::new(&model(graph), &Options::default()).unwrap()).unwrap();
+    let (_, timings) = decoder.profile(|decoder| decoder.start(&prompt(&[vec![1]]))).unwrap();
+    assert!(timings.iter().any(|timing| timing.kernel == "packed gemm"));
+}
+
+#[test]
+fn one_name_for_new_cached_and_all_tokens_is_untied() {
+    let mut model = model(&format!(
+        "g (int64[1,S] input_ids, int64[1,S] attention_mask, float[1,S] past) => (logits, present) {{
+            x = Cast <to = 1> (input_ids)  present = Concat <axis = 1> (past, x)  n = Shape <start = 1> (attention_mask)  {VOTE} }}"
+    ));
+    let refusal = Decoder::new(Plan::new(&model, &Options::default()).unwrap()).unwrap_err().to_string();
+    assert!(refusal.starts_with("axis 1 of input `past` grows with each token"), "{refusal}");
+    crate::exec::untie_growing_axes(&mut model);
+    crate::passes::optimize(&mut model, &crate::passes::Options::default()).unwrap();
+    assert_eq!(generated(&model, &prompt(&[vec![1, 2]]), 3), [2, 3, 4]);
+}

@@ -117,3 +117,14 @@ fn a_quantized_table_is_read_where_it_lies() {
         y = com.microsoft.GatherBlockQuantized <block_size = 16> (w, i, ws, wz) }";
     assert_eq!(check(graph), ["block gather"]);
 }
+
+#[test]
+fn products_under_a_deep_nest_of_sums_are_planned_without_deep_recursion() {
+    let count = 3000;
+    let products = (0..=count).map(|n| format!("p{n} = MatMulInteger(x, w) "));
+    let sums =
+        (0..count).rev().map(|n| format!("s{n} = Add(p{n}, {}{}) ", if n + 1 == count { "p" } else { "s" }, n + 1));
+    let kernels =
+        check(&format!("g (uint8[1,4] x, uint8[4,4] w) => (s0) {{ {} }}", String::from_iter(products.chain(sums))));
+    assert_eq!(kernels.iter().filter(|&&kernel| kernel == "int8 gemm").count(), count + 1);
+}

@@ -59,3 +59,27 @@ fn transforms_match_the_evaluator() {
         assert!(kernels[0] == "fft" && !kernels.contains(&"evaluator"), "{call}: {kernels:?}");
     }
 }
+
+#[test]
+fn padding_stays_out_of_the_scale_of_a_quantized_recurrence() {
+    let graph = "g (float[3,1,2] x, int8[1,2,4] w, int8[1,1,4] wr) => (y) <int32[1] len = {1}, float[1] s = {0.01}, int8[1] z = {0}> {
+        y = com.microsoft.DynamicQuantizeLSTM <hidden_size = 1> (x, w, wr, , len, , , , s, z, s, z) }";
+    let padded = |padding: f32| Tensor::new(&[3, 1, 2], [[0.3, -0.6], [padding; 2], [padding; 2]].concat()).unwrap();
+    assert_eq!(check_with(graph, &[("x", padded(1000.0))]), ["int8 lstm"]);
+    let (model, mut feed) = (model(graph), feed(&model(graph), 1, 1));
+    let [plain, loud] = [0.0, 1000.0].map(|padding| {
+        feed["x"] = padded(padding);
+        interpret(&model, &feed)
+    });
+    assert_eq!(plain, loud);
+}
+
+#[test]
+fn a_recurrence_over_no_steps_gives_zeros() {
+    let model = model(
+        "g (float[0,1,3] x, float[1,8,3] w, float[1,8,2] r, float[1,1,2] h0) => (y, h) {
+        y, h = LSTM <hidden_size = 2> (x, w, r, , , h0) }",
+    );
+    let outputs = Plan::new(&model, &Options::default()).unwrap().run(&feed(&model, 1, 1)).unwrap();
+    assert_eq!((outputs["y"].shape(), outputs["h"].to_f64s().unwrap()), (&[0, 1, 1, 2][..], vec![0.0; 2]));
+}

@@ -26,12 +26,14 @@ pub(super) fn attention<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Opti
     let fits = |past: Value| past.float().is_some() && past.shape() == [batch, shared, capacity, size];
     require!([View::PAST_KEY, View::PAST_VALUE].into_iter().filter_map(|position| task.input(position)).all(fits));
     let last_keys = task.input(View::LAST_KEYS).filter(|last| last.dtype() == DType::I32 && last.len() == batch)?;
-    let (last_keys, present) = (lowering.dense(last_keys), capacity.max(usize::try_from(total).ok()?));
+    let present = capacity.max(usize::try_from(total).ok().filter(|&total| total <= capacity + new)?);
+    let last_keys = lowering.dense(last_keys);
     let places = places(lowering, &last_keys, total, [new, capacity]);
 
     if let Some(rotary) = view.rotary {
         let tables = [task.input(View::COSINES)?, task.input(View::SINES)?];
         let given = task.input(View::POSITIONS).map(|given| lowering.dense(given));
+        require!(given.as_ref().is_none_or(|given| given.len() > 0));
         let positions = || match given.clone() {
             Some(given) if total == new as i64 => {
                 given.reshaped(&[given.len()]).map(|all| Positions::From(all.sliced(0, 0, 1, 1)))

@@ -53,8 +53,12 @@ impl Sweep {
         if !lengths.is_empty() {
             all.fill(0.0);
         }
-        let (projected, rest) = io.write::<f32>(self.scratch).split_at_mut(steps * batch * columns);
-        let (recalled, kept) = rest.split_at_mut(batch * columns);
+        // Steps that are padding in every sequence must not enter the scale of a quantized input.
+        let (longest, x) = ((0..batch).map(length_of).max().unwrap_or(0), io.read_all::<f32>(&self.x));
+        let x = &x[..x.len() / steps * longest];
+        let (projected, rest) = io.write::<f32>(self.scratch).split_at_mut(longest * batch * columns);
+        let (recalled, rest) = rest.split_at_mut(batch * columns);
+        let kept = &mut rest[..batch * hidden];
 
         let states = h.chunks_exact_mut(batch * hidden).zip(c.chunks_exact_mut(batch * hidden));
         for (index, (direction, (h, c))) in self.directions.iter().zip(states).enumerate() {
@@ -70,8 +74,10 @@ impl Sweep {
                 peepholes: peepholes.chunks(3 * hidden).nth(index).unwrap_or_default(),
                 couples_gates: self.kind == CellKind::Lstm { input_forget: true },
             };
-            direction.input.multiply(io.read_all(&self.x), bias(0, &direction.input), (projected, columns), io);
-            for step in 0..(0..batch).map(length_of).max().unwrap_or(0) {
+            if longest > 0 {
+                direction.input.multiply(x, bias(0, &direction.input), (projected, columns), io);
+            }
+            for step in 0..longest {
                 crate::support::interrupt::check()?;
                 let time = |sample: usize| if direction.is_backward { length_of(sample) - 1 - step } else { step };
                 let active = || {

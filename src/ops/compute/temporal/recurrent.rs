@@ -180,7 +180,7 @@ impl Cell<'_> {
 }
 
 fn recur(call: &Call) -> Result<Vec<Tensor>> {
-    require_elements(call, 0..3)?;
+    require_elements(call, 1..3)?;
     let [y_shape, state_shape] = static_shapes(infer(call)?)?;
     let Recurrence { kind, gates, directions, clip, batch_first, is_quantized } = Recurrence::of(call)?;
     let (count, hidden, [first, second, width]) = (directions.len(), state_shape[2], sizes_of(call.tensor(0)?)?);
@@ -190,7 +190,7 @@ fn recur(call: &Call) -> Result<Vec<Tensor>> {
         false => ([first, second], [second, 1], [count * second, second, 1], [second, 1]),
     };
     let as_multiplied = |values: Vec<f64>| if is_quantized { rounded_to_levels(&values) } else { values };
-    let (x, rows) = (as_multiplied(floats(call.tensor(0)?)?), gates * hidden);
+    let rows = gates * hidden;
     let weights = |slot, shape: [usize; 3]| match is_quantized {
         true => dequantized_weights(call, slot, shape),
         false => floats_shaped(call.tensor(slot)?, &shape),
@@ -203,6 +203,12 @@ fn recur(call: &Call) -> Result<Vec<Tensor>> {
     let peepholes = floats_or(call.optional_tensor(7)?, &[count, 3 * hidden], 0.0)?;
     let lengths: Vec<usize> =
         lengths.iter().map(|&length| position_below(length as i64, steps + 1)).collect::<Result<_>>()?;
+    // Steps that are padding in every sequence must not enter the scale of a quantized input.
+    let (mut x, longest) = (floats(call.tensor(0)?)?, lengths.iter().copied().max().unwrap_or(0));
+    for (time, sample) in (longest..steps).flat_map(|time| (0..batch).map(move |sample| (time, sample))) {
+        x[offset_of(&[time, sample], &x_strides) * width..][..width].fill(0.0);
+    }
+    let x = as_multiplied(x);
 
     let mut y = filled(&y_shape, 0.0)?;
     spend(&[y.len(), gates, width + hidden])?;

@@ -156,7 +156,8 @@ fn weights(f: &mut Formula, view: &View, scores: ValueId) -> Result<ValueId> {
         return Ok(f.slice(weights, &[[3, 0, -1]]));
     }
     let weights = f.node(softmax, [scores]);
-    if view.softcap.is_some() || (view.window.is_none() && f.optional(View::BIAS).is_none()) {
+    let may_be_blind = view.window == Some(0) || (view.softcap.is_none() && f.optional(View::BIAS).is_some());
+    if !may_be_blind && (view.softcap.is_some() || view.window.is_none()) {
         return Ok(weights);
     }
     let lowest = if f.dtype == Some(DType::F32) { f32::MIN.into() } else { f64::NEG_INFINITY };
