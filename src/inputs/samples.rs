@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashSet;
+
 use super::{has_a_file_for_each_input, input_sets, read_inputs};
 use crate::error::{Context, Result, ensure};
 use crate::exec::check_feed;
@@ -72,6 +74,17 @@ impl Samples {
     pub(crate) fn take_out(&mut self, count: usize) -> Samples {
         let all = self.len();
         Samples((0..count).rev().map(|pick| self.0.remove((pick + 1) * all / count - 1)).collect())
+    }
+
+    /// Whether both have one of the same files, or equal inputs in memory.
+    pub(crate) fn overlaps(&self, other: &Samples) -> bool {
+        let file = |sample: &Sample| if let Sample::File(path) = sample { path.canonicalize().ok() } else { None };
+        let files: FxHashSet<PathBuf> = self.0.iter().filter_map(file).collect();
+        let is_own = |sample: &Sample| match sample {
+            Sample::File(_) => file(sample).is_some_and(|path| files.contains(&path)),
+            Sample::Given(inputs) => self.0.iter().any(|own| matches!(own, Sample::Given(own) if own == inputs)),
+        };
+        other.0.iter().any(is_own)
     }
 
     /// Reads each of them, and fails on the first that does not suit the model.

@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::rounding::Rows;
 use crate::error::{Result, invalid};
 use crate::infer::{self, Facts};
-use crate::ir::{Model, NodeId, Use, ValueId};
+use crate::ir::{Model, NodeId, Port, Use, ValueId};
 use crate::ops::{self, Call, Op, Trait};
 use crate::tensor::{DType, Tensor};
 
@@ -199,15 +201,20 @@ impl Makeup {
     }
 }
 
-/// Whether a model takes a cache of keys and values, by the usual name or by extending an input of their rank.
+/// Whether a model takes a cache of keys and values.
 pub(super) fn is_decoder(model: &Model) -> bool {
-    let extends = |node: NodeId| {
-        model[node].op().is("Concat") && model[node].output(0).is_some_and(|output| model[output].is_output())
-    };
-    model.required_inputs().any(|port| {
-        let (input, rank) = (&model[port.value()], port.info.tensor().and_then(|of| of.shape.as_ref()).map(Vec::len));
-        input.name.starts_with("past") || (rank == Some(4) && input.readers().any(extends))
-    })
+    !caches(model).is_empty()
+}
+
+/// The outputs that return such a cache, by the usual pair of names or by extending an input of its rank.
+pub(super) fn caches(model: &Model) -> FxHashSet<ValueId> {
+    let has_past = model.required_inputs().any(|port| model[port.value()].name.starts_with("past"));
+    let outputs = model[model.main()].outputs().iter().map(|port| port.value());
+    let named = outputs.filter(|&output| has_past && model[output].name.starts_with("present"));
+    let has_rank = |port: &&Port| port.info.tensor().and_then(|of| of.shape.as_ref()).is_some_and(|of| of.len() == 4);
+    let readers = model.required_inputs().filter(has_rank).flat_map(|port| model[port.value()].readers());
+    let extended = readers.filter(|&node| model[node].op().is("Concat")).filter_map(|node| model[node].output(0));
+    named.chain(extended.filter(|&output| model[output].is_output())).collect()
 }
 
 /// Whether some layer of a model computes in integers, or has its weight stored as integers.
@@ -223,6 +230,6 @@ pub(crate) fn is_quantized(model: &Model) -> bool {
     model.all_nodes().into_iter().any(|node| {
         let multiplies = infer::entry(model, node).and_then(kind_of).is_some_and(|kind| kind != Kind::Lookup);
         super::kernels::is_integer_layer(model[node].op())
-            || (multiplies && model[node].input(1).is_some_and(is_rounded))
+            || (multiplies && model[node].input(1).map(|w| source(w, "Transpose").unwrap_or(w)).is_some_and(is_rounded))
     })
 }

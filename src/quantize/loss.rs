@@ -5,9 +5,9 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::layers::is_decoder;
-use crate::error::Result;
-use crate::ir::Model;
+use super::layers::caches;
+use crate::error::{Result, ensure};
+use crate::ir::{DimSize, Model};
 use crate::runtimes::Tensors;
 use crate::tensor::Tensor;
 
@@ -18,7 +18,7 @@ use crate::tensor::Tensor;
 pub enum LossMeasure {
     /// The largest RMS error of an output. For an output of labels, the share of them that changed.
     RmsError,
-    /// For a decoder: the mean Kullback-Leibler divergence of the next token, in nats.
+    /// For a decoder that returns only logits and its cache: the mean Kullback-Leibler divergence of the next token, in nats.
     Divergence,
 }
 
@@ -59,12 +59,26 @@ pub(super) struct Comparison {
 
 impl Comparison {
     pub fn of(model: &Model) -> Comparison {
-        let mut names = model[model.main()].outputs().iter().map(|port| &model[port.value()].name);
-        let logits = names.find(|name| name.contains("logits")).filter(|_| is_decoder(model)).cloned();
+        let caches = caches(model);
+        let others = model[model.main()].outputs().iter().filter(|port| !caches.contains(&port.value()));
+        // The divergence would be blind to any other output, and to a lone score.
+        let logits = match others.collect::<Vec<_>>()[..] {
+            [port] if !caches.is_empty() => {
+                let width = port.info.tensor().and_then(|tensor| Some(&tensor.shape.as_ref()?.last()?.size));
+                let name = &model[port.value()].name;
+                (name.contains("logits") && width != Some(&DimSize::Value(1))).then(|| name.clone())
+            }
+            _ => None,
+        };
         Comparison { logits, divergence: 0.0, tokens: 0, outputs: IndexMap::new() }
     }
 
     pub fn add(&mut self, wanted: &Tensors, found: &Tensors) -> Result<()> {
+        let mut floats =
+            found.keys().filter_map(|name| wanted.get(name)).filter(|x| x.dtype().is_float() && !x.is_empty());
+        let has_number = |x: &Tensor| x.is_finite() || x.to_f64s().is_ok_and(|x| x.iter().any(|x| x.is_finite()));
+        let can_compare = floats.clone().next().is_none() || floats.any(has_number);
+        ensure!(can_compare, "the float model gives no finite number for it, so no loss can be measured");
         for (name, got) in found {
             // The length of a sequence may depend on the numbers.
             let want = wanted.get(name);
@@ -93,6 +107,8 @@ impl Comparison {
         };
         let known = |loss: f64| if loss.is_nan() { f64::INFINITY } else { loss.max(0.0) };
         match self.measure() {
+            // A cache that is no longer finite spoils the later tokens.
+            _ if self.outputs.values().any(|tally| tally.peak_error.is_infinite()) => f64::INFINITY,
             LossMeasure::Divergence => known(ratio(self.divergence, self.tokens as f64)),
             LossMeasure::RmsError => self.outputs.values().map(of_output).map(known).fold(0.0, f64::max),
         }

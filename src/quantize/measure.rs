@@ -9,7 +9,6 @@ use super::layers::is_decoder;
 use super::loss::{Comparison, LossMeasure, OutputLoss, ratio};
 use super::{Calibration, Quantized, Quantizer, write};
 use crate::error::{Result, invalid};
-use crate::exec::check_feed;
 use crate::inputs::Samples;
 use crate::ir::Model;
 use crate::runtimes::{Engine, SessionOptions, Tensors};
@@ -114,9 +113,9 @@ pub(crate) fn latency(
 ) -> Result<Latency> {
     let options = SessionOptions { counts_processor_time: options.threads == Some(1), ..options.clone() };
     let inputs: Tensors = samples.spread(1).read(models[0])?.pop().ok_or_else(|| invalid!("there are no samples"))?;
-    let step = first_token(&inputs).filter(|step| is_decoder(models[0]) && check_feed(models[0], step).is_ok());
-    let (per_token, inputs) = (step.is_some(), step.unwrap_or(inputs));
     let mut sessions = [engine.load(models[0], &options)?, engine.load(models[1], &options)?];
+    let step = first_token(&inputs).filter(|step| is_decoder(models[0]) && sessions[0].run(step).is_ok());
+    let (per_token, inputs) = (step.is_some(), step.unwrap_or(inputs));
     let (mut best, mut times) = ([f64::INFINITY; 2], NonZeroUsize::MIN);
     for _ in 0..ROUNDS {
         for (session, best) in sessions.iter_mut().zip(&mut best) {

@@ -233,6 +233,11 @@ impl Quantized {
         self.units.iter().map(|unit| unit.layers.len()).sum()
     }
 
+    #[cfg(feature = "app")]
+    pub(crate) fn has_four_bits(&self) -> bool {
+        self.units.iter().any(|unit| unit.format == unit::Format::Blocks { bits: 4 })
+    }
+
     /// How many layers have each precision, such as `static int8` or `4-bit blocks`.
     pub fn precisions(&self) -> IndexMap<&'static str, usize> {
         let mut counts = IndexMap::new();

@@ -49,7 +49,12 @@ impl<'a> Survey<'a> {
             (Scheme::Static, _) if !is_recurrent && !lacks_kernel => {
                 self.check_static(layer, [left, right]).map(|()| Format::Static)?
             }
-            _ if layer.weights.is_empty() => return Err("it has no constant weight with output channels".into()),
+            _ if layer.weights.is_empty() && node.op().is("ConvTranspose") && model[right].constant().is_some() => {
+                return Err("it has groups, so no axis of its weight runs over the output's channels".into());
+            }
+            _ if layer.weights.is_empty() => {
+                return Err("its second operand is not one constant matrix or filter".into());
+            }
             _ if recipe.is_for_tensorrt() && layer.kind != Kind::Product => {
                 return Err("TensorRT has no integer form of it".into());
             }

@@ -9,11 +9,14 @@ use super::options::Recipe;
 use super::ranges::{Grid, Ranges};
 use super::rounding::{Aids, Bound, Codes, Feedback, Lattice, positive_median};
 use crate::error::Result;
-use crate::ir::{Model, Use};
+use crate::ir::Model;
 use crate::kernels::Workspace;
 
 /// A bias may fill this much of the int32 accumulator; the products need the rest.
 pub(super) const LARGEST_BIAS: f32 = (1 << 29) as f32;
+
+/// A bias that is only a default may be this many times as large in a run.
+const DEFAULT_HEADROOM: f32 = 64.0;
 
 /// How a layer computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,13 +80,23 @@ impl Unit {
             uses: 1.0,
         });
         let (tables, mut units): (Vec<Unit>, Vec<Unit>) = units.partition(|unit| unit.layers[0].kind == Kind::Lookup);
+        // ONNX Runtime refuses standard blocks that lie outside their layer's graph.
+        for unit in units.iter_mut().filter(|_| !recipe.has_block_operators()) {
+            if unit.layers.iter().any(|layer| model[layer.node].graph() != model[unit.layers[0].node].graph()) {
+                unit.avoid_blocks(recipe);
+            }
+        }
         'tables: for table in tables {
             for head in units.iter_mut().filter(|unit| unit.layers[0].kind == Kind::Product) {
                 if let [weight] = head.weights()
                     && weight.equals(&table.weights()[0], model)?
                 {
                     head.layers.extend(table.layers);
-                    head.format = head.format_as_table(recipe);
+                    // Only ONNX Runtime's operators look rows up in blocks, and only in whole ones.
+                    let is_whole = head.weights()[0].depth().is_multiple_of(head.lattice_of_blocks(recipe).group);
+                    if !(recipe.has_block_operators() && is_whole) {
+                        head.avoid_blocks(recipe);
+                    }
                     continue 'tables;
                 }
             }
@@ -92,14 +105,9 @@ impl Unit {
         Ok(units)
     }
 
-    /// Only ONNX Runtime's operators look rows up in blocks, and only in whole ones.
-    fn format_as_table(&self, recipe: &Recipe) -> Format {
-        let is_whole = || self.weights()[0].depth().is_multiple_of(self.lattice_of_blocks(recipe).group);
-        match self.format {
-            Format::Blocks { .. } if recipe.has_block_operators() && is_whole() => self.format,
-            Format::Blocks { .. } if recipe.runs_dynamic() => Format::Dynamic { per_row: true },
-            Format::Blocks { .. } => Format::Stored,
-            other => other,
+    fn avoid_blocks(&mut self, recipe: &Recipe) {
+        if let Format::Blocks { .. } = self.format {
+            self.format = if recipe.runs_dynamic() { Format::Dynamic { per_row: true } } else { Format::Stored };
         }
     }
 
@@ -139,16 +147,21 @@ impl Unit {
         Lattice { bits, group, has_zeros: bits == 4 && !recipe.is_for_tensorrt(), bound: Bound::Free }
     }
 
-    /// For each channel of a static layer, the least scale at which the biases fit their accumulator.
+    /// For each channel of a static layer, the least scale at which the biases fit their accumulator. That holds for
+    /// a bias that we leave in float32 too, since ONNX Runtime rounds it by itself.
     fn least_scales(&self, model: &Model, ranges: &Ranges) -> Result<Vec<f32>> {
         let mut least = vec![0.0_f32; self.weights()[0].channels()];
         for layer in self.layers.iter().filter(|_| self.format == Format::Static) {
             let input = self.smoothed.or_else(|| ranges.grid(model[layer.node].input(0)?).ok());
-            if let (Some((Use::Node(reader, _), bias)), Some(input)) = (layer.bias(model), input)
-                && reader == layer.node
-            {
-                let needed = |bias: &f32| bias.abs() / LARGEST_BIAS / input.scale;
-                least.iter_mut().zip(bias.values()?.iter()).for_each(|(least, bias)| *least = least.max(needed(bias)));
+            let own = model[layer.node].input(2).map(|bias| &model[bias]);
+            let Some((bias, input)) = own.and_then(|bias| bias.initializer()?.dense()).zip(input) else { continue };
+            let (mut sizes, channels) = (Vec::from_iter(bias.values::<f32>()?.iter().map(|x| x.abs())), least.len());
+            if layer.bias(model).is_none() {
+                let largest = sizes.iter().copied().filter(|size| size.is_finite()).fold(0.0, f32::max);
+                sizes = vec![DEFAULT_HEADROOM * largest; channels];
+            }
+            for (least, size) in least.iter_mut().zip(sizes) {
+                *least = least.max(size / LARGEST_BIAS / input.scale);
             }
         }
         Ok(least)

@@ -68,7 +68,12 @@ impl Quantize {
         let table = self.tensorrt_table.iter().map(|(path, _)| path);
         self.save_cache.iter().chain(table).try_for_each(|path| protect_models(&model, path))?;
         let mut report = QuantizationReport::new(&model, &options);
+        self.max_loss.into_iter().try_for_each(Budget::check_limit)?;
         if quantize::is_quantized(&model) {
+            if self.save_cache.is_some() || self.tensorrt_table.is_some() {
+                let refusal = Error::Usage("the model is quantized already, so it has no ranges to save".into());
+                return origin.blame(Err(refusal));
+            }
             host.tell("warning", &"the model is quantized already, and is left as it is");
             report.was_quantized = true;
             return self.conclude(model, report, host);
@@ -108,6 +113,10 @@ impl Quantize {
 
         self.measure(&quantizer, &quantized, engine, &mut report, host)?;
         report.describe(&quantized);
+        if options.bits == Some(4) && budget.is_none() && !quantized.has_four_bits() {
+            let reason = "only matrix products can, and one that is tied to a table needs a target such as ort-cpu";
+            host.tell("warning", &format!("no weight has 4 bits: {reason}"));
+        }
         if let (Some(loss), None) = (&report.loss, self.max_loss) {
             if loss.overall > ALARMING_LOSS {
                 let advice = "--max-loss finds the layers that need more precision";
@@ -157,6 +166,10 @@ impl Quantize {
     /// Without inputs for evaluation, a quarter of the calibration's are held out for it.
     fn budget(&mut self, engine: Engine) -> Result<Option<Budget>> {
         let Some(max_loss) = self.max_loss else { return Ok(None) };
+        if self.calibration.overlaps(&self.evaluation) {
+            let fault = "--evaluate and --calibration share some; without --evaluate, a quarter are held out";
+            return Err(Error::Usage(format!("--max-loss needs inputs that calibration does not use, but {fault}")));
+        }
         if self.evaluation.is_empty() {
             if self.calibration.len() < 2 {
                 let advice = "give them with --evaluate, or give --calibration two sets or more";
@@ -180,17 +193,24 @@ impl Quantize {
         let is_for_ort =
             matches!(self.passes.target, Target::Any | Target::OrtCpu) && report.form == QuantizedForm::Compact;
         if is_for_ort && engine == Engine::Ort {
-            report.runtime_layers = Some(quantize::runtime_layers(&quantized.model)?);
+            match quantize::runtime_layers(&quantized.model) {
+                // The original may need an operator from the user's own library.
+                Err(error) if quantize::runtime_layers(quantizer.model()).is_err() => {
+                    host.tell("warning", &format!("the layers that run in integers were not counted: {error}"));
+                }
+                layers => report.runtime_layers = Some(layers?),
+            }
         }
-        let is_held_out = !self.evaluation.is_empty();
-        let samples = if is_held_out { &self.evaluation } else { &self.calibration.spread(MEASURED_SAMPLES) };
+        let samples =
+            if self.evaluation.is_empty() { &self.calibration.spread(MEASURED_SAMPLES) } else { &self.evaluation };
         if samples.is_empty() {
             return Ok(());
         }
         let session = &self.session(Level::All);
         let loss = quantize::quantization_loss(quantizer, quantized, samples, engine, session, host.progress())?;
         report.latency = Some(quantize::latency([quantizer.model(), &quantized.model], samples, engine, session)?);
-        (report.engine, report.measured_on_calibration, report.loss) = (Some(engine), !is_held_out, Some(loss));
+        report.measured_on_calibration = self.calibration.overlaps(samples);
+        (report.engine, report.loss) = (Some(engine), Some(loss));
         Ok(())
     }
 

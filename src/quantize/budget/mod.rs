@@ -82,11 +82,14 @@ impl Budget {
         Budget { max_loss, samples, engine, session: SessionOptions { engine_level: Level::All, ..Default::default() } }
     }
 
+    pub(crate) fn check_limit(max_loss: f64) -> Result<()> {
+        let refusal = || Error::Usage(format!("the largest loss is a number above 0, not {max_loss}"));
+        (max_loss > 0.0 && max_loss.is_finite()).then_some(()).ok_or_else(refusal)
+    }
+
     /// Fails on a budget that no search can use.
     pub(crate) fn check(&self) -> Result<()> {
-        if !(self.max_loss > 0.0 && self.max_loss.is_finite()) {
-            return Err(Error::Usage(format!("the largest loss is a number above 0, not {}", self.max_loss)));
-        }
+        Budget::check_limit(self.max_loss)?;
         if self.samples.is_empty() {
             return Err(Error::Usage("a limit on the loss needs real inputs to measure it on".into()));
         }

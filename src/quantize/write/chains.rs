@@ -71,7 +71,8 @@ impl Chains {
                     Some(constant) => bears_rounding(constant),
                     None => fed.contains(&input) || factors.contains(&input),
                 };
-                if inputs().all(is_rounded) && inputs().any(|input| fed.contains(&input)) {
+                if inputs().all(is_rounded) && inputs().any(|input| fed.contains(&input)) && !drowns_inputs(plan, node)
+                {
                     fed.extend(outputs());
                     links.push((node, link));
                 }
@@ -147,6 +148,15 @@ fn link_of(plan: &Plan, facts: &Facts, node: NodeId) -> Option<Link> {
         _ => (clamp_of(model, facts, node).is_some() || gate_of(model, facts, node).is_some())
             .then_some(Link::Computes(1)),
     }
+}
+
+/// Whether a constant, such as a mask, makes a sum or a concatenation so wide that the other inputs lose their steps.
+fn drowns_inputs(plan: &Plan, node: NodeId) -> bool {
+    const MOST_COARSENING: f32 = 8.0;
+    let (node, step) = (&plan.model[node], |value: &ValueId| plan.ranges.grid(*value).ok().map(|grid| grid.scale));
+    let largest = |values: &[Option<ValueId>]| values.iter().flatten().filter_map(step).fold(0.0, f32::max);
+    (node.op().is("Add") || node.op().is("Concat"))
+        && largest(node.outputs()) > MOST_COARSENING * largest(node.inputs())
 }
 
 /// Whether one uint8 grid holds each element of a constant to within a percent.

@@ -51,6 +51,8 @@ struct Writer<'a> {
     model: Model,
     /// Where new nodes go: before a node, or at the end of a graph.
     place: (GraphId, Option<NodeId>),
+    /// Where the current layer's weight goes.
+    home: GraphId,
     /// What new names start with.
     stem: String,
     /// The constants of each weight so far, by the address of its codes and by their role.
@@ -71,6 +73,7 @@ impl<'a> Writer<'a> {
             plan,
             model: plan.model.clone(),
             place: (plan.model.main(), None),
+            home: plan.model.main(),
             stem: String::new(),
             constants: FxHashMap::default(),
             smoothed: FxHashMap::default(),
@@ -83,6 +86,9 @@ impl<'a> Writer<'a> {
 
     fn layer(&mut self, unit: &Unit, layer: &Layer) -> Result<()> {
         self.go_before(layer.node);
+        // ONNX Runtime wants standard blocks in the graph of their layers.
+        let is_local = matches!(unit.format, Format::Blocks { .. }) && !self.plan.recipe.has_block_operators();
+        self.home = if is_local { self.place.0 } else { self.model.main() };
         self.released.extend(self.model[layer.node].inputs().iter().flatten());
         if layer.kind == Kind::Lookup {
             return self.lookup(unit, layer);
@@ -171,7 +177,7 @@ impl<'a> Writer<'a> {
     ) -> Result<ValueId> {
         let key = (Arc::as_ptr(codes), role);
         if !self.constants.contains_key(&key) {
-            let constant = self.constant(role, make(codes)?);
+            let constant = self.model.add_constant(self.home, format!("{}_{role}", self.stem), make(codes)?);
             self.constants.insert(key, constant);
         }
         Ok(self.constants[&key])

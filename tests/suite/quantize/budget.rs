@@ -33,6 +33,10 @@ fn a_budget_that_cannot_be_kept_writes_nothing() {
     assert_contains(&workspace.run(command, 1).stdout, "Nothing was written");
     assert!(!workspace.path("out.onnx").exists() && !workspace.path("cache.json").exists());
     assert_contains(&refusal(&workspace, "--calibration samples/0.npz --max-loss 0.1"), "calibration does not use");
+    assert_contains(
+        &refusal(&workspace, "--calibration samples --evaluate ./samples/1.npz --max-loss 0.1"),
+        "share some",
+    );
     assert_contains(&refusal(&workspace, "--calibration samples --max-loss 0"), "above 0");
 }
 

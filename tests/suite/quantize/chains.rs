@@ -91,3 +91,13 @@ fn neighbouring_input_channels_never_sum_beyond_16_bits() {
     assert!(odd.iter().all(|weight| weight.abs() <= 64));
     assert!(even.chunks(18).all(|pair| (0..9).all(|tap| (pair[tap] + pair[tap + 9]).abs() <= 128)));
 }
+
+#[test]
+fn the_addition_of_a_mask_stays_in_float() {
+    let graph =
+        "g (float[N,2,2,2] x) => (float[N,2,2,2] y) <float[2,2,1,1] w, float[2,2,1,1] vv, float[2] mask = {0, -1e4}> {
+        c = Conv(x, w)  masked = Add(c, mask)  s = Sigmoid(masked)  y = Conv(s, vv) }";
+    let workspace = workspace_with(&weighted(graph, 0.0));
+    quantize(&workspace, "--calibration samples --target ort-cpu");
+    assert!(peak_error(&workspace, "y") < 0.03);
+}

@@ -218,6 +218,20 @@ fn a_dead_channel_keeps_its_bias() {
 }
 
 #[test]
+fn a_dead_channel_keeps_a_bias_that_only_the_runtime_rounds() {
+    for (default, constant, attributes) in [("", ", B", "<alpha = 0.5>"), ("", ", B", "<beta = 0.5>"), (", B", "", "")]
+    {
+        let graph = format!(
+            "g (float[N,2] x{default}) => (float[N,2] y) <float[2,2] w = {{0, 1, 0, 1}}, float[2,2] v{constant}> {{
+            c = Gemm {attributes} (x, w, b)  r = Relu(c)  y = Gemm(r, v) }}"
+        );
+        let workspace = workspace_with(&weighted(&graph.replace(", B", ", float[2] b = {3, 1}"), 0.0));
+        quantize(&workspace, "--calibration samples --target ort-cpu");
+        assert!(peak_error(&workspace, "y") < 0.03, "{graph}");
+    }
+}
+
+#[test]
 fn a_cache_serves_any_method_but_no_other_model() {
     let workspace = workspace_with(&weighted(NETWORK, 0.0));
     let result = |flags| graphwright::onnx::encode(&quantize(&workspace, flags).1).unwrap();

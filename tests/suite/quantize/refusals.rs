@@ -57,6 +57,32 @@ fn a_quantized_model_is_left_as_it_is() {
 }
 
 #[test]
+fn a_model_from_training_with_quantizers_has_no_ranges_to_save() {
+    let graph = "g (float[N,2] x) => (float[N,2] y) <float[2,2] w, float s = {0.02}, int8 z = {0}> {
+        q = QuantizeLinear(w, s, z)  d = DequantizeLinear(q, s, z)  t = Transpose(d)  y = MatMul(x, t) }";
+    let workspace = workspace_with(&weighted(graph, 0.0));
+    assert_contains(&refusal(&workspace, "--calibration samples --save-cache cache.json"), "quantized already");
+}
+
+#[test]
+fn a_sample_that_gives_no_finite_number_measures_nothing() {
+    let graph = "g (float[N,2] x) => (float[N,2] y) <float[2,2] w> { y = MatMul(x, w) }";
+    let workspace = workspace_with(&weighted(graph, 0.0));
+    let inputs = Tensors::from([("x".into(), Tensor::new(&[1, 2], vec![f32::INFINITY; 2]).unwrap())]);
+    npz::write(workspace.path("huge.npz"), &inputs).unwrap();
+    assert_contains(&refusal(&workspace, "--evaluate huge.npz"), "huge.npz: the float model gives no finite number");
+}
+
+#[test]
+fn an_operator_that_onnx_runtime_lacks_costs_only_the_count_of_layers() {
+    let graph = "g (float[N,2] x) => (float[N,2] y) <float[2,2] w> { p = MatMul(x, w)  y = mine.Foo(p) }";
+    let mut model = weighted(graph, 0.0);
+    model.header.opsets.import("mine", 1);
+    let ended = workspace_with(&model).run("quantize model.onnx -o out.onnx", 0);
+    assert_contains(&ended.stderr, "were not counted");
+}
+
+#[test]
 fn extreme_magnitudes_are_quantized_well_or_not_at_all() {
     for (size, layers) in [("1e-12", 2), ("1e25", 2), ("1e-25", 1)] {
         let graph = format!(

@@ -129,4 +129,32 @@ fn layers_in_branches_are_quantized_where_no_ranges_are_needed() {
         assert!(peak_error(&workspace, "y") < 0.03);
     }
     assert_contains(&refusal(&workspace, "--calibration samples --scheme static"), "inside a subgraph");
+
+    // In standard ONNX, a weight of two branches cannot have blocks, and that of one must lie inside it.
+    for (graph, precisions) in [
+        (graph.to_owned(), json!({"dynamic int8 by row": 2})),
+        (graph.replace("MatMul(n, w)", "Neg(n)"), json!({"8-bit blocks": 1})),
+    ] {
+        let workspace = workspace_with(&weighted(&graph, 0.0));
+        assert_eq!(quantize(&workspace, "--scheme weights").0["precisions"], precisions);
+        assert!(peak_error(&workspace, "y") < 0.03);
+    }
+}
+
+#[test]
+fn the_divergence_is_the_loss_only_where_it_sees_every_output() {
+    let series =
+        "g (float[N,16] past_values) => (float[N,1] logits) <float[16,1] w> { logits = MatMul(past_values, w) }";
+    let with_value = DECODER.replace("present)\n", "present, float[N,6,64] h)\n");
+    for (graph, measure) in [(DECODER, "divergence"), (series, "rms_error"), (&with_value, "rms_error")] {
+        let (report, _) = quantize(&workspace_with(&weighted(graph, 0.0)), "--calibration samples");
+        assert_eq!(report["loss"]["measure"], measure, "{graph}");
+    }
+}
+
+#[test]
+fn four_bits_that_no_weight_gets_are_mentioned() {
+    let graph = "g (float[N,1,4,4] x) => (float[N,2,4,4] y) <float[2,1,1,1] w> { y = Conv(x, w) }";
+    let ended = workspace_with(&weighted(graph, 0.0)).run("quantize model.onnx -o out.onnx --bits 4", 0);
+    assert_contains(&ended.stderr, "no weight has 4 bits");
 }
