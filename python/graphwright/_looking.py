@@ -21,7 +21,7 @@ def inspect(
     *,
     graph: bool = False,
     plan: bool = False,
-    level: Level = "all",
+    level: Level | None = None,
     all: bool = False,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
@@ -32,7 +32,7 @@ def inspect(
         model: A path, bytes or an `onnx.ModelProto`.
         graph: Print the graph in ONNX's text syntax instead, with large weights by shape only.
         plan: Print the native engine's plan instead: each step's kernel, and the layout and memory of its operands.
-        level: How far to optimize before planning.
+        level: How far to optimize before planning; `all` by default.
         all: Make the text list every input, output and metadata entry. The result's attributes always do.
         dims: The sizes of named dimensions when counting FLOPs or planning; 1 by default.
         shapes: The shapes of inputs when counting FLOPs or planning.
@@ -40,7 +40,8 @@ def inspect(
     own = {"graph": graph, "plan": plan, "level": level, "all": all, "dims": dims, "shapes": shapes}
     given = Keywords("inspect", own, own)
     job = given.sizes() | {name: given.flag(name) for name in ("graph", "all")}
-    job["plan"] = given.text("level") if given.flag("plan") else None
+    given.need(("level",), plan, "`plan=True`")
+    job["plan"] = given.level("all") if given.flag("plan") else None
     return Inspection._of(_native.inspect(read(model), job))
 
 
@@ -60,6 +61,7 @@ def report(
     output: FilePath | Iterable[FilePath],
     *,
     level: Level = "basic",
+    opset: int | None = None,
     verify: bool = True,
     times: bool = True,
     prove: bool = False,
@@ -71,19 +73,20 @@ def report(
         model: A path, bytes or an `onnx.ModelProto`.
         output: One path or several, each ending in .html, .svg or .dot.
         level: The level that a picture shows, and at which the page opens.
+        opset: Convert the model to this opset first.
         verify: Compare each level's outputs with the original's. Without it, nothing is run.
         times: Measure the time of each node for a page, if the model is run.
         prove: Check each rewrite by itself, and show its verdict.
         **options: The `PassOptions` and the `CheckOptions`.
     """
-    own = {"level": level, "times": times, "prove": prove}
+    own = {"level": level, "opset": opset, "times": times, "prove": prove}
     given = Keywords("report", {**options, **own}, [*LevelsOptions.__annotations__, *own])
     given.need(CheckOptions.__annotations__, verify, "`verify=True`")
     outputs = [os.fspath(path) for path in ([output] if isinstance(output, str | os.PathLike) else output)]
     if not outputs:
         raise UsageError("`output=` holds no path")
     name = os.path.basename(model) if isinstance(model, str | os.PathLike) else "model"
-    job = {"outputs": outputs, "name": name, "times": given.flag("times")}
+    job = {"outputs": outputs, "name": name, "opset": given.count("opset"), "times": given.flag("times")}
     return Page._of(_native.draw(read(model), job, given.passes("basic"), given.comparing() if verify else None))
 
 

@@ -248,12 +248,15 @@ class Keywords:
             "shapes": [(name, [whole("shapes", size) for size in shape]) for name, shape in self.entries("shapes")],
         }
 
+    def level(self, default: Level) -> str:
+        level = self._given.get("level", default)
+        return str(level) if type(level) is int else _text("level", level)
+
     def passes(self, default_level: Level) -> dict[str, object]:
         """`level` and the `PassOptions`."""
         budget, rules = self._given.get("growth_budget"), self._given.get("rules", ())
-        level = self._given.get("level", default_level)
         return {
-            "level": str(level) if type(level) is int else _text("level", level),
+            "level": self.level(default_level),
             "target": self.target(),
             "tuning": self.path("tuning"),
             "rules": list(rules) if _is_collection(rules) else [rules],

@@ -56,11 +56,12 @@ fn list_passes(name: Option<&str>, all: bool, passes: &Options) -> PyResult<Repl
 fn draw(model: &Model, job: &Options, passes: &Options, comparing: Option<&Options>) -> PyResult<Reply> {
     let (name, outputs, passes) = (get(job, "name")?, get(job, "outputs")?, options::passes(passes)?);
     let (times, options) = (get(job, "times")?, comparing.map(options::comparing).transpose()?);
-    reply(job.py(), |_| {
+    let opset = get(job, "opset")?;
+    reply(job.py(), |host| {
         let comparing = options.map(|options| move |model: &ir::Model| options.of(model));
         let verify = comparing.as_ref().map(|comparing| comparing as jobs::Comparing);
-        let draw = jobs::Draw { name, outputs, level: passes.level, passes, verify, times };
-        Ok(draw.run(model.0.clone(), ORIGIN, of_report)?.0)
+        let draw = jobs::Draw { name, outputs, level: passes.level, opset, passes, verify, times };
+        Ok(draw.run(model.0.clone(), ORIGIN, host, of_report)?.0)
     })
 }
 

@@ -44,6 +44,9 @@ def test_the_command_writes_the_tokens(capfd, tmp_path):
 
 def test_a_plan_names_kernels_layouts_and_buffers():
     inspection = gw.inspect(DECODER, plan=True, dims={"length": 3})
+    assert gw.inspect(DECODER, plan=True, level=3, dims={"length": 3}).plan == inspection.plan
+    with pytest.raises(gw.UsageError, match="needs `plan=True`"):
+        gw.inspect(DECODER, level="basic")
     (stage,) = inspection.plan
     last = next(step for step in stage["steps"] if step["kernel"] == "packed gemm")
     assert [operand["memory"] for operand in last["reads"]] == ["buffer", "packed"]

@@ -9,6 +9,7 @@
 
 use std::str::FromStr;
 
+use super::channels::channel_axis;
 use super::constants;
 use super::ports::find_port;
 use super::rename::Hints;
@@ -124,11 +125,13 @@ impl Expected {
             _ => None,
         };
         let listed = [&image.mean, &image.std].into_iter().map(Vec::len).find(|&count| count > 1);
-        let places = [dims.len() - 3, dims.len() - 1];
-        let is_denoted = |&axis: &usize| dims[axis].denotation.as_deref() == Some("DATA_CHANNEL");
-        let is_likely = |&axis: &usize| size(axis).is_some_and(|size| size <= 4 || Some(size) == listed);
-        let channel_axis = places.into_iter().find(is_denoted).or(places.into_iter().find(is_likely));
-        let channel_axis = channel_axis.unwrap_or(places[0]);
+        let needs_axis = image.channels_last.is_some() || image.bgr || listed.is_some();
+        let Some(channel_axis) = channel_axis(model, port.value(), &dims, listed).or((!needs_axis).then_some(0)) else {
+            let (declared, name) = (crate::text::print_type(model, &port.info), &value.name);
+            return Err(usage(format!(
+                "nothing tells which axis of {declared} holds the channels; name it with --denote {name}@AXIS=DATA_CHANNEL"
+            )));
+        };
         Ok(Expected { dtype, channel_axis, channels: size(channel_axis).or(listed), dims })
     }
 

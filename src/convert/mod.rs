@@ -4,6 +4,7 @@
 //! [`to_opset`] moves a model to an older or newer opset, and [`merge()`] feeds one model into another.
 
 mod batch;
+mod channels;
 pub(crate) mod constants;
 mod cut;
 mod expand;

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 
 use crate::error::{Error, Result};
 use crate::ir::{DeclaredDim, Model, Port, ValueId, ValueInfo};
+use crate::support::raw_names;
 
 /// The inputs and then the outputs of the main graph.
 pub(super) fn ports(model: &Model) -> impl Iterator<Item = ValueId> {
@@ -19,7 +20,7 @@ pub(super) fn find_port(
     name: &str,
 ) -> Result<ValueId> {
     let among: Vec<ValueId> = among.collect();
-    let found = among.iter().copied().find(|&value| model[value].name == name);
+    let found = among.iter().copied().find(|&value| raw_names::is_spelled(&model[value].name, name));
     found.ok_or_else(|| not_among(kind, name, among.iter().map(|&value| model[value].name.as_str())))
 }
 

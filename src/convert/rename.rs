@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::ports::{find_port, ports};
 use crate::error::{Error, Result};
 use crate::ir::{GraphId, Model, ValueId, ValueInfo};
+use crate::onnx::Annotation;
 
 /// Renames inputs and outputs, given as pairs of the old name and the new one. They change all at once, so two may swap
 /// names. An inner value that has one of the new names gets a suffix.
@@ -46,8 +47,8 @@ pub(super) fn describe_port(model: &Model, value: ValueId) -> String {
     format!("the {} `{}`", if is_input { "input" } else { "output" }, model[value].name)
 }
 
-/// The `value_info` of a model, held by value while names change. A file holds it by name.
-pub(super) struct Hints(Vec<(GraphId, ValueId, ValueInfo)>);
+/// The `value_info` and the annotations of a model, held by value while names change. A file holds them by name.
+pub(super) struct Hints(Vec<(GraphId, ValueId, ValueInfo)>, Vec<Annotation>);
 
 impl Hints {
     /// Takes the entries out of the main graph and its subgraphs.
@@ -58,7 +59,7 @@ impl Hints {
             let values: FxHashMap<&str, _> = model.values(graph).map(|value| (&*model[value].name, value)).collect();
             hints.extend(entries.into_iter().filter_map(|(name, info)| Some((graph, *values.get(&*name)?, info))));
         }
-        Hints(hints)
+        Hints(hints, Annotation::take_all(model))
     }
 
     /// Makes all names unique, and puts the entries back under them. A port has a declaration of its own.
@@ -69,6 +70,6 @@ impl Hints {
             let name = model[value].name.clone();
             model[graph].value_info.push((name, info));
         }
-        crate::onnx::drop_stale_annotations(model);
+        Annotation::restore_all(self.1, model);
     }
 }

@@ -5,10 +5,11 @@ use crate::dim::{Dim, Symbol};
 use crate::error::{Error, Result};
 use crate::infer::Facts;
 use crate::ir::{DeclaredDim, DimSize, Model, ValueId, ValueInfo};
+use crate::support::raw_names;
 
 /// The value of the main graph that has this name.
 pub(super) fn find(model: &Model, name: &str) -> Result<ValueId> {
-    let (main, is_named) = (model.main(), |value: &ValueId| model[*value].name == name);
+    let (main, is_named) = (model.main(), |value: &ValueId| raw_names::is_spelled(&model[*value].name, name));
     if let Some(value) = model.values(main).find(is_named) {
         return Ok(value);
     }
@@ -32,7 +33,7 @@ pub(super) fn declaration(model: &Model, facts: &Facts, value: ValueId) -> Resul
     };
     let with_rank = inferred(facts, value).filter(|_| facts.get(value).shape.is_some());
     let found = port.map(|port| port.info.clone()).or(with_rank).or_else(hint).or_else(|| inferred(facts, value));
-    found.ok_or_else(|| Error::Usage(format!("the type of `{name}` is neither declared nor inferable")))
+    found.ok_or_else(|| Error::Usage(format!("the type of `{name}` is not declared, nor known to be that of a tensor")))
 }
 
 /// What inference knows of a tensor, as far as a declaration can say it.

@@ -13,6 +13,9 @@ impl Model {
         let mut importer = Importer { from: other, copies: connected };
         let main = self.main();
         importer.fill(self, other.main(), main);
+        // Quantization annotations are among these fields.
+        let opaque = [self[main].notes.opaque(), other[other.main()].notes.opaque()].concat();
+        self[main].notes.set_opaque(opaque);
         for function in &other.functions {
             let (signature, body) = (importer.operator(self, &function.signature), importer.graph(self, function.body));
             self.functions.push(Function { signature, body, ..function.clone() });

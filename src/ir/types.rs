@@ -62,6 +62,11 @@ impl Notes {
     pub(crate) fn opaque(&self) -> &[u8] {
         self.fields.as_ref().map_or(&[], |fields| &fields.opaque)
     }
+
+    pub(crate) fn set_opaque(&mut self, opaque: Vec<u8>) {
+        let notes = Notes::new(self.doc().map(str::to_owned), self.metadata().to_vec(), opaque.into());
+        *self = notes.with_unusual(self.unusual);
+    }
 }
 
 /// The declaration of a graph input, a graph output or an inner value.

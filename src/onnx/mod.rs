@@ -14,7 +14,7 @@ use bytes::Bytes;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
 pub(crate) use fingerprint::fingerprint;
-pub(crate) use read::{annotated_values, decode_tensor, decode_with, drop_stale_annotations};
+pub(crate) use read::{Annotation, annotated_values, decode_tensor, decode_with, drop_stale_annotations};
 pub(crate) use write::{Encoded, Placement, encode_with};
 
 use crate::error::{Error, Result};

@@ -275,6 +275,24 @@ fn what_a_quantization_annotation_names_is_kept() {
 }
 
 #[test]
+fn quantization_annotations_follow_their_tensors_through_renaming_and_merging() {
+    let annotation = message(14, &[bytes(1, "x"), pair(2, "SCALE_TENSOR", "w")]);
+    let graph = [node("Neg", "x", "y", &[]), listed(7, 1, int(7, 3)), port(11, "x"), port(12, "y"), annotation];
+    let original = decode(model_of(&graph).into()).unwrap();
+    let annotated = |model: &Model| {
+        let model = decode(encode(model).unwrap().into()).unwrap();
+        annotated_values(&model).into_iter().map(|(_, value)| model[value].name.clone()).collect::<Vec<_>>()
+    };
+    let mut swapped = original.clone();
+    crate::convert::rename(&mut swapped, &[("x".into(), "y".into()), ("y".into(), "x".into())]).unwrap();
+    assert_eq!(annotated(&swapped), ["y", "w"]);
+
+    let options = crate::convert::MergeOptions { connect: vec![("y".into(), "x".into())], ..Default::default() };
+    let merged = crate::convert::merge(&original, &original, &options).unwrap().model;
+    assert_eq!(annotated(&merged), ["x", "w", "y_1", "w_1"]);
+}
+
+#[test]
 fn a_sparse_weight_never_becomes_an_output() {
     let element = |number, name: &str| message(number, &[int(1, 1), int(2, 7), int(7, 1), bytes(8, name)]);
     let sparse = [element(1, "w"), element(2, ""), int(3, 4)];

@@ -31,7 +31,7 @@ pub(super) use stop_unless;
 pub(super) fn sizes_hint<'d>(node: Node, sizes: impl IntoIterator<Item = &'d Dim>) -> &'static str {
     let mut dynamic = sizes.into_iter().filter(|size| size.as_int().is_none()).peekable();
     let can_be_fixed = dynamic.peek().is_some() && dynamic.all(|size| node.comes_from_input_shapes(size));
-    if can_be_fixed { "; fixing the sizes with --dim may help" } else { "" }
+    if can_be_fixed { "; fixing the sizes with `optimize --dim` may help" } else { "" }
 }
 
 /// A value and those that it is computed from by nodes that `pass`, the nearest first. Stored ones are left out.

@@ -11,6 +11,7 @@ use crate::error::{Result, ensure};
 use crate::infer;
 use crate::ir::{Def, Fragment, GraphId, Model, NodeId, Operator, Step, TiedAxes, Use, ValueId};
 use crate::ops::{self, Fact, ValueType};
+use crate::target::{Target, Usage};
 
 /// A patch that has passed, with what checking it found out.
 pub(super) struct Approved {
@@ -139,16 +140,18 @@ fn operators_exist(context: &Context, pass: &Pass, patch: &Patch, matched: &[Nod
             false => entry.is_some() || is_custom(op),
         };
         if !is_allowed {
-            return Err(missing_operator(op, context.opset));
+            return Err(missing_operator(op, context.opset, context.settings.target));
         }
     }
     Ok(())
 }
 
-fn missing_operator(op: &Operator, opset: i64) -> Miss {
+fn missing_operator(op: &Operator, opset: i64, target: Target) -> Miss {
     match ops::first_opset(op) {
         Some(first) if first > opset => {
-            decline!("{op} needs opset {first}, and the model has {opset}; try --opset {first}")
+            let usage = Usage { op, opset: first, inputs: Default::default(), outputs: Default::default() };
+            let advice = target.support(&usage).map_or_else(|lack| lack.reason, |_| format!("try --opset {first}"));
+            decline!("{op} needs opset {first}, and the model has {opset}; {advice}")
         }
         None if !op.domain().is_empty() => decline!("{op} is not a standard operator, and the pass is a portable one"),
         _ => decline!("{op} is not a standard operator at opset {opset}"),

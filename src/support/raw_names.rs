@@ -39,6 +39,12 @@ pub(crate) fn from_bytes(bytes: &[u8]) -> String {
     name
 }
 
+/// Whether a user means this name. Stray bytes cannot be typed, so they may be given as they are printed: `\xff`.
+pub(crate) fn is_spelled(name: &str, typed: &str) -> bool {
+    let printed = |character: char| byte_of(character).map_or(character.into(), |byte| format!("\\x{byte:02x}"));
+    name == typed || (has_stand_ins(name) && name.chars().map(printed).collect::<String>() == typed)
+}
+
 /// Undoes [`from_bytes`].
 pub(crate) fn to_bytes(name: &str) -> Cow<'_, [u8]> {
     if !has_stand_ins(name) {
@@ -51,6 +57,11 @@ pub(crate) fn to_bytes(name: &str) -> Cow<'_, [u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stray_byte_is_typed_as_it_is_printed() {
+        assert!(is_spelled(&from_bytes(b"a\xff"), r"a\xff") && !is_spelled("a", r"\x61"));
+    }
 
     #[test]
     fn every_name_comes_back() {

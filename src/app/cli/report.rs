@@ -20,6 +20,9 @@ pub(super) struct Report {
     /// The level that a picture shows, and at which the page opens: disable, basic, extended or all
     #[arg(long, default_value_t = Level::Basic)]
     level: Level,
+    /// Convert the model to this opset first
+    #[arg(long, value_name = "N")]
+    opset: Option<i64>,
     /// Do not run the model
     #[arg(long, conflicts_with = "CheckArgs")]
     no_verify: bool,
@@ -42,12 +45,13 @@ impl Report {
             name: self.model.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             outputs: self.output,
             level: self.level,
+            opset: self.opset,
             passes: Options { prove: self.prove, ..self.passes.options(Level::All) },
             verify: (!self.no_verify).then_some(comparing),
             times: !self.no_times,
         };
         let ((), differs) =
-            job.run(console.load(&self.model)?, Origin(Some(&self.model)), |report| console.report(report))?;
+            job.run(console.load(&self.model)?, Origin(Some(&self.model)), console, |report| console.report(report))?;
         Ok(if differs { Status::No } else { Status::Yes })
     }
 }

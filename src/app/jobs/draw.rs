@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Comparing, Origin, Report};
+use super::{Comparing, Host, Origin, Report, to_opset};
 use crate::app::report::{Format, Page, PageReport, WrittenFile};
 use crate::check::{LevelsOptions, Verdict};
 use crate::error::{Context, Result};
@@ -18,6 +18,8 @@ pub struct Draw<'a> {
     pub outputs: Vec<PathBuf>,
     /// The level that a picture shows, and at which the page opens.
     pub level: Level,
+    /// The opset to convert to first. The converted model is then the original that the page shows.
+    pub opset: Option<i64>,
     /// Which passes run.
     pub passes: passes::Options,
     /// How to compare each level's outputs with the model's, if the model is to be run.
@@ -30,15 +32,18 @@ impl Draw<'_> {
     /// Does the job, and hands its summary to `show`. Also tells whether a level was found to be wrong.
     pub fn run<T>(
         self,
-        model: Model,
+        mut model: Model,
         origin: Origin,
+        host: &dyn Host,
         show: impl FnOnce(&dyn Report) -> Result<T>,
     ) -> Result<(T, bool)> {
         let outputs = self.outputs.iter().map(|path| Output::open(path).context(|| path.display()));
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
         self.outputs.iter().try_for_each(|path| protect_models(&model, path))?;
+        let passes = self.passes.for_opset(self.opset);
+        origin.blame(self.opset.map(|opset| to_opset(&mut model, opset, &passes, host)).transpose())?;
         let verify = self.verify.map(|comparing| comparing(&model)).transpose()?;
-        let options = LevelsOptions { passes: self.passes, verify, ..LevelsOptions::default() };
+        let options = LevelsOptions { passes, verify, ..LevelsOptions::default() };
         let mut page = origin.blame(Page::of(self.name, model, &options))?;
         let shows_times = self.times && outputs.iter().any(|output| output.format == Format::Html);
         options.verify.iter().filter(|_| shows_times).try_for_each(|verify| page.measure(verify))?;

@@ -6,6 +6,7 @@ use crate::convert::ImageInput;
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
 use crate::tensor::DType;
+use crate::text::print_type;
 use crate::{check, convert};
 
 /// The changes to make before optimizing. They all go by the names and layouts that the model has before them.
@@ -45,6 +46,7 @@ impl Interface {
             let outputs = if self.to.is_empty() { Vec::new() } else { [&self.to[..], &self.expose[..]].concat() };
             convert::cut(model, &self.from, &outputs)?;
         }
+        self.warn_of_unknown_ranks(model, host);
         if self.strip {
             convert::strip(model);
         }
@@ -67,12 +69,29 @@ impl Interface {
         check::verify_batch(&fixed, model, name, &comparing(&fixed)?).context(|| "the batch cannot be made dynamic")
     }
 
+    fn warn_of_unknown_ranks(&self, model: &Model, host: &dyn Host) {
+        for port in model[model.main()].inputs().iter().chain(model[model.main()].outputs()) {
+            let name = &model[port.value()].name;
+            let is_new = [&self.from, &self.to, &self.expose].iter().any(|names| names.contains(name));
+            if is_new && port.info.tensor().is_some_and(|tensor| tensor.shape.is_none()) {
+                host.tell(
+                    "warning",
+                    &format!("the rank of `{name}` is unknown; runtimes accept that, but ONNX's checker does not"),
+                );
+            }
+        }
+    }
+
     fn take_images(&self, model: &mut Model, host: &dyn Host) -> Result<()> {
         for (position, (input, image)) in self.images.iter().enumerate() {
             if self.images[..position].iter().any(|(earlier, _)| earlier == input) {
                 return Err(Error::Usage(format!("--image-input names `{input}` twice")));
             }
             convert::take_image(model, input, image)?;
+            let mut ports = model[model.main()].inputs().iter();
+            if let Some(port) = ports.find(|port| model[port.value()].name == *input) {
+                host.tell("hint", &format!("the input `{input}` now takes {}", print_type(model, &port.info)));
+            }
             let are_fractions = !image.std.is_empty() && image.std.iter().all(|deviation| deviation.abs() < 1.0);
             if are_fractions && image.dtype == Some(DType::U8) {
                 let advice = "multiply those of a model that was trained on values from 0 to 1 by 255";

@@ -72,6 +72,10 @@ pub fn diff(first: &Model, second: &Model) -> Diff {
     let inputs = found.pair_ports("input", models, models.map(|model| model.required_inputs().collect()));
     let outputs =
         found.pair_ports("output", models, models.map(|model| model[model.main()].outputs().iter().collect()));
+    let [was, is] = models.map(|model| model[model.main()].inputs().len() - model.required_inputs().count());
+    if was != is {
+        found.interface.push(format!("the number of inputs that have a default: {was} became {is}"));
+    }
     let outlines = [0, 1].map(|side| Outline::of(models[side], &inputs[side], &outputs[side]));
     regions::gather(&outlines, &pairing::pair(&outlines), &mut found);
     found
@@ -119,6 +123,9 @@ impl Diff {
                 self.interface.push(format!("{kind} `{}`: {was} became {is}", name(0, old)));
             }
             keys.push(old);
+        }
+        if !keys.iter().filter(|&&key| key < ports[0].len()).is_sorted() {
+            self.interface.push(format!("the {kind}s are in another order"));
         }
         self.interface.extend(unclaimed.map(|old| format!("{kind} `{}` is gone", name(0, old))));
         [(0..ports[0].len()).collect(), keys]

@@ -85,3 +85,21 @@ fn swapped_outputs_differ() {
         |first, second| format!("(float[2] x) => (float[2] y, float[2] z) {{ y = {first}(x)  z = {second}(x) }}");
     assert_eq!(differences(&pair("Neg", "Abs"), &pair("Abs", "Neg")).len(), 2);
 }
+
+#[test]
+fn the_order_of_ports_and_the_defaults_of_inputs_count() {
+    let graph = |inputs, outputs| format!("({inputs}) => ({outputs}) {{ y = Sub(a, b)  z = Neg(a) }}");
+    let first = graph("float a, float b", "float y, float z");
+    assert_eq!(
+        differences(&first, &graph("float b, float a", "float y, float z")),
+        ["the inputs are in another order"]
+    );
+    assert_eq!(
+        differences(&first, &graph("float a, float b", "float z, float y")),
+        ["the outputs are in another order"]
+    );
+    assert_eq!(
+        differences(&first, &graph("float a, float b, float c = {1}", "float y, float z")),
+        ["the number of inputs that have a default: 0 became 1"]
+    );
+}

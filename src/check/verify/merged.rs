@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::determinism::ask_full_accuracy;
 use crate::check::{Baseline, Verification, VerifyOptions};
-use crate::error::{Context, Result, invalid, unsupported};
+use crate::error::{Context, Error, Result, invalid, unsupported};
 use crate::ir::{Model, Port};
 use crate::runtimes::{Engine, Session, Tensors};
 
@@ -41,7 +41,23 @@ pub fn verify_merge(
         return Err(unsupported!("the second model cannot run by itself, since `{input}` is not a tensor"));
     }
     let mut chain = Chain { parts, connect, outputs: names(merged, merged[merged.main()].outputs()), first };
+    if options.given.is_empty() {
+        keep_samples_that_run(&mut baseline, &mut chain)?;
+    }
     baseline.check_session(merged, &mut chain, false)
+}
+
+/// The second model may demand sizes of its inputs that the merged one cannot declare.
+fn keep_samples_that_run(baseline: &mut Baseline, chain: &mut Chain) -> Result<()> {
+    let mut refusal = None;
+    baseline.samples.retain(|sample| chain.run(&sample.inputs).map_err(|error| refusal = Some(error)).is_ok());
+    baseline.noise.truncate(baseline.samples.len());
+    match refusal.filter(|_| baseline.samples.is_empty()) {
+        Some(error) => Err(Error::Usage(format!(
+            "the two models in turn refuse every generated input; give sizes with --dim, or --inputs: {error}"
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn names(model: &Model, ports: &[Port]) -> IndexSet<String> {

@@ -6,16 +6,16 @@
 mod imports;
 mod sizes;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::ports::{find_port, ports};
 use super::rename::{Hints, describe_port};
-use super::{OpsetChange, constants, set_metadata};
+use super::{OpsetChange, constants};
 use crate::error::{Context, Error, Result};
 use crate::infer::{self, Facts};
-use crate::ir::{Def, Model, Port, Use, ValueId};
+use crate::ir::{Def, Model, Notes, Port, Use, ValueId};
 
 const FIRST: &str = "the first model";
 const SECOND: &str = "the second model";
@@ -42,7 +42,7 @@ pub struct Merged {
     pub model: Model,
     /// How the first and the second model were converted, if they had another opset.
     pub converted: [Option<OpsetChange>; 2],
-    /// What the result does not keep.
+    /// What the result does not keep, or does not check.
     pub warnings: Vec<String>,
 }
 
@@ -58,10 +58,10 @@ pub fn merge(first: &Model, second: &Model, options: &MergeOptions) -> Result<Me
     connections(&model, &second, &options.connect)?;
     let converted = imports::reconcile(&mut model, &mut second, options.opset)?;
     let connected = connections(&model, &second, &options.connect)?;
-    sizes::reconcile(&mut model, &mut second, &connected)?;
-    let warnings = merge_metadata(&mut model, &second)?;
+    let (main, mut warnings) = (model.main(), sizes::reconcile(&mut model, &mut second, &connected)?);
+    warnings.extend(merge_notes(&mut model.header.notes, &second.header.notes));
+    warnings.extend(merge_notes(&mut model[main].notes, &second[second.main()].notes));
 
-    let main = model.main();
     let feeds: FxHashSet<ValueId> = connected.values().copied().filter(|_| !options.keep_outputs).collect();
     let outputs = model[main].outputs().to_vec();
     model.clear_outputs(main);
@@ -71,10 +71,11 @@ pub fn merge(first: &Model, second: &Model, options: &MergeOptions) -> Result<Me
     detach_returned_inputs(&mut second, &connected);
     check_clashes(&model, &second, &connected)?;
 
-    // The second model's entries of `value_info` are taken while no name of the first can be mistaken for theirs.
+    // The second model's hints are taken while no name of the first can be mistaken for theirs.
     let first_hints = Hints::take(&mut model);
     let own: Vec<ValueId> = model.values(main).collect();
     let names: Vec<String> = own.iter().map(|&value| std::mem::take(&mut model[value].name)).collect();
+    connected.iter().for_each(|(&input, &source)| model[source].name.clone_from(&second[input].name));
     model.import(&second, connected.into_iter().collect());
     let second_hints = Hints::take(&mut model);
     own.into_iter().zip(names).for_each(|(value, name)| model[value].name = name);
@@ -135,16 +136,19 @@ fn check_clashes(first: &Model, second: &Model, connected: &IndexMap<ValueId, Va
     Ok(())
 }
 
-/// Adds the second model's entries to the first's, and says which ones it could not.
-fn merge_metadata(model: &mut Model, second: &Model) -> Result<Vec<String>> {
-    let own: FxHashMap<String, String> = model.header.notes.metadata().iter().cloned().collect();
-    let mut warnings = Vec::new();
-    for (key, value) in second.header.notes.metadata() {
-        match own.get(key) {
-            None => set_metadata(model, key, Some(value))?,
-            Some(kept) if kept == value => {}
+/// Adds the second's doc string and metadata to the first's, and says which entries it could not.
+fn merge_notes(own: &mut Notes, second: &Notes) -> Vec<String> {
+    let (mut entries, mut warnings) = (own.metadata().to_vec(), Vec::new());
+    let known: FxHashMap<&String, &String> = own.metadata().iter().map(|(key, value)| (key, value)).collect();
+    for (key, value) in second.metadata() {
+        match known.get(key) {
+            None => entries.push((key.clone(), value.clone())),
+            Some(&kept) if kept == value => {}
             Some(_) => warnings.push(format!("the models differ in the metadata `{key}`; the result has the first's")),
         }
     }
-    Ok(warnings)
+    let docs: IndexSet<&str> = [own.doc(), second.doc()].into_iter().flatten().filter(|doc| !doc.is_empty()).collect();
+    let doc = (!docs.is_empty()).then(|| Vec::from_iter(docs).join("\n\n"));
+    *own = Notes::new(doc, entries, own.opaque().to_vec().into());
+    warnings
 }

@@ -16,8 +16,13 @@ use crate::ir::{DeclaredDim, DimSize, Model, TensorType, TiedAxes, Type, TypeKin
 use crate::tensor::DType;
 use crate::text::print_type;
 
-/// `connected` maps inputs of the second model to values of the first.
-pub(super) fn reconcile(first: &mut Model, second: &mut Model, connected: &IndexMap<ValueId, ValueId>) -> Result<()> {
+/// `connected` maps inputs of the second model to values of the first. Returns a warning for each size that the second
+/// model demands and the result cannot declare.
+pub(super) fn reconcile(
+    first: &mut Model,
+    second: &mut Model,
+    connected: &IndexMap<ValueId, ValueId>,
+) -> Result<Vec<String>> {
     let (facts, ties) = (Facts::of(first), TiedAxes::of(second));
     let mut given: FxHashMap<String, DimSize> = FxHashMap::default();
     let mut demanded: IndexMap<String, i64> = IndexMap::new();
@@ -63,8 +68,34 @@ pub(super) fn reconcile(first: &mut Model, second: &mut Model, connected: &Index
     }
     let demanded: Vec<_> = demanded.into_iter().map(|(name, size)| (name, size as usize)).collect();
     fix_sizes(first, &demanded, &[])?;
+    let warnings = unchecked_sizes(first, second, connected);
     rename_sizes(second, given, &size_names(first));
-    Ok(())
+    Ok(warnings)
+}
+
+fn unchecked_sizes(first: &Model, second: &Model, connected: &IndexMap<ValueId, ValueId>) -> Vec<String> {
+    let (facts, mut warnings) = (Facts::of(first), Vec::new());
+    for port in second[second.main()].inputs() {
+        let Some(&source) = connected.get(&port.value()) else { continue };
+        let is_open = |axis: usize| {
+            facts
+                .get(source)
+                .shape
+                .as_ref()
+                .and_then(|shape| shape.get(axis))
+                .is_some_and(|size| size.as_int().is_none())
+        };
+        let mut fixed = dims(&port.info).iter().enumerate().filter(|(_, dim)| matches!(dim.size, DimSize::Value(0..)));
+        if let Some((axis, _)) = fixed.find(|&(axis, _)| is_open(axis)) {
+            let (output, input) = (&first[source].name, &second[port.value()].name);
+            warnings.push(format!(
+                "`{input}` of the second model takes {}, but axis {axis} of `{output}` varies, and the result does not \
+                 check it; fix the sizes of {FIRST} with `optimize --dim` beforehand",
+                print_type(second, &port.info)
+            ));
+        }
+    }
+    warnings
 }
 
 fn dims(info: &ValueInfo) -> &[DeclaredDim] {

@@ -20,7 +20,7 @@ use crate::ir::{
 };
 use crate::support::raw_names;
 use crate::tensor::Tensor;
-pub(crate) use annotations::{annotated_values, drop_stale_annotations};
+pub(crate) use annotations::{Annotation, annotated_values, drop_stale_annotations};
 use wire::{Field, Fields, Rest};
 
 /// The newest IR version whose fields this reader knows.

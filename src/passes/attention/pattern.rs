@@ -220,7 +220,7 @@ impl<'a> Core<'a> {
                 stop_unless!(
                     pays,
                     last,
-                    "rows; the heads are neither split nor joined here, so fusing would add nodes"
+                    "operands or a result of shape [batch, tokens, width]; with split heads on both sides, fusing would add nodes"
                 );
                 heads.split(&mut patch, rows)
             }

@@ -94,6 +94,6 @@ pub fn is_small_step(node: Node) -> bool {
     let changes_type = [Trait::Converts, Trait::Quantizes, Trait::Dequantizes].into_iter().any(|kind| node.has(kind));
     changes_type
         || moves_data(node)
-        || ["Concat", "Pad", "Trilu", "Dropout", "DynamicQuantizeLinear"].iter().any(|name| node.is(name))
+        || ["Concat", "Conv", "Pad", "Trilu", "Dropout", "DynamicQuantizeLinear"].iter().any(|name| node.is(name))
         || node.call().is_ok_and(|call| call.is_elementwise())
 }

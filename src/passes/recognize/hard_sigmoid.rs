@@ -22,7 +22,10 @@ pub const PASS: Pass = Pass::rounding(
     "hard-sigmoid",
     "Fuses a decomposed HardSigmoid or HardSwish",
     &[
-        Rule::on(&["Clip"], |clip| or_obstacle(hard_sigmoid(clip), || obstacle(clip))),
+        Rule::on(&["Clip", "Min"], |root| match root.is("Clip") {
+            true => or_obstacle(hard_sigmoid(root), || obstacle(root)),
+            false => or_obstacle(Err(Miss::NoMatch), || two_bounds(root)),
+        }),
         Rule::on(&["HardSigmoid"], |gate| {
             or_obstacle(hard_swish(gate), || in_gated(gate, [&[1], &[1]], "x·HardSigmoid(x)"))
         }),
@@ -76,6 +79,14 @@ fn obstacle(clip: Node) -> Option<Miss> {
         let next = clip.output_at(0)?.readers().next().filter(|_| is_relu6 && adds_three)?;
         Some(stopped(next, "a division by 6, exact to the precision of its type"))
     })
+}
+
+/// A Min that bounds a Relu or a Max of `x + 3`.
+fn two_bounds(min: Node) -> Option<Miss> {
+    let lower = min.inputs().filter_map(|x| x.producer()).find(|node| node.is("Relu") || node.is("Max"))?;
+    let add = lower.inputs().find_map(|x| x.made_by("Add").ok())?;
+    let has = |node: Node, number: f64| node.inputs().any(|operand| operand.scalar() == Some(number));
+    (has(add, 3.0) && has(min, 6.0)).then(|| stopped(min, format_args!("one Clip with both bounds, as in {FORMULA}")))
 }
 
 fn hard_swish(gate: Node) -> Answer {

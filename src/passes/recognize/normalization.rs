@@ -10,13 +10,13 @@
 //! Both means must run over the same, last axes and keep them. `g` and `b` are taken in only if they have just the
 //! shape of those axes. The operators keep their statistics in float, which is too little for double.
 
-use super::obstacles::{in_normalization, or_obstacle};
+use super::obstacles::{in_euclidean, in_normalization, or_obstacle};
 use super::polynomial::{Polynomial, Reading, VARIABLES};
 use super::statistics::{Statistics, widened_from};
 use crate::dim::Dim;
 use crate::ir::{Operator, ValueId};
 use crate::ops::Reduce;
-use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Patch, Rule, Value, decline, require};
+use crate::rewrite::{Answer, Match, Miss, Node, OrMiss, Pass, Patch, Rule, Value, decline, require};
 use crate::tensor::{DType, Tensor};
 
 pub const LAYER: Pass = Pass::rounding(
@@ -28,7 +28,10 @@ pub const LAYER: Pass = Pass::rounding(
 pub const RMS: Pass = Pass::rounding(
     "rms-norm",
     "Fuses a decomposed RMSNormalization",
-    &[Rule::on(ROOTS, |root| {
+    &[Rule::on(&["Sqrt", "Pow", "ReduceL2"], |root| {
+        if root.is("ReduceL2") {
+            return or_obstacle(Err(Miss::NoMatch), || in_euclidean(root));
+        }
         or_obstacle(root_mean_square(root, "RMSNormalization"), || in_normalization(root, false))
     })],
 );

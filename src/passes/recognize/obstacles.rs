@@ -88,6 +88,9 @@ pub fn in_normalization(root: Node, centered: bool) -> Option<Miss> {
     if let Some(miss) = after_variance.or_else(|| in_arithmetic(variance.optional(0)?, &[base])) {
         return Some(miss);
     }
+    if variance.is("GlobalAveragePool") {
+        return Some(stopped(variance, "a ReduceMean over the last axes; an instance normalization is not fused"));
+    }
     if Statistics::of(root, false).is_err() {
         return Some(stopped(
             variance,
@@ -102,6 +105,12 @@ pub fn in_normalization(root: Node, centered: bool) -> Option<Miss> {
         Some(reader) => stopped(reader, "a division by the root itself, with any epsilon under the root"),
         None => stopped(division, format_args!("{base} divided by the root, in its own shape and type")),
     })
+}
+
+/// For a tensor that is divided by its Euclidean norm.
+pub fn in_euclidean(norm: Node) -> Option<Miss> {
+    meeting(norm.optional(0)?, norm.output_at(0)?, is_step).filter(|(.., division)| division.is("Div"))?;
+    Some(stopped(norm, "a Sqrt of the mean of the squares, with any epsilon under the root"))
 }
 
 /// Whether a model may have this node inside a function, and still mean that function.
@@ -177,5 +186,5 @@ fn centering(value: Value) -> Option<Node> {
 }
 
 fn is_sum(node: Node) -> bool {
-    node.is("ReduceMean") || node.is("ReduceSum")
+    ["ReduceMean", "ReduceSum", "GlobalAveragePool"].iter().any(|name| node.is(name))
 }

@@ -26,7 +26,7 @@ fn feed(x: Tensor) -> Tensors {
 fn every_format_gives_what_normalizing_by_hand_gives() {
     let rgb = Array4::from_shape_fn([2, 3, 4, 5], |(n, c, h, w)| ((n * 131 + c * 71 + h * 37 + w * 53) % 256) as u8);
     let normalized = Array4::from_shape_fn([2, 3, 4, 5], |at| (f32::from(rgb[at]) - MEAN[at.1]) / STD[at.1]);
-    let weights = "<float[1,3,2,2] w = {1, -2, 3, 0.5, 2, 1, -1, 0, 0.25, 4, -3, 1}>";
+    let weights = "<float[1,3,2,2] w = {1, -2, 3, 0.5, 2, 1, -1, 0, 0.25, 4, -3, 1}, float[3,1,1] k = {1, 2, 4}>";
     // The nodes that are left of `uint8,nhwc,bgr` are the Cast, the Conv, and what the padding or the layout needs.
     for (shape, body, nodes) in [
         ("N,3,H,W", "y = Conv(x, w)", 3),
@@ -34,10 +34,12 @@ fn every_format_gives_what_normalizing_by_hand_gives() {
         ("N,C,H,W", "y = Conv <pads = [1, 1, 1, 1]> (x, w)", 4),
         ("N,H,W,3", "t = Transpose <perm = [0, 3, 1, 2]> (x)  y = Conv <pads = [1, 1, 1, 1]> (t, w)", 4),
         ("N,H,W,3", "t = Transpose <perm = [0, 3, 1, 2]> (x)  y = Conv(t, w)", 3),
+        ("N,H,W,C", "t = Transpose <perm = [0, 3, 1, 2]> (x)  y = Conv(t, w)", 3),
+        ("N,3,H,W", "s = Sub(x, k)  d = Div(s, k)  y = Conv <pads = [1, 1, 1, 1]> (d, w)", 4),
     ] {
         let original = model(&format!("g (float[{shape}] x) => (float[N,1,?,?] y) {weights} {{ {body} }}"));
         let order = |is_last: bool| if is_last { Ix4(0, 2, 3, 1) } else { Ix4(0, 1, 2, 3) };
-        let expected = Tensor::from_array(&normalized.view().permuted_axes(order(shape.ends_with('3'))));
+        let expected = Tensor::from_array(&normalized.view().permuted_axes(order(shape.starts_with("N,H"))));
         let want = run(&original, &feed(expected));
         for format in ["uint8,nhwc,bgr", "uint8,nchw,bgr", "uint8,nhwc", "float32,nchw,rgb"] {
             let mut edited = original.clone();
@@ -77,6 +79,7 @@ fn what_is_no_image_is_refused() {
         ("float[N,784]", "x", "uint8", "it declares float[N,784]"),
         ("float[N,1,8,8]", "x", "uint8", "--mean has 3 numbers, but the channels (axis 1) are 1"),
         ("float[N,1,8,8]", "x", "bgr", "needs 3 or 4 channels"),
+        ("float[N,28,28]", "x", "nhwc", "--denote x@AXIS=DATA_CHANNEL"),
         ("int64[N,3,8,8]", "x", "uint8", "it is int64"),
     ] {
         let mut model = model(&format!("g ({declared} x) => ({declared} y) {{ y = Neg(x) }}"));

@@ -139,3 +139,15 @@ fn the_command_reports_the_interface_and_writes_nothing_without_a_verdict() {
     workspace.run("merge six.onnxtxt zero.onnxtxt --connect y=a -o blank.onnx --verify", 2);
     assert!(!workspace.path("blank.onnx").exists());
 }
+
+#[test]
+fn a_fixed_size_that_the_first_model_computes_is_warned_of_and_verified_where_it_holds() {
+    require(&[Engine::Ort]);
+    let workspace = Workspace::new();
+    workspace
+        .write("a.onnxtxt", &format!("{HEADER} g (float[L] x) => (float[?] y) {{ y = Concat <axis = 0> (x, x) }}"));
+    workspace.write("b.onnxtxt", &format!("{HEADER} g (float[22] y) => (float[22] z) {{ z = Neg(y) }}"));
+    let command = "merge a.onnxtxt b.onnxtxt --connect y=y -o out.onnx --verify";
+    assert_contains(&workspace.run(command, 2).stderr, "give sizes with --dim");
+    assert_contains(&workspace.run(&format!("{command} --dim L=11"), 0).stderr, "axis 0 of `y` varies");
+}

@@ -92,6 +92,37 @@ fn explain_and_the_report_name_the_node_at_which_attention_stopped_matching() {
 }
 
 #[test]
+fn explain_speaks_of_the_relatives_of_what_it_fuses() {
+    let workspace = Workspace::new();
+    for (body, flags, reason) in [
+        ("a = Add(x, three)  r = Relu(a)  m = Min(r, six)  p = Mul(x, m)  y = Div(p, six)", "", "one Clip with both"),
+        ("n = ReduceL2 <axes = [-1]> (x)  m = Max(n, tiny)  y = Div(x, m)", "", "stopped at ReduceL2"),
+        (
+            "m = GlobalAveragePool(x)  d = Sub(x, m)  s = Mul(d, d)  v = GlobalAveragePool(s)  a = Add(v, tiny)
+             r = Sqrt(a)  y = Div(d, r)",
+            "",
+            "an instance normalization is not fused",
+        ),
+        ("s = MatMul(x, x)  c = Conv(s, w)  p = Softmax(c)  y = MatMul(p, x)", "", "stopped at Conv"),
+        ("s = Sigmoid(x)  y = Mul(x, s)", " --target tensorrt", "has no Swish"),
+    ] {
+        let constants = "<float three = {3}, float six = {6}, float tiny = {1e-5}, float[2,2,1,1] w = {1, 2, 3, 4}>";
+        let graph = format!("{HEADER} g (float[1,2,4,4] x) => (float[1,2,4,4] y) {constants} {{ {body} }}");
+        workspace.write("model.onnxtxt", &graph);
+        assert_contains(&workspace.run(&format!("explain model.onnxtxt{flags}"), 0).stdout, reason);
+    }
+}
+
+#[test]
+fn the_report_takes_the_opset_that_it_advises() {
+    let workspace = Workspace::new();
+    workspace.write("model.onnxtxt", &attention("Identity", ""));
+    let found = workspace.json("report model.onnxtxt -o graph.dot --opset 23 --nonempty-inputs --no-verify", 0);
+    assert_contains(&workspace.read("graph.dot"), "Attention");
+    assert_eq!(found["written"][0]["path"], "graph.dot");
+}
+
+#[test]
 fn explain_names_a_flag_only_if_it_fuses_the_attention() {
     let workspace = Workspace::new();
     let explain = |model: &str, flags: &str| {
