@@ -158,6 +158,11 @@ fn missing_operator(op: &Operator, opset: i64, target: Target) -> Miss {
     }
 }
 
+fn changes_an_open_size(before: &Fact, after: &Fact) -> bool {
+    let mut sizes = before.shape.iter().flatten().zip(after.shape.iter().flatten());
+    sizes.any(|(before, after)| before.as_int().is_none() && before != after)
+}
+
 /// Infers the new nodes, and refuses one that does not take its types, or a replacement of another type or shape.
 /// Returns the facts of the new values.
 fn types_are_kept(context: &Context, patch: &Patch) -> Match<FxHashMap<ValueId, Fact>> {
@@ -169,6 +174,12 @@ fn types_are_kept(context: &Context, patch: &Patch) -> Match<FxHashMap<ValueId, 
             Step::Node { op, inputs, outputs } => {
                 let operands = inputs.iter().map(|input| Some(fact_of(context, &inferred, &unknown, (*input)?)));
                 let facts = context.infer(op, operands, outputs.len()).map_err(|error| decline!("{op}: {error}"))?;
+                let sliced = inputs.first().copied().flatten().filter(|_| op.is("Slice") && context.opset == 10);
+                let sliced = sliced.map(|x| fact_of(context, &inferred, &unknown, x)).zip(facts.first());
+                require!(
+                    !sliced.is_some_and(|(x, y)| changes_an_open_size(x, y)),
+                    "at opset 10, ONNX's inference takes a Slice to keep a dynamic size"
+                );
                 inferred.extend(outputs.iter().zip(facts).filter_map(|(output, fact)| Some(((*output)?, fact))));
             }
             Step::Inline { .. } => {}

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::removal::Removal;
 use super::{Match, Patch, decline};
 use crate::infer::{self, Facts, Hazard};
-use crate::ir::{Def, Model, NodeId, Use, ValueId};
+use crate::ir::{Def, Model, NodeId, Step, Use, ValueId};
 use crate::ops::Trait;
 use crate::tensor::DType;
 
@@ -84,8 +84,12 @@ pub(super) fn check(context: &Context, patch: &Patch, removal: &Removal) -> Matc
     }
     // ONNX's inference looks into functions anyway.
     let is_call = |node: &NodeId| model.function(model[*node].op()).is_some();
+    // A new Reshape states the true size, which then clashes with the one that ONNX's inference believes.
+    let is_reshape = |step: &Step| matches!(step, Step::Node { op, .. } if op.is("Reshape"));
+    let states_sizes = context.facts.hazard(hazard) == Some(&Hazard::DisputedSize)
+        && patch.builder.fragment.steps().iter().any(is_reshape);
     if (patch.inlines() && removal.nodes.iter().any(is_call))
-        || !removal.nodes.iter().any(|&node| may_hide(context, node))
+        || !(states_sizes || removal.nodes.iter().any(|&node| may_hide(context, node)))
     {
         return Ok(());
     }

@@ -91,6 +91,12 @@ pub(super) const ONNX_RUNTIME: &[Exception] = &[
         let is_infinite = site.holds(0, f64::is_infinite) || site.holds(1, f64::is_infinite);
         site.op().is("Attention") && site.int("is_causal") == Some(1) && is_infinite
     }),
+    exception("GroupQueryAttention hides NaN scores and shows hidden values", |site| {
+        site.is("GroupQueryAttention") && site.meets(|x| !x.is_finite())
+    }),
+    exception("a Fourier transform makes NaN or an infinity of an infinity", |site| {
+        is_native(site) && site.is("DFT STFT") && site.meets(f64::is_infinite)
+    }),
     exception("NaN is ranked", |site| {
         let is_bound = site.is("Clip") && (site.holds(1, f64::is_nan) || site.holds(2, f64::is_nan));
         is_bound || (site.is(RANKINGS) && site.meets(f64::is_nan))

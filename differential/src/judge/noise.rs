@@ -18,8 +18,8 @@ use crate::edit::{has_subgraph, insert_before, interpose};
 const WITH_PARAMETERS: &str = "Pow Resize Upsample";
 
 /// Runtimes approximate these with an absolute error, which is no small share of a result near 0.
-const APPROXIMATED: &str = "BiasGelu Celu Cos Elu Erf FastGelu Gelu GRU HardSigmoid HardSwish LogSoftmax LSTM Mish \
-    QuickGelu RNN Selu Sigmoid Sin Softplus Swish Tanh";
+const APPROXIMATED: &str = "BiasGelu Celu Cos DFT Elu Erf FastGelu Gelu GRU HardSigmoid HardSwish LogSoftmax LSTM Mish \
+    QuickGelu RNN Selu Sigmoid Sin Softplus STFT Swish Tanh";
 
 /// How many coins make one random number, where ONNX Runtime has only coins.
 const DRAWS: i64 = 3;

@@ -196,8 +196,13 @@ fn attend(
     [query, key, value]: [ValueId; 3],
     mask_slot: usize,
 ) -> Result<ValueId> {
+    // The kernels keep scores in float32, so those that a scale or a mask will take back do not overflow.
+    let narrow = f.dtype.filter(|dtype| matches!(dtype, DType::F16 | DType::BF16));
+    f.dtype = narrow.map(|_| DType::F32).or(f.dtype);
+    let widen = |f: &mut Formula, x: ValueId| if narrow.is_some() { f.cast(x, DType::F32) } else { x };
     let transposed = f.transpose(key, &[0, 1, 3, 2]);
-    let product = f.node("MatMul", [query, transposed]);
+    let factors = [query, transposed].map(|factor| widen(f, factor));
+    let product = f.node("MatMul", factors);
     let scaled = f.with_number("Mul", product, view.scale.into())?;
     let mut penalty = None;
     if f.optional(mask_slot).is_some() {
@@ -211,9 +216,12 @@ fn attend(
         let choices = [is_later, f.number(lowest)?, penalty.map_or_else(|| f.number(0.0), Ok)?];
         penalty = Some(f.node("Where", choices));
     }
-    let biased = f.add_optional(scaled, f.optional(5));
+    let bias = f.optional(5).map(|bias| widen(f, bias));
+    let biased = f.add_optional(scaled, bias);
     let scores = f.add_optional(biased, penalty);
     let weights = f.node(Operator::new("Softmax").with("axis", 3), [scores]);
+    f.dtype = narrow.or(f.dtype);
+    let weights = narrow.map_or(weights, |dtype| f.cast(weights, dtype));
     let mixed = f.node("MatMul", [weights, value]);
     let by_position = f.transpose(mixed, &[0, 2, 1, 3]);
     Ok(f.reshape(by_position, [0, 0, view.widths()[2] as i64]))
