@@ -4,11 +4,14 @@ use super::{Attention, Head};
 use crate::Normalization;
 use crate::rows::Rows;
 use crate::simd::{Kernel, MAX_LANES, Vector, lane_sums, prefetch_near, unrolled};
+use crate::tiling::pieces;
 
 /// The vectors of a query or of the result that are kept in registers.
 const STRIP: usize = 4;
 /// How many rows ahead keys and values are fetched. A long cache comes from main memory.
-const LOOKAHEAD: usize = 8;
+const LOOKAHEAD: usize = 2;
+/// The parts of the cache that are read in turns. Memory serves several streams faster than one.
+const STREAMS: usize = 8;
 
 /// Queries, keys and values have contiguous rows, and `scores` has room for every key.
 #[inline(always)]
@@ -16,17 +19,20 @@ pub(super) fn attend<V: Vector>(attention: &Attention, head: &Head, query: usize
     let keys = attention.visible_keys(query + 1, scores.len());
     let scores = &mut scores[..keys];
     scores.fill(0.0);
+    let part = keys / STREAMS;
+    let key_at = |turn: usize| if turn < STREAMS * part { turn % STREAMS * part + turn / STREAMS } else { turn };
     for (strip, query) in head.query.row(query).chunks(STRIP * V::LANES).enumerate() {
         let factors = strip_of::<V>(query);
-        for (group, scores) in scores.chunks_mut(V::LANES).enumerate() {
+        for turns in pieces(0..keys, V::LANES) {
             let mut products = [V::splat(0.0); MAX_LANES];
-            for (member, sum) in products[..scores.len()].iter_mut().enumerate() {
-                let key = &head.key.row(group * V::LANES + member)[strip * STRIP * V::LANES..][..query.len()];
+            for (turn, sum) in turns.clone().zip(&mut products) {
+                let key = &head.key.row(key_at(turn))[strip * STRIP * V::LANES..][..query.len()];
                 let key = fetching::<V>(key, head.key.row_stride);
                 *sum =
                     factors[0].mul_add(key[0], factors[1] * key[1]) + factors[2].mul_add(key[2], factors[3] * key[3]);
             }
-            lane_sums(products).mul_add(V::splat(attention.scale), V::load(scores)).store(scores);
+            let sums = (lane_sums(products) * V::splat(attention.scale)).to_array();
+            turns.zip(sums).for_each(|(turn, sum)| scores[key_at(turn)] += sum);
         }
     }
     for mask in head.masks.iter().flatten() {
@@ -45,10 +51,10 @@ pub(super) fn attend<V: Vector>(attention: &Attention, head: &Head, query: usize
 
     for (strip, y) in y.chunks_mut(STRIP * V::LANES).enumerate() {
         let mut sums = [V::splat(0.0); STRIP];
-        for (key, &weight) in scores.iter().enumerate() {
+        for key in (0..keys).map(key_at) {
             let values =
                 fetching::<V>(&head.value.row(key)[strip * STRIP * V::LANES..][..y.len()], head.value.row_stride);
-            unrolled!(4: vector in STRIP => sums[vector] = V::splat(weight).mul_add(values[vector], sums[vector]));
+            unrolled!(4: vector in STRIP => sums[vector] = V::splat(scores[key]).mul_add(values[vector], sums[vector]));
         }
         for (y, sum) in y.chunks_mut(V::LANES).zip(sums) {
             sum.store(y);

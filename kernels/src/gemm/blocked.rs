@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::epilogue::Epilogue;
 use super::pack::pack;
-use super::tile::{ROW_PANELS, Strided, Tile};
+use super::tile::{ROW_PANELS, Strided, Tile, most_row_panels};
 use super::{Gemm, RightOperand, dots};
 use crate::simd::{Kernel, LINE, Vector};
 use crate::tiling::{Panels, TileShape, even_step, pieces};
@@ -140,10 +140,10 @@ impl<'a> Part<'a> {
                 let mut index = self.panels.start;
                 while index < self.panels.end {
                     let panel = self.panel::<V>(&block, index, in_place, b_scratch);
-                    if let Some(panel_stride) = self.row_panel_stride::<V>(&block, index, in_place) {
+                    if let Some([panels, panel_stride]) = self.row_panels::<V>(&block, index, in_place) {
                         // SAFETY: that many full panels follow within this part, at this distance.
-                        unsafe { self.tile(&block, rows.clone(), &panel).run_row::<V>(panel_stride) };
-                        index += ROW_PANELS;
+                        unsafe { self.tile(&block, rows.clone(), &panel).run_row::<V>(panels, panel_stride) };
+                        index += panels;
                     } else {
                         self.multiply::<V>(&block, &panel);
                         index += 1;
@@ -153,16 +153,20 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// The distance between panels, if the block is one row and can take [`ROW_PANELS`] of them from `index` on.
+    /// How many panels from `index` on a block of one row can take at once, and the distance between them.
     #[inline(always)]
-    fn row_panel_stride<V: Vector>(&self, block: &Block, index: usize, in_place: bool) -> Option<usize> {
-        let (width, end) = (V::TILE_VECTORS * V::LANES, index + ROW_PANELS);
-        if block.rows.len() > 1 || end > self.panels.end || self.columns::<V>(index..end).len() < ROW_PANELS * width {
+    fn row_panels<V: Vector>(&self, block: &Block, index: usize, in_place: bool) -> Option<[usize; 2]> {
+        if block.rows.len() > 1 {
             return None;
         }
+        let width = V::TILE_VECTORS * V::LANES;
+        let are_full = |&count: &usize| {
+            index + count <= self.panels.end && self.columns::<V>(index..index + count).len() == count * width
+        };
+        let count = [most_row_panels::<V>(), ROW_PANELS].into_iter().find(are_full)?;
         match self.gemm.b {
-            RightOperand::Packed(packed) => Some(packed.shape()[0] * width),
-            RightOperand::Plain(_) => in_place.then_some(width),
+            RightOperand::Packed(packed) => Some([count, packed.shape()[0] * width]),
+            RightOperand::Plain(_) => in_place.then_some([count, width]),
         }
     }
 

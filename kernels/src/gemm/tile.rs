@@ -9,6 +9,11 @@ use crate::simd::{LINE, NEAR, Vector, prefetch, prefetch_near, unrolled};
 /// The panels that a single row takes at once. With one, each multiply-add would wait for the one before it.
 pub(super) const ROW_PANELS: usize = 4;
 
+/// The most that it takes, if the registers allow more. One core reads eight streams a tenth faster than four.
+pub(super) const fn most_row_panels<V: Vector>() -> usize {
+    if V::TILE_VECTORS == 3 && V::TILE_ROWS >= 2 * ROW_PANELS { 2 * ROW_PANELS } else { ROW_PANELS }
+}
+
 /// The steps in one turn of the loop.
 const UNROLL: usize = 4;
 
@@ -90,14 +95,17 @@ impl Tile<'_> {
         by_size!(1 2 3 4 5 6 7 8);
     }
 
-    /// Computes [`ROW_PANELS`] full-width tiles of one row, starting with this one.
+    /// Computes [`ROW_PANELS`] or [`most_row_panels`] full-width tiles of one row, starting with this one.
     ///
     /// # Safety
     /// As for [`run`](Self::run), for each of the tiles, whose panels are `panel_stride` apart.
     #[inline(always)]
-    pub unsafe fn run_row<V: Vector>(&self, panel_stride: usize) {
+    pub unsafe fn run_row<V: Vector>(&self, panels: usize, panel_stride: usize) {
         match V::TILE_VECTORS {
             2 => kernel!(self, 1, 2, ROW_PANELS, panel_stride),
+            3 if const { most_row_panels::<V>() > ROW_PANELS } && panels > ROW_PANELS => {
+                kernel!(self, 1, 3, { 2 * ROW_PANELS }, panel_stride)
+            }
             3 => kernel!(self, 1, 3, ROW_PANELS, panel_stride),
             4 => kernel!(self, 1, 4, ROW_PANELS, panel_stride),
             _ => unreachable!("a tile is two to four vectors wide"),

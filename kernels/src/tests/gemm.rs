@@ -150,7 +150,7 @@ fn every_tile_size() {
 
 #[test]
 fn single_rows_dot_products_and_many_blocks() {
-    for sizes in [[1, 37, 401], [1, 1030, 209], [3, 70, 11], [11, 70, 2], [9, 1030, 17], [520, 3, 5], [130, 1020, 1]] {
+    for sizes in [[1, 37, 601], [1, 1030, 209], [3, 70, 11], [11, 70, 2], [9, 1030, 17], [520, 3, 5], [130, 1020, 1]] {
         Case::new(sizes, [Layout::PaddedRows, Layout::PaddedRows]).check();
         Case::new(sizes, [Layout::PaddedRows, Layout::Columns]).check();
     }
