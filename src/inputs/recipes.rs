@@ -18,6 +18,8 @@ const MAX_CHOICES: usize = 8;
 const CHEAP_WORK: u64 = 1 << 20;
 const MODERATE_WORK: u64 = 1 << 26;
 const MAX_WORK: u64 = 1 << 29;
+/// No tensor may reach this size, since it may be an output that is kept for every trial.
+const MAX_TENSOR: u64 = 1 << 24;
 
 /// How large the values of an unrestricted input are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -234,7 +236,9 @@ impl Generator<'_> {
             axes.filter_map(|(symbol, axis)| Some((symbol.as_ref()?, axis.size(&sizes) as i64))).collect();
         let elements = self.shapes_inside.iter().filter_map(|(shape, &count)| {
             let size = |dim: &crate::dim::Dim| u64::try_from(dim.evaluate(&|symbol| known.get(symbol).copied())?).ok();
-            shape.iter().try_fold(count, |elements, dim| Some(elements.saturating_mul(size(dim)?)))
+            let len = shape.iter().try_fold(1, |len: u64, dim| Some(len.saturating_mul(size(dim)?)))?;
+            let is_chosen = shape.iter().any(|dim| dim.as_int().is_none());
+            Some(if is_chosen && len >= MAX_TENSOR { u64::MAX } else { len.saturating_mul(count) })
         });
         elements.fold(0, u64::saturating_add)
     }

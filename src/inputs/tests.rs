@@ -42,3 +42,12 @@ fn a_condition_takes_both_values() {
     let graph = "g (bool c) => (bool y) { y = Not(c) }";
     assert_ne!(generate(graph, 0).1["c"], generate(graph, 1).1["c"]);
 }
+
+#[test]
+fn typical_sizes_make_no_huge_tensor() {
+    let graph = "g (float[4,K] a) => (float[K,K] y) { t = Transpose(a)  y = MatMul(t, a) }";
+    let model = crate::text::parse(&format!("<ir_version: 8, opset_import: [\"\" : 17]> {graph}")).unwrap();
+    let options = InputOptions::default();
+    let generator = Generator::new(&model, &Facts::of(&model), &options).unwrap();
+    assert_eq!(generator.follow(&generator.typical_recipes(0, None)[0], 0).unwrap().0["K"], 1536);
+}
