@@ -411,3 +411,11 @@ fn fixed_sizes_may_break_only_a_branch_that_goes_away() {
     assert_eq!(load_at("single"), Ok(()));
     assert!(load_at("asked").unwrap_err().ends_with("Squeeze `p`: cannot squeeze axis 0 of size 2"));
 }
+
+#[test]
+fn the_items_of_an_unbind_have_no_known_shape() {
+    let text = r#"<ir_version: 8, opset_import: ["" : 17]> g (float[3,4] x) => (y) <int64 one = {1}> {
+        items = SplitToSequence <axis = 1, keepdims = 0> (x, one)  y = SequenceAt(items, one) }"#;
+    let model = crate::text::parse(text).unwrap();
+    assert_eq!(Facts::of(&model).get(model[model.main()].outputs()[0].value()).shape, None);
+}

@@ -34,6 +34,19 @@ impl<'a> Formula<'a> {
         self.optional(slot).ok_or_else(|| invalid!("input {slot} is missing"))
     }
 
+    /// Builds one value in float32 if the formula's type has 16 bits, as kernels do for attention's scores, which may be
+    /// large until they are scaled or masked. `build` gets a function that widens its operands.
+    pub fn in_single_precision(
+        &mut self,
+        build: impl FnOnce(&mut Self, fn(&mut Self, ValueId) -> ValueId) -> Result<ValueId>,
+    ) -> Result<ValueId> {
+        let Some(narrow @ (DType::F16 | DType::BF16)) = self.dtype else { return build(self, |_, x| x) };
+        self.dtype = Some(DType::F32);
+        let wide = build(self, |f, x| f.cast(x, DType::F32))?;
+        self.dtype = Some(narrow);
+        Ok(self.cast(wide, narrow))
+    }
+
     pub fn known_dtype(&self) -> Result<DType> {
         self.dtype.ok_or_else(|| unsupported!("the element type is unknown"))
     }

@@ -6,7 +6,6 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use crate::bench::Summary;
 use crate::error::Result;
 use crate::ir::Model;
 use crate::runtimes::runtime::Runtime;
@@ -113,7 +112,9 @@ fn decide(ratios: &[f64]) -> Option<bool> {
 }
 
 pub(super) fn median(values: &[f64]) -> f64 {
-    Summary::of(values.to_vec()).median_seconds
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
 }
 
 #[cfg(test)]

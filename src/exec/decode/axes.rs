@@ -20,10 +20,14 @@ impl CacheAxes {
         let mut open: Shape = (0..sizes.len()).filter(|&axis| !matches!(sizes[axis], DimSize::Value(0..))).collect();
         let is_batch = |&axis: &usize| TiedAxes::default().name(sizes[axis]).is_some() && Some(sizes[axis]) == rows;
         let batch = open.iter().position(is_batch).map(|position| open.remove(position));
+        let fixed_rows = rows.filter(|rows| matches!(rows, DimSize::Value(0..)));
+        let has_fixed_batch = sizes.contains(&fixed_rows.unwrap_or(&DimSize::Value(1)));
+        let is_called_batch = || matches!(sizes[0], DimSize::Param(name) if name.to_lowercase().contains("batch"));
         let (batch, tokens) = match *open {
             [] => (batch, None),
-            // With a batch of any size, a first axis under another name may be either.
-            [0] if batch.is_none() && !matches!(rows, Some(DimSize::Value(0..))) => return None,
+            // A lone open axis at the front counts the rows of a state, or the tokens of a cache with a fixed batch.
+            [0] if batch.is_none() && (!has_fixed_batch || is_called_batch()) => (Some(0), None),
+            [0] if batch.is_none() && fixed_rows.is_none() => return None,
             [tokens] => (batch, Some(tokens)),
             [first, tokens] if batch.is_none() => (Some(first), Some(tokens)),
             _ => return None,

@@ -168,6 +168,12 @@ impl Progress {
             logits.type_name(),
             self.batch
         );
+        if steps < self.new_tokens && (0..self.batch).any(|row| self.last_visible(row) + 1 < self.new_tokens) {
+            let fault = "the model gives logits only for the last position, where a row of this prompt has padding";
+            return Err(Error::Usage(format!(
+                "{fault}; pad it on the left if the model allows that, or decode it alone"
+            )));
+        }
         let (len, mut bytes) = (vocabulary * logits.dtype().size().unwrap_or(0), Vec::new());
         for row in 0..self.batch {
             bytes.extend_from_slice(

@@ -138,3 +138,13 @@ fn group_query_attention_refuses_impossible_lengths_and_missing_positions() {
         assert!(refusal.to_string().contains("GroupQueryAttention"), "{refusal}");
     }
 }
+
+#[test]
+fn the_formula_of_group_query_attention_keeps_large_half_scores() {
+    let model = model(
+        "g (float16[1,2,8] x) => (y) <int32[1] last = {1}, int32 total = {2}> {
+            y = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1> (x, x, x, , , last, total) }",
+    );
+    let x = Tensor::from_f64s(DType::F16, &[1, 2, 8], &[100.0; 16]).unwrap();
+    assert_eq!(interpret(&model, &Feed::from([("x".to_owned(), x.clone())])), [x]);
+}

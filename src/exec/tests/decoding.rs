@@ -232,3 +232,30 @@ fn one_name_for_new_cached_and_all_tokens_is_untied() {
     crate::passes::optimize(&mut model, &crate::passes::Options::default()).unwrap();
     assert_eq!(generated(&model, &prompt(&[vec![1, 2]]), 3), [2, 3, 4]);
 }
+
+#[test]
+fn a_state_without_tokens_starts_as_zeros_for_each_row() {
+    for (ids, past) in [("1,S", "B,8"), ("N,S", "B,8"), ("N,S", "batch_size,1")] {
+        let graph = format!(
+            "g (int64[{ids}] input_ids, float[{past}] past) => (logits, present) {{
+                present = Exp(past)  n = Shape <end = 1> (present)  {VOTE} }}"
+        );
+        assert_eq!(generated(&model(&graph), &prompt(&[vec![1, 2, 3]]), 3), [1; 3], "{past}");
+    }
+}
+
+#[test]
+fn the_logits_of_padding_are_not_taken_for_those_of_a_token() {
+    let graph = format!(
+        "g (int64[1,S] input_ids, int64[1,T] attention_mask, float[1,P] past) => (logits, present) {{
+            x = Cast <to = 1> (input_ids)  present = Concat <axis = 1> (past, x)  n = Shape <start = 1> (present)  {VOTE} }}"
+    );
+    let mut decoder = Decoder::new(Plan::new(&model(&graph), &Options::default()).unwrap()).unwrap();
+    let mut start = |marks: Vec<i64>| {
+        let mut feed = prompt(&[vec![1, 2]]);
+        feed.insert("attention_mask".into(), Tensor::new(&[1, 2], marks).unwrap());
+        decoder.start(&feed).map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(start(vec![0, 1]), Ok(()));
+    assert!(start(vec![1, 0]).unwrap_err().contains("only for the last position"));
+}

@@ -196,32 +196,28 @@ fn attend(
     [query, key, value]: [ValueId; 3],
     mask_slot: usize,
 ) -> Result<ValueId> {
-    // The kernels keep scores in float32, so those that a scale or a mask will take back do not overflow.
-    let narrow = f.dtype.filter(|dtype| matches!(dtype, DType::F16 | DType::BF16));
-    f.dtype = narrow.map(|_| DType::F32).or(f.dtype);
-    let widen = |f: &mut Formula, x: ValueId| if narrow.is_some() { f.cast(x, DType::F32) } else { x };
     let transposed = f.transpose(key, &[0, 1, 3, 2]);
-    let factors = [query, transposed].map(|factor| widen(f, factor));
-    let product = f.node("MatMul", factors);
-    let scaled = f.with_number("Mul", product, view.scale.into())?;
-    let mut penalty = None;
-    if f.optional(mask_slot).is_some() {
-        let choices = [visible_keys(call, f, mask_slot, key)?, f.number(0.0)?, f.number(view.mask_filter.into())?];
-        penalty = Some(f.node("Where", choices));
-    }
-    if view.causal {
-        // A query whose earlier keys are all hidden as firmly gets a share of the later ones.
-        let lowest = if f.dtype == Some(DType::F32) { f32::MIN.into() } else { f64::NEG_INFINITY };
-        let is_later = later_keys(call, f, query, key);
-        let choices = [is_later, f.number(lowest)?, penalty.map_or_else(|| f.number(0.0), Ok)?];
-        penalty = Some(f.node("Where", choices));
-    }
-    let bias = f.optional(5).map(|bias| widen(f, bias));
-    let biased = f.add_optional(scaled, bias);
-    let scores = f.add_optional(biased, penalty);
-    let weights = f.node(Operator::new("Softmax").with("axis", 3), [scores]);
-    f.dtype = narrow.or(f.dtype);
-    let weights = narrow.map_or(weights, |dtype| f.cast(weights, dtype));
+    let weights = f.in_single_precision(|f, widen| {
+        let factors = [query, transposed].map(|factor| widen(f, factor));
+        let product = f.node("MatMul", factors);
+        let scaled = f.with_number("Mul", product, view.scale.into())?;
+        let mut penalty = None;
+        if f.optional(mask_slot).is_some() {
+            let choices = [visible_keys(call, f, mask_slot, key)?, f.number(0.0)?, f.number(view.mask_filter.into())?];
+            penalty = Some(f.node("Where", choices));
+        }
+        if view.causal {
+            // A query whose earlier keys are all hidden as firmly gets a share of the later ones.
+            let lowest = if f.dtype == Some(DType::F32) { f32::MIN.into() } else { f64::NEG_INFINITY };
+            let is_later = later_keys(call, f, query, key);
+            let choices = [is_later, f.number(lowest)?, penalty.map_or_else(|| f.number(0.0), Ok)?];
+            penalty = Some(f.node("Where", choices));
+        }
+        let bias = f.optional(5).map(|bias| widen(f, bias));
+        let biased = f.add_optional(scaled, bias);
+        let scores = f.add_optional(biased, penalty);
+        Ok(f.node(Operator::new("Softmax").with("axis", 3), [scores]))
+    })?;
     let mixed = f.node("MatMul", [weights, value]);
     let by_position = f.transpose(mixed, &[0, 2, 1, 3]);
     Ok(f.reshape(by_position, [0, 0, view.widths()[2] as i64]))

@@ -101,7 +101,12 @@ pub(super) fn one_hot(call: &Call) -> Result<Prepared> {
         let (x, width) = (operands.tensor(0)?, categories.len());
         let fits = x.strings().is_some() == categories.strings().is_some();
         ensure!(fits, "its categories are {}, but its input is {}", categories.dtype(), x.dtype());
-        let x = if x.dtype().is_float() { Tensor::from_f64s(DType::I64, x.shape(), &x.to_f64s()?)? } else { x.clone() };
+        // A missing value must not become category 0.
+        let whole = |number: f64| if number.is_nan() { i64::MIN } else { number as i64 };
+        let x = match x.dtype().is_float() {
+            true => Tensor::new(x.shape(), x.to_f64s()?.into_iter().map(whole).collect())?,
+            false => x.clone(),
+        };
         let shape = [x.shape(), &[width]].concat();
         let mut y = filled(&shape, 0f32)?;
         for (element, (row, key)) in y.chunks_mut(width).zip(keys_in(&x)?).enumerate() {

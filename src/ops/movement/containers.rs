@@ -52,8 +52,11 @@ pub(super) fn length(operands: Operands) -> Result<Tensor> {
 }
 
 pub(super) fn split(call: &Call) -> Result<Prepared> {
-    let (axis, keeps_axis) = (call.int("axis")?, call.optional(1).is_some() || call.flag("keepdims")?);
+    let (axis, keeps_dims) = (call.int("axis")?, call.flag("keepdims")?);
     Prepared::single(move |operands| {
+        // ONNX ignores `keepdims` beside a `split`. PyTorch's `unbind` relies on ONNX Runtime, which heeds it for a 1.
+        let is_one = |split: &Tensor| split.rank() == 0 && int_scalar(split).is_ok_and(|chunk| chunk == 1);
+        let keeps_axis = keeps_dims || !operands.optional(1).is_none_or(is_one);
         let data = operands.tensor(0)?;
         let (axis, steps) = (normalize_axis(axis, data.rank())?, strides(data.shape()));
         let (mut shape, mut start) = (Shape::from(data.shape()), 0);

@@ -123,6 +123,13 @@ fn split(call: &Call) -> Result<Vec<Fact>> {
     let dtype = call.input(0)?.dtype;
     let Some(axis) = if_known(axis_of(call))? else { return Ok(any_number_of(Some(Fact::new(dtype, None)))) };
     let (shape, keeps_axis) = (shape_of(call, 0)?, call.optional(1).is_some() || call.flag("keepdims")?);
+    // ONNX and ONNX Runtime differ on whether `keepdims` counts beside a `split` of 1.
+    if !call.flag("keepdims")? && call.optional(1).is_some_and(|split| split.rank().is_none_or(|rank| rank == 0)) {
+        let chunk = if_known(single(call, 1))?.flatten().and_then(|chunk| chunk.as_int());
+        if chunk.is_none_or(|chunk| chunk == 1) {
+            return Ok(any_number_of(Some(Fact::new(dtype, None))));
+        }
+    }
     let part = |size: Dim| {
         let sizes = shape[..axis].iter().chain(keeps_axis.then_some(&size)).chain(&shape[axis + 1..]);
         Fact::new(dtype, Some(sizes.cloned().collect()))

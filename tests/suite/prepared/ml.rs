@@ -211,3 +211,10 @@ fn run_saves_the_maps_of_a_classifier_as_one_matrix() {
     assert_eq!(saved["scores.keys"].strings().unwrap(), ["cat", "dog"]);
     assert_eq!(saved["scores"], Tensor::new(&[2, 2], vec![1f32, 3.0, 5.0, 2.0]).unwrap());
 }
+
+#[test]
+fn a_missing_value_is_no_category() {
+    let model = node(1, "float", "y", "OneHotEncoder <cats_int64s = [0, 1]> (x)");
+    let inputs = [("x".to_owned(), Tensor::new(&[1, 2], vec![f32::NAN, 0.0]).unwrap())].into();
+    assert_eq!(run(Engine::Native, &model, &inputs).unwrap()["y"].to_f64s().unwrap(), [0.0, 0.0, 1.0, 0.0]);
+}

@@ -64,10 +64,14 @@ pub(super) fn expand(call: &Call, operands: &[Option<ValueId>], builder: &mut Bu
     // The queries of a group form one matrix, so no key or value is repeated.
     let by_head = f.transpose(query, SWAP);
     let factors = [f.reshape(by_head, [0, shared, -1, size]), f.transpose(keys, &[0, 1, 3, 2])];
-    let product = f.node("MatMul", factors);
-    let product = f.reshape(product, [0, heads, -1, 0]);
-    let scores = scores(&mut f, &view, &places, product)?;
-    let weights = weights(&mut f, &view, scores)?;
+    let weights = f.in_single_precision(|f, widen| {
+        let factors = factors.map(|factor| widen(f, factor));
+        let product = f.node("MatMul", factors);
+        let product = f.reshape(product, [0, heads, -1, 0]);
+        let [bias, sinks] = [View::BIAS, View::SINKS].map(|slot| f.optional(slot).map(|x| widen(f, x)));
+        let scores = scores(f, &view, &places, product, bias)?;
+        weights(f, &view, scores, sinks)
+    })?;
     let by_group = f.reshape(weights, [0, shared, -1, 0]);
     let mixed = f.node("MatMul", [by_group, values]);
     let mixed = f.reshape(mixed, [0, heads, -1, size]);
@@ -125,14 +129,14 @@ impl Places {
     }
 }
 
-fn scores(f: &mut Formula, view: &View, places: &Places, product: ValueId) -> Result<ValueId> {
+fn scores(f: &mut Formula, view: &View, places: &Places, product: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
     let mut scores = f.with_number("Mul", product, view.scale.into())?;
     if let Some(cap) = view.softcap {
         let ratio = f.with_number("Div", scores, cap.into())?;
         let bounded = f.node("Tanh", [ratio]);
         scores = f.with_number("Mul", bounded, cap.into())?;
     }
-    if let Some(bias) = f.optional(View::BIAS) {
+    if let Some(bias) = bias {
         let sizes = [places.present, f.size(bias, 3)];
         let missing = f.node("Sub", sizes);
         let amounts = [f.ints([0; 7]), f.unsqueeze(missing, [0])];
@@ -144,10 +148,10 @@ fn scores(f: &mut Formula, view: &View, places: &Places, product: ValueId) -> Re
     Ok(f.node("Where", choices))
 }
 
-fn weights(f: &mut Formula, view: &View, scores: ValueId) -> Result<ValueId> {
+fn weights(f: &mut Formula, view: &View, scores: ValueId, sinks: Option<ValueId>) -> Result<ValueId> {
     let softmax = Operator::new("Softmax").with("axis", 3);
     if view.has_sink {
-        let sinks = f.optional(View::SINKS).map(|sinks| f.reshape(sinks, [-1, 1, 1]));
+        let sinks = sinks.map(|sinks| f.reshape(sinks, [-1, 1, 1]));
         let column = f.slice(scores, &[[3, 0, 1]]);
         let inputs = [sinks.map_or_else(|| f.number(0.0), Ok)?, f.node("Shape", [column])];
         let parts = [scores, f.node("Expand", inputs)];
