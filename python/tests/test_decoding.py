@@ -58,6 +58,7 @@ def test_run_reports_the_first_run_apart_and_names_what_falls_back(capfd, tmp_pa
     model = tmp_path / "slow.onnxtxt"
     model.write_text('<ir_version: 8, opset_import: ["" : 17]> g (float[9] x) => (float[9] y) { y = Hardmax(x) }')
     report = json.loads(command(capfd, "run", model, "--repeat", 2, "--json")[1])
-    assert report["runs"] == 2 and report["median_seconds"] == report["mean_seconds"] and report["first_seconds"] > 0
+    assert report["runs"] == 2 and report["first_seconds"] > 0
+    assert report["mean_seconds"] == pytest.approx((report["first_seconds"] + report["median_seconds"]) / 2)
     assert report["slow_operators"] == [{"op": "Hardmax", "share": 1.0}]
     assert "evaluator: Hardmax" in command(capfd, "bench", model, "--rounds", 1, "--round-time", 1)[1]

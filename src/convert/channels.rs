@@ -20,19 +20,31 @@ pub(super) fn channel_axis(
         DimSize::Value(size @ 0..) => size <= 4 || Some(size as usize) == listed,
         _ => false,
     };
-    let convolved = || convolved_axis(model, input).filter(|axis| dims.len() == 4 && [1, 3].contains(axis));
+    let convolved = || {
+        first_convolution(model, input).map(|(_, axis)| axis).filter(|axis| dims.len() == 4 && [1, 3].contains(axis))
+    };
     places.clone().find(is_denoted).or_else(convolved).or(places.clone().find(is_likely))
 }
 
-/// Follows an input of rank 4 through Transposes and elementwise nodes, to the channels of a convolution.
-fn convolved_axis(model: &Model, input: ValueId) -> Option<usize> {
+/// How many channels the first Conv takes, if it reads them on this axis of the input.
+pub(super) fn convolved_channels(model: &Model, input: ValueId, axis: usize) -> Option<usize> {
+    let (conv, _) =
+        first_convolution(model, input).filter(|&(conv, own)| own == axis && model[conv].op().is("Conv"))?;
+    let groups = usize::try_from(model[conv].op().attributes.int("group").ok()?.unwrap_or(1)).ok()?;
+    model[model[conv].input(1)?].initializer()?.dense()?.shape().get(1)?.checked_mul(groups)
+}
+
+/// Follows an input of rank 4 through Transposes and elementwise nodes. Gives a convolution, and the input's axis that
+/// it takes for the channels.
+fn first_convolution(model: &Model, input: ValueId) -> Option<(NodeId, usize)> {
     let (mut found, mut visited) = (vec![(input, [0, 1, 2, 3])], 0);
     while let Some(&(value, axes)) = found.get(visited).filter(|_| visited < MAX_VISITS) {
         visited += 1;
         for &reader in model[value].uses().iter().take(MAX_VISITS) {
             let Use::Node(node, slot) = reader else { continue };
             if slot == 0 && crate::infer::entry(model, node).is_some_and(|op| op.has(Trait::Convolves)) {
-                return Some(axes[1]);
+                let is_last = matches!(model[node].op().attributes.int("channels_last"), Ok(Some(1)));
+                return Some((node, axes[if is_last { 3 } else { 1 }]));
             }
             found.extend(model[node].output(0).zip(axes_after(model, node, axes)));
         }

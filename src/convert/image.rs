@@ -9,7 +9,7 @@
 
 use std::str::FromStr;
 
-use super::channels::channel_axis;
+use super::channels::{channel_axis, convolved_channels};
 use super::constants;
 use super::ports::find_port;
 use super::rename::Hints;
@@ -132,7 +132,10 @@ impl Expected {
                 "nothing tells which axis of {declared} holds the channels; name it with --denote {name}@AXIS=DATA_CHANNEL"
             )));
         };
-        Ok(Expected { dtype, channel_axis, channels: size(channel_axis).or(listed), dims })
+        // Padding or broadcasting may add channels on the way, so the Conv only has a say where the format needs one.
+        let convolved =
+            || convolved_channels(model, port.value(), channel_axis).filter(|_| image.bgr || listed.is_some());
+        Ok(Expected { dtype, channel_axis, channels: size(channel_axis).or_else(convolved).or(listed), dims })
     }
 
     /// Describes the nodes, and returns their result with the type of what they read.

@@ -22,7 +22,7 @@ mod values;
 
 pub use batch::free_batch;
 pub use cut::{cut, expose};
-pub use half::{HalfOptions, HalfSummary, Kept, optimize_to_half, to_half};
+pub use half::{HalfOptions, Halving, Kept, optimize_to_half, to_half};
 pub(crate) use half::{halved_nodes, with_interface_of};
 pub use image::{ImageInput, take_image};
 pub use labels::{set_denotation, set_metadata, strip};

@@ -48,7 +48,10 @@ pub(super) fn describe_port(model: &Model, value: ValueId) -> String {
 }
 
 /// The `value_info` and the annotations of a model, held by value while names change. A file holds them by name.
-pub(super) struct Hints(Vec<(GraphId, ValueId, ValueInfo)>, Vec<Annotation>);
+pub(super) struct Hints {
+    infos: Vec<(GraphId, ValueId, ValueInfo)>,
+    annotations: Vec<Annotation>,
+}
 
 impl Hints {
     /// Takes the entries out of the main graph and its subgraphs.
@@ -59,17 +62,23 @@ impl Hints {
             let values: FxHashMap<&str, _> = model.values(graph).map(|value| (&*model[value].name, value)).collect();
             hints.extend(entries.into_iter().filter_map(|(name, info)| Some((graph, *values.get(&*name)?, info))));
         }
-        Hints(hints, Annotation::take_all(model))
+        Hints { infos: hints, annotations: Annotation::take_all(model) }
+    }
+
+    /// Drops the annotations of tensors that `other` annotates too, and returns those tensors.
+    pub(super) fn yield_annotations_to(&mut self, other: &Hints) -> Vec<ValueId> {
+        let taken: FxHashSet<ValueId> = other.annotations.iter().map(|annotation| annotation.tensor).collect();
+        self.annotations.extract_if(.., |own| taken.contains(&own.tensor)).map(|own| own.tensor).collect()
     }
 
     /// Makes all names unique, and puts the entries back under them. A port has a declaration of its own.
     pub(super) fn restore(self, model: &mut Model) {
         model.make_names_unique();
         let ports: FxHashSet<ValueId> = ports(model).collect();
-        for (graph, value, info) in self.0.into_iter().filter(|(_, value, _)| !ports.contains(value)) {
+        for (graph, value, info) in self.infos.into_iter().filter(|(_, value, _)| !ports.contains(value)) {
             let name = model[value].name.clone();
             model[graph].value_info.push((name, info));
         }
-        Annotation::restore_all(self.1, model);
+        Annotation::restore_all(self.annotations, model);
     }
 }

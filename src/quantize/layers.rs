@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::rounding::Rows;
 use crate::error::{Result, invalid};
 use crate::infer::{self, Facts};
-use crate::ir::{Model, NodeId, Port, Use, ValueId};
+use crate::ir::{DimSize, Model, NodeId, Port, Use, ValueId};
 use crate::ops::{self, Call, Op, Trait};
 use crate::tensor::{DType, Tensor};
 
@@ -206,13 +206,21 @@ pub(super) fn is_decoder(model: &Model) -> bool {
     !caches(model).is_empty()
 }
 
-/// The outputs that return such a cache, by the usual pair of names or by extending an input of its rank.
+/// The outputs that return such a cache, by the usual pair of names or by extending an input of such a name or rank.
 pub(super) fn caches(model: &Model) -> FxHashSet<ValueId> {
     let has_past = model.required_inputs().any(|port| model[port.value()].name.starts_with("past"));
-    let outputs = model[model.main()].outputs().iter().map(|port| port.value());
+    let shape = |port: &Port| port.info.tensor().and_then(|of| of.shape.clone());
+    // A recurrent state has no axis of tokens.
+    let may_grow = |port: &&Port| {
+        shape(port).is_none_or(|dims| {
+            dims.len() > 3 || dims.iter().skip(1).any(|dim| !matches!(dim.size, DimSize::Value(0..)))
+        })
+    };
+    let outputs = model[model.main()].outputs().iter().filter(may_grow).map(|port| port.value());
     let named = outputs.filter(|&output| has_past && model[output].name.starts_with("present"));
-    let has_rank = |port: &&Port| port.info.tensor().and_then(|of| of.shape.as_ref()).is_some_and(|of| of.len() == 4);
-    let readers = model.required_inputs().filter(has_rank).flat_map(|port| model[port.value()].readers());
+    let may_be_cache =
+        |port: &&Port| model[port.value()].name.starts_with("past") || shape(port).is_some_and(|dims| dims.len() == 4);
+    let readers = model.required_inputs().filter(may_be_cache).flat_map(|port| model[port.value()].readers());
     let extended = readers.filter(|&node| model[node].op().is("Concat")).filter_map(|node| model[node].output(0));
     named.chain(extended.filter(|&output| model[output].is_output())).collect()
 }

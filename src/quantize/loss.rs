@@ -83,6 +83,7 @@ impl Comparison {
             // The length of a sequence may depend on the numbers.
             let want = wanted.get(name);
             self.outputs.entry(name.clone()).or_default().add(want, got)?;
+            self.logits.take_if(|logits| logits == name && got.shape().last().is_none_or(|&width| width == 1));
             if let (Some(want), Some(&width @ 1..)) = (want, got.shape().last())
                 && self.logits.as_ref() == Some(name)
             {

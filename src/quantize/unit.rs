@@ -155,13 +155,12 @@ impl Unit {
             let input = self.smoothed.or_else(|| ranges.grid(model[layer.node].input(0)?).ok());
             let own = model[layer.node].input(2).map(|bias| &model[bias]);
             let Some((bias, input)) = own.and_then(|bias| bias.initializer()?.dense()).zip(input) else { continue };
-            let (mut sizes, channels) = (Vec::from_iter(bias.values::<f32>()?.iter().map(|x| x.abs())), least.len());
-            if layer.bias(model).is_none() {
-                let largest = sizes.iter().copied().filter(|size| size.is_finite()).fold(0.0, f32::max);
-                sizes = vec![DEFAULT_HEADROOM * largest; channels];
-            }
-            for (least, size) in least.iter_mut().zip(sizes) {
-                *least = least.max(size / LARGEST_BIAS / input.scale);
+            let headroom = if own.is_some_and(|bias| bias.constant().is_none()) { DEFAULT_HEADROOM } else { 1.0 };
+            // The last axis of a bias runs over the channels, or is broadcast along them.
+            let (values, width) = (bias.values::<f32>()?, bias.shape().last().map_or(1, |&width| width.max(1)));
+            for (channel, least) in least.iter_mut().enumerate() {
+                let own = values.iter().skip(channel % width).step_by(width).filter(|bias| bias.is_finite());
+                *least = own.map(|bias| bias.abs() / LARGEST_BIAS / input.scale * headroom).fold(*least, f32::max);
             }
         }
         Ok(least)

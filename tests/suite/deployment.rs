@@ -1,7 +1,7 @@
 //! Conversions for deployment: sizes, the batch, cutting, labels and float16.
 
 use graphwright::check::{self, BatchCheck, Census, Engine, Verdict, VerifyOptions};
-use graphwright::convert::{self, HalfOptions, HalfSummary, Kept};
+use graphwright::convert::{self, HalfOptions, Halving, Kept};
 use graphwright::ir::{Model, Notes};
 use graphwright::passes::{self, Options};
 use graphwright::text;
@@ -138,7 +138,7 @@ fn stripping_spares_the_models_metadata() {
 
 /// Converts, and requires the original's answers.
 #[track_caller]
-fn halve(graph: &str, options: &HalfOptions) -> (String, HalfSummary) {
+fn halve(graph: &str, options: &HalfOptions) -> (String, Halving) {
     let original = model(graph);
     let mut half = original.clone();
     let halving = convert::to_half(&mut half, options).unwrap();

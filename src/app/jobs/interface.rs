@@ -60,6 +60,9 @@ impl Interface {
         self.take_images(model, host)?;
         if !self.rename.is_empty() {
             convert::rename(model, &self.rename)?;
+            if !model.header.notes.opaque().is_empty() {
+                host.tell("warning", &"the model's training and device information still has the old names");
+            }
         }
 
         // This comes last, since its check reads the inputs that the user gives for the result.

@@ -12,7 +12,7 @@ use super::table::{Table, write_list};
 use super::{byte_size, counted, write_line};
 use crate::Saved;
 use crate::check::{Bisection, Verification};
-use crate::convert::{HalfSummary, Kept, OpsetChange};
+use crate::convert::{Halving, Kept, OpsetChange};
 use crate::ir::census::Census;
 use crate::prove::Proof;
 use crate::rewrite::Record;
@@ -30,7 +30,7 @@ pub(crate) struct OptimizationReport {
     hints: Vec<String>,
     /// The sizes at which a dynamic batch gave the original's outputs.
     pub(crate) batches_checked: Vec<usize>,
-    pub(crate) fp16: Option<HalfSummary>,
+    pub(crate) fp16: Option<Halving>,
     pub(crate) budget: Option<super::HalfBudgetReport>,
     pub(crate) tuning: Option<Tuning>,
     pub(crate) proof: Option<Proof>,
@@ -166,7 +166,7 @@ impl fmt::Display for OptimizationReport {
     }
 }
 
-fn write_half_summary(f: &mut fmt::Formatter<'_>, summary: &HalfSummary) -> fmt::Result {
+fn write_half_summary(f: &mut fmt::Formatter<'_>, summary: &Halving) -> fmt::Result {
     writeln!(
         f,
         "In float16: {}, with {}",

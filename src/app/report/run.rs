@@ -60,7 +60,7 @@ impl RunReport {
             engine,
             runs: 1 + later.len(),
             first_seconds: first.as_secs_f64(),
-            mean_seconds: warm.iter().sum::<f64>() / warm.len() as f64,
+            mean_seconds: (first + later.iter().sum::<Duration>()).as_secs_f64() / (1 + later.len()) as f64,
             median_seconds: Summary::of(warm).median_seconds,
             slow_operators,
             decodes,

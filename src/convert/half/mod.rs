@@ -39,7 +39,7 @@ pub struct HalfOptions {
 /// What [`to_half`] did.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
-pub struct HalfSummary {
+pub struct Halving {
     /// The nodes that now compute in float16.
     pub converted: usize,
     /// The nodes that stay in float32, by reason.
@@ -52,9 +52,9 @@ pub struct HalfSummary {
 ///
 /// # Errors
 /// A name in `options.keep` matches no node.
-pub fn to_half(model: &mut Model, options: &HalfOptions) -> Result<HalfSummary> {
+pub fn to_half(model: &mut Model, options: &HalfOptions) -> Result<Halving> {
     let placement = Placement::of(model, options)?;
-    let mut halving = HalfSummary::default();
+    let mut halving = Halving::default();
     for (node, kept) in placement.nodes() {
         match kept {
             Some(reason) => *halving.kept.entry(reason).or_default() += 1,
@@ -88,7 +88,7 @@ pub(crate) fn halved_nodes(model: &Model, options: &HalfOptions) -> Result<Vec<N
 
 /// Optimizes and converts. Constants are folded before, in float32, and operators are fused after, when it is known
 /// which types they need kernels for.
-pub fn optimize_to_half(model: &mut Model, passes: &Options, half: &HalfOptions) -> Result<(Record, HalfSummary)> {
+pub fn optimize_to_half(model: &mut Model, passes: &Options, half: &HalfOptions) -> Result<(Record, Halving)> {
     let mut record = optimize(model, &Options { level: passes.level.min(Level::Basic), ..passes.clone() })?;
     let halving = to_half(model, half)?;
     if passes.level > Level::Basic && record.refutation.is_none() {

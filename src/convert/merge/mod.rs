@@ -60,6 +60,9 @@ pub fn merge(first: &Model, second: &Model, options: &MergeOptions) -> Result<Me
     let connected = connections(&model, &second, &options.connect)?;
     let (main, mut warnings) = (model.main(), sizes::reconcile(&mut model, &mut second, &connected)?);
     warnings.extend(merge_notes(&mut model.header.notes, &second.header.notes));
+    if !second.header.notes.opaque().is_empty() {
+        warnings.push(format!("the training and device information of {SECOND} is left out"));
+    }
     warnings.extend(merge_notes(&mut model[main].notes, &second[second.main()].notes));
 
     let feeds: FxHashSet<ValueId> = connected.values().copied().filter(|_| !options.keep_outputs).collect();
@@ -77,8 +80,11 @@ pub fn merge(first: &Model, second: &Model, options: &MergeOptions) -> Result<Me
     let names: Vec<String> = own.iter().map(|&value| std::mem::take(&mut model[value].name)).collect();
     connected.iter().for_each(|(&input, &source)| model[source].name.clone_from(&second[input].name));
     model.import(&second, connected.into_iter().collect());
-    let second_hints = Hints::take(&mut model);
+    let mut second_hints = Hints::take(&mut model);
     own.into_iter().zip(names).for_each(|(value, name)| model[value].name = name);
+    for value in second_hints.yield_annotations_to(&first_hints) {
+        warnings.push(format!("both models annotate `{}`; the result has the first's annotation", model[value].name));
+    }
     [first_hints, second_hints].into_iter().for_each(|hints| hints.restore(&mut model));
 
     let facts = Facts::of(&model);

@@ -77,13 +77,10 @@ fn unchecked_sizes(first: &Model, second: &Model, connected: &IndexMap<ValueId, 
     let (facts, mut warnings) = (Facts::of(first), Vec::new());
     for port in second[second.main()].inputs() {
         let Some(&source) = connected.get(&port.value()) else { continue };
-        let is_open = |axis: usize| {
-            facts
-                .get(source)
-                .shape
-                .as_ref()
-                .and_then(|shape| shape.get(axis))
-                .is_some_and(|size| size.as_int().is_none())
+        let offered = declaration(first, &facts, source).unwrap_or_default();
+        let is_open = |axis: usize| match &facts.get(source).shape {
+            Some(shape) => shape.get(axis).is_some_and(|size| size.as_int().is_none()),
+            None => !dims(&offered).get(axis).is_some_and(|dim| matches!(dim.size, DimSize::Value(0..))),
         };
         let mut fixed = dims(&port.info).iter().enumerate().filter(|(_, dim)| matches!(dim.size, DimSize::Value(0..)));
         if let Some((axis, _)) = fixed.find(|&(axis, _)| is_open(axis)) {

@@ -60,7 +60,7 @@ pub(crate) fn drop_stale_annotations(model: &mut Model) {
 /// An annotation that refers to values, and so outlasts a change of their names.
 pub(crate) struct Annotation {
     graph: GraphId,
-    tensor: ValueId,
+    pub tensor: ValueId,
     parameters: Vec<(Vec<u8>, ValueId)>,
 }
 

@@ -150,13 +150,24 @@ fn link_of(plan: &Plan, facts: &Facts, node: NodeId) -> Option<Link> {
     }
 }
 
-/// Whether a constant, such as a mask, makes a sum or a concatenation so wide that the other inputs lose their steps.
+/// Whether one operand, such as a mask, makes a result so wide that another would lose its steps.
 fn drowns_inputs(plan: &Plan, node: NodeId) -> bool {
-    const MOST_COARSENING: f32 = 8.0;
-    let (node, step) = (&plan.model[node], |value: &ValueId| plan.ranges.grid(*value).ok().map(|grid| grid.scale));
-    let largest = |values: &[Option<ValueId>]| values.iter().flatten().filter_map(step).fold(0.0, f32::max);
-    (node.op().is("Add") || node.op().is("Concat"))
-        && largest(node.outputs()) > MOST_COARSENING * largest(node.inputs())
+    /// How many times as coarse a result may be as the coarsest computed operand, and as the finest.
+    const LIMITS: [f32; 2] = [8.0, 64.0];
+    let (model, node) = (&plan.model, &plan.model[node]);
+    let steps = |values: &[Option<ValueId>]| -> Vec<f32> {
+        values.iter().flatten().filter_map(|&value| Some(plan.ranges.grid(value).ok()?.scale)).collect()
+    };
+    let (inputs, Some(result)) = (steps(node.inputs()), steps(node.outputs()).pop()) else { return false };
+    let finest = inputs.iter().copied().fold(f32::INFINITY, f32::min);
+    if node.op().is("Mul") {
+        let factors = node.inputs().iter().flatten().find_map(|&input| model[input].constant()?.to_f64s().ok());
+        let least =
+            factors.into_iter().flatten().map(f64::abs).filter(|&factor| factor > 0.0).fold(f64::INFINITY, f64::min);
+        return result > LIMITS[1] * finest * least as f32;
+    }
+    let coarsest = inputs.iter().copied().fold(0.0, f32::max);
+    (node.op().is("Add") || node.op().is("Concat")) && (result > LIMITS[0] * coarsest || result > LIMITS[1] * finest)
 }
 
 /// Whether one uint8 grid holds each element of a constant to within a percent.

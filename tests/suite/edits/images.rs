@@ -63,6 +63,16 @@ fn every_format_gives_what_normalizing_by_hand_gives() {
 }
 
 #[test]
+fn the_first_convolution_tells_how_many_channels_an_open_axis_has() {
+    let graph = "g (float[N,C,H,W] x) => (float[N,1,H,W] y) <float[1,4,1,1] w = {1, 2, 3, 4}> { y = Conv(x, w) }";
+    let mut edited = model(graph);
+    convert::take_image(&mut edited, "x", &"uint8,nhwc,bgr".parse().unwrap()).unwrap();
+    let pixel = Tensor::new(&[1, 1, 1, 4], vec![1u8, 0, 0, 10]).unwrap();
+    assert_eq!(run(&edited, &feed(pixel))["y"].to_f64s().unwrap(), [43.0]);
+    assert_contains(&convert::take_image(&mut model(graph), "x", &image("nhwc")).unwrap_err().to_string(), "are 4");
+}
+
+#[test]
 fn a_float16_model_is_normalized_in_float32() {
     let mut model = model("g (float16[3,1,1] x) => (float16[3,1,1] y) { y = Identity(x) }");
     let mut image: ImageInput = "uint16,nhwc".parse().unwrap();

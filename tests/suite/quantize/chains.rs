@@ -93,11 +93,17 @@ fn neighbouring_input_channels_never_sum_beyond_16_bits() {
 }
 
 #[test]
-fn the_addition_of_a_mask_stays_in_float() {
-    let graph =
-        "g (float[N,2,2,2] x) => (float[N,2,2,2] y) <float[2,2,1,1] w, float[2,2,1,1] vv, float[2] mask = {0, -1e4}> {
-        c = Conv(x, w)  masked = Add(c, mask)  s = Sigmoid(masked)  y = Conv(s, vv) }";
-    let workspace = workspace_with(&weighted(graph, 0.0));
-    quantize(&workspace, "--calibration samples --target ort-cpu");
-    assert!(peak_error(&workspace, "y") < 0.03);
+fn a_node_whose_operand_drowns_the_other_stays_in_float() {
+    for step in ["Add(c, mask)", "Mul(c, gains)"] {
+        let graph = format!(
+            "g (float[N,2,2,2] x) => (float[N,2,2,2] y)
+            <float[2,2,1,1] w, float[2,2,1,1] vv, float[2] mask = {{0, -1e4}}, float[2] gains = {{1, 255}}> {{
+            c = Conv(x, w)  wide = {step}  s = Sigmoid(wide)  y = Conv(s, vv) }}"
+        );
+        let workspace = workspace_with(&weighted(&graph, 0.0));
+        quantize(&workspace, "--calibration samples --target ort-cpu");
+        let model = load(workspace.path("out.onnx")).unwrap();
+        let wide = model.nodes(model.main()).find(|&node| model[node].op().is(&step[..3])).unwrap();
+        assert!(model[model[wide].input(1).unwrap()].constant().is_some(), "the constant of {step} is rounded");
+    }
 }

@@ -265,3 +265,12 @@ fn a_table_holds_the_bits_of_each_scale() {
     std::fs::create_dir(workspace.path("empty")).unwrap();
     assert_contains(&refusal(&workspace, "--calibration empty"), "no .npz file");
 }
+
+#[test]
+fn a_bias_that_masks_one_class_costs_the_others_nothing() {
+    let graph = "g (float[N,4] x) => (float[N,3] y) <float[4,3] w, float[3] b = {0, 1, -1e9}> {
+        s = Gemm <beta = 0.5> (x, w, b)  y = Softmax(s) }";
+    let workspace = workspace_with(&weighted(graph, 0.0));
+    quantize(&workspace, "--calibration samples --target ort-cpu");
+    assert!(peak_error(&workspace, "y") < 0.03);
+}

@@ -146,7 +146,12 @@ fn the_divergence_is_the_loss_only_where_it_sees_every_output() {
     let series =
         "g (float[N,16] past_values) => (float[N,1] logits) <float[16,1] w> { logits = MatMul(past_values, w) }";
     let with_value = DECODER.replace("present)\n", "present, float[N,6,64] h)\n");
-    for (graph, measure) in [(DECODER, "divergence"), (series, "rms_error"), (&with_value, "rms_error")] {
+    let with_state =
+        "g (float[N,16] x, float[N,16] past) => (float[N,16] logits, float[N,16] present) <float[16,16] w> {
+        logits = MatMul(x, w)  present = MatMul(past, w) }";
+    for (graph, measure) in
+        [(with_state, "rms_error"), (DECODER, "divergence"), (series, "rms_error"), (&with_value, "rms_error")]
+    {
         let (report, _) = quantize(&workspace_with(&weighted(graph, 0.0)), "--calibration samples");
         assert_eq!(report["loss"]["measure"], measure, "{graph}");
     }
