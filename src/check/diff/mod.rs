@@ -76,6 +76,12 @@ pub fn diff(first: &Model, second: &Model) -> Diff {
     if was != is {
         found.interface.push(format!("the number of inputs that have a default: {was} became {is}"));
     }
+    for old in &first.functions {
+        let new = second.function(&old.signature).map(|new| outline::attributes(second, &new.signature));
+        if new.is_some_and(|new| new != outline::attributes(first, &old.signature)) {
+            found.interface.push(format!("function `{}` has other default attributes", old.signature));
+        }
+    }
     let outlines = [0, 1].map(|side| Outline::of(models[side], &inputs[side], &outputs[side]));
     regions::gather(&outlines, &pairing::pair(&outlines), &mut found);
     found

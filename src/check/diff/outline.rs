@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::infer::Facts;
-use crate::ir::{AttrValue, Def, GraphId, Initializer, Model, NodeId, Operator, ValueId};
+use crate::ir::{AttrValue, GraphId, Initializer, Model, NodeId, Operator, ValueId};
 use crate::ops::{self, Fallback};
 
 pub(super) fn hash(value: impl Hash) -> u64 {
@@ -64,10 +64,11 @@ impl Outline {
         for (port, key) in model.required_inputs().zip(inputs) {
             tracer.input(port.value(), hash(("input", key)));
         }
+        tracer.defaults();
         tracer.root(model.main(), outputs.iter().map(|key| hash(("output", key))));
         for function in &model.functions {
             let place = hash((function.signature.to_string(), &function.signature.overload));
-            tracer.inputs(function.body, hash((place, attributes(model, &function.signature))));
+            tracer.inputs(function.body, place);
             tracer.root(function.body, (0usize..).map(|position| hash((place, "output", position))));
         }
         let mut vertices = tracer.vertices;
@@ -144,18 +145,19 @@ impl Tracer<'_> {
     }
 
     fn operand(&mut self, id: ValueId) -> Operand {
-        let (value, has_defaults) = (&self.model[id], self.model.header.ir_version >= 4);
-        *self.known.entry(id).or_insert_with(|| {
-            let content = match value.initializer() {
-                Some(Initializer::Dense(stored)) => hash(&stored.tensor),
-                Some(Initializer::Sparse(sparse)) => {
-                    hash((&sparse.values.tensor, &sparse.indices.tensor, &sparse.dims))
-                }
-                None => 0,
-            };
-            let is_default = has_defaults && value.def() == Def::Input;
-            Operand::Constant(id, if is_default { hash(("default", content)) } else { content })
-        })
+        *self.known.entry(id).or_insert_with(|| Operand::Constant(id, content(self.model[id].initializer())))
+    }
+
+    /// Inputs with equal defaults can still be fed apart, so their order tells them from each other.
+    fn defaults(&mut self) {
+        let (model, mut counts) = (self.model, FxHashMap::<u64, usize>::default());
+        let inputs = model[model.main()].inputs().iter().map(|port| port.value());
+        for input in inputs.filter(|&input| model.header.ir_version >= 4 && model[input].initializer().is_some()) {
+            let content = content(model[input].initializer());
+            let count = counts.entry(content).or_default();
+            *count += 1;
+            self.known.insert(input, Operand::Constant(input, hash(("default", content, *count))));
+        }
     }
 
     fn add(&mut self, mut vertex: Vertex) -> usize {
@@ -177,8 +179,16 @@ impl Tracer<'_> {
     }
 }
 
+fn content(initializer: Option<&Initializer>) -> u64 {
+    match initializer {
+        Some(Initializer::Dense(stored)) => hash(&stored.tensor),
+        Some(Initializer::Sparse(sparse)) => hash((&sparse.values.tensor, &sparse.indices.tensor, &sparse.dims)),
+        None => 0,
+    }
+}
+
 /// Leaves out subgraphs, which have vertices of their own, and attributes that spell out their default.
-fn attributes(model: &Model, op: &Operator) -> u64 {
+pub(super) fn attributes(model: &Model, op: &Operator) -> u64 {
     let entry = model.header.opsets.version(op.domain()).and_then(|version| ops::lookup(op, version));
     let is_default = |name: &str, value: &AttrValue| {
         entry.and_then(|entry| entry.default_of(name)).is_some_and(|default| match default {

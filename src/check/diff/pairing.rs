@@ -50,6 +50,12 @@ pub(super) fn pair(outlines: &[Outline; 2]) -> Partners {
         }
         pairing.spread(0, &KEYS[..count]);
     }
+    // An output that returns a constant has no neighbour to be reached from.
+    let outputs = outlines.each_ref().map(|outline| {
+        let vertices = outline.vertices.iter().enumerate();
+        vertices.filter(|(_, vertex)| vertex.output.is_some()).map(|(index, _)| (index, 0)).collect()
+    });
+    pairing.join_unique(&outputs, |vertex| vertex.operator);
     pairing.partners
 }
 

@@ -103,3 +103,30 @@ fn the_order_of_ports_and_the_defaults_of_inputs_count() {
         ["the number of inputs that have a default: 0 became 1"]
     );
 }
+
+#[test]
+fn a_constant_output_and_the_identity_of_a_default_count() {
+    let anchors = |value: i32| format!("(float x) => (float y, float k) <float k = {{{value}}}> {{ y = Relu(x) }}");
+    assert_eq!(differences(&anchors(1), &anchors(2)), ["output `k` returns another value"]);
+    let affine = |scale, shift| {
+        format!(
+            "(float x, float a = {{1}}, float b = {{1}}) => (float y) {{ m = Mul(x, {scale})  y = Add(m, {shift}) }}"
+        )
+    };
+    assert_eq!(differences(&affine("a", "b"), &affine("a", "b")), [""; 0]);
+    assert_eq!(differences(&affine("a", "b"), &affine("b", "a")), ["m => m {Constants}", "y => y {Constants}"]);
+}
+
+#[test]
+fn the_default_of_a_functions_attribute_counts() {
+    let with = |slope: f32| {
+        let imports = r#"opset_import: ["" : 17, "local" : 1]"#;
+        crate::text::parse(&format!(
+            r#"<ir_version: 9, {imports}> g (float x) => (float y) {{ y = local.F(x) }}
+            <domain: "local", {imports}> F <a: float = {slope:?}> (p) => (q) {{ q = LeakyRelu <alpha: float = @a> (p) }}"#
+        ))
+        .unwrap()
+    };
+    assert!(diff(&with(0.1), &with(0.1)).is_empty());
+    assert_eq!(diff(&with(0.1), &with(0.9)).interface, ["function `local.F` has other default attributes"]);
+}

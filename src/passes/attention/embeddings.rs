@@ -67,6 +67,7 @@ fn fuse(norm: Node) -> Answer {
     // ONNX Runtime insists on the second output, which describes a mask.
     let op = Operator::new("com.microsoft.EmbedLayerNormalization").with("epsilon", epsilon);
     let outputs = patch.node_with_outputs(op, inputs, if sum.sole_reader().is_some() { 2 } else { 3 });
+    patch.carries_on(places.gather, outputs[0]);
     if let Some(&returned) = outputs.get(2) {
         patch.replace(sum, returned);
     }

@@ -21,6 +21,8 @@ pub(super) struct Flow<'a> {
     /// The removed nodes whose work is still done, in order: the matched ones, and those that fed them an operand.
     pub working: Vec<NodeId>,
     matched: FxHashSet<NodeId>,
+    /// The new node, if there is just one, that stands for a whole block.
+    fused: Option<NodeId>,
 }
 
 impl<'a> Flow<'a> {
@@ -43,7 +45,11 @@ impl<'a> Flow<'a> {
             let operands = data(model, node).filter_map(reaching).fold(0, |all, some| all | some);
             seen.insert(node, operands);
         }
-        let mut flow = Flow { model, added, seen, working: Vec::new(), matched: matched.iter().copied().collect() };
+        let is_block = |&&node: &&NodeId| !model[node].op().domain().is_empty() || model[node].op().is("Attention");
+        let mut blocks = added.iter().filter(is_block);
+        let fused = blocks.next().copied().filter(|_| blocks.next().is_none() && matched.len() > 1);
+        let matched = matched.iter().copied().collect();
+        let mut flow = Flow { model, added, seen, working: Vec::new(), matched, fused };
         flow.working = removed.into_iter().filter(|&node| flow.is_working(node)).collect();
         flow
     }
@@ -65,7 +71,16 @@ impl<'a> Flow<'a> {
             }
         }
         let alone = kinds.into_values().filter(|sides| sides.iter().all(|side| side.len() == 1));
-        alone.map(|[old, new]| (old[0], new[0])).collect()
+        alone.map(|[old, new]| (old[0], new[0])).filter(|&(old, new)| !self.only_prepares(new, old)).collect()
+    }
+
+    /// Whether a new node only computes an operand for a fused operator, and so does nothing of an old one's work.
+    fn only_prepares(&self, new: NodeId, old: NodeId) -> bool {
+        let (is, was) = (&self.model[new], &self.model[old]);
+        let repeats = || {
+            is.op().op_type == was.op().op_type && is.inputs().iter().any(|x| x.is_some() && was.inputs().contains(x))
+        };
+        self.fused.is_some_and(|fused| new < fused) && !self.only_moves(new) && !repeats()
     }
 
     /// Rules out the new nodes that see none of the old one's data, and those that only move data, unless the old one
@@ -77,7 +92,8 @@ impl<'a> Flow<'a> {
         };
         let is_alike =
             |new: NodeId| self.working.len() == 1 || self.model[new].op().op_type == self.model[old].op().op_type;
-        let able = narrow(takers.to_vec(), &|new| !self.only_moves(new) || (self.only_moves(old) && is_alike(new)));
+        let able = narrow(takers.to_vec(), &|new| !self.only_prepares(new, old));
+        let able = narrow(able, &|new| !self.only_moves(new) || (self.only_moves(old) && is_alike(new)));
         narrow(able, &|new| self.seen[&old] & self.seen[&new] != 0)
     }
 

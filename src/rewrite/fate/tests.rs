@@ -52,6 +52,19 @@ fn a_decomposed_node_names_every_new_node_that_computes() {
 }
 
 #[test]
+fn nodes_that_prepare_the_ids_of_a_fused_embedding_are_no_heirs() {
+    let graph =
+        "(int64[1,S] ids) => (float[1,S,2] y) <float[2,2] words = {1, 2, 3, 4}, float[2,2] places = {5, 1, 7, 9},
+        float[2] g = {1, 1}, int64 zero = {0}, int64 one = {1}> {
+        s = Shape(ids)  n = Gather(s, one)  r = Range(zero, n, one)
+        w = Gather(words, ids)  p = Gather(places, r)  a = Add(w, p)  y = LayerNormalization(a, g, g) }";
+    let fused = "com.microsoft.EmbedLayerNormalization";
+    let mut found = fates("embed-layer-norm", graph);
+    found.retain(|line| !line.ends_with("Dead"));
+    assert_eq!(found, ["a Fused", "p Rewritten", "w Fused", "y Fused"].map(|fate| format!("{fate} {fused}")));
+}
+
+#[test]
 fn a_duplicate_is_merged_with_its_twin() {
     let graph = "(float[2] x) => (float[2] y) { a = Neg(x)  b = Neg(x)  y = Add(a, b) }";
     assert_eq!(fates("common-subexpressions", graph), ["b Merged Neg"]);

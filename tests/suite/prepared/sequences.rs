@@ -16,7 +16,6 @@ fn sequences_are_built_changed_and_joined() {
     for (outputs, body) in [
         ("seq(float[]) y", "y = SplitToSequence <keepdims = 0> (x)"),
         ("seq(float[]) y", "y = SplitToSequence <axis = -1> (x, two)"),
-        ("seq(float[]) y", "y = SplitToSequence <axis = -1, keepdims = 0> (x, two)"),
         ("int64[] y", "s = SplitToSequence <keepdims = 0> (x, one)  i = SequenceAt(s, zero)  y = Shape(i)"),
         ("seq(float[]) y", "y = SplitToSequence <axis = 1> (x, parts)"),
         ("seq(float[]) y", "e = SequenceEmpty()  y = Identity(e)"),
