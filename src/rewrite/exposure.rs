@@ -109,6 +109,8 @@ fn may_hide(context: &Context, node: NodeId) -> bool {
     !op.is("Constant")
         && (infer::entry(model, node).is_some_and(|entry| entry.has(Trait::Resamples))
             || op.attributes.graphs().next().is_some()
+            // Before opset 10, ONNX's inference gives up on a Slice whose axes are not sorted.
+            || op.is("Slice")
             || model.dependencies(node).chain(outputs(model, node)).any(may_hold_sizes)
             || outputs(model, node).any(may_hold_scales))
 }

@@ -51,11 +51,22 @@ pub(super) const INVALID: &[Exception] = &[
         let is_outside = site.int("axis").zip(site.input(0)).is_some_and(|(axis, x)| axis >= x.rank() as i64);
         site.is("Hardmax LogSoftmax Softmax") && is_outside
     }),
+    exception("the axis of a reduction lies outside its input", |site| {
+        let (axes, rank) = (site.op().attributes.ints("axes").ok().flatten(), site.input(0).map(Tensor::rank));
+        let is_outside = axes.zip(rank).is_some_and(|(axes, rank)| axes.iter().any(|&axis| axis >= rank as i64));
+        site.op().op_type.starts_with("Reduce") && is_outside
+    }),
     exception("the mask of Attention is longer than the keys", |site| {
         // The keys lie along the last axis but one, whether or not they are split into heads.
         let length = |slot, from_end| site.input(slot).and_then(|x| x.shape().iter().nth_back(from_end).copied());
         let keys = length(1, 1).map(|keys| keys + length(4, 1).unwrap_or(0));
         site.op().is("Attention") && keys.is_some() && length(3, 0) > keys
+    }),
+    exception("the keys or the mask of Attention do not fit the queries", |site| {
+        let size = |slot, from_end| site.input(slot).and_then(|x| x.shape().iter().nth_back(from_end).copied());
+        let is_split = site.input(0).is_some_and(|query| query.rank() == 4);
+        let has_other_rows = size(3, 1).is_some_and(|rows| rows != 1 && Some(rows) != size(0, 1));
+        site.op().is("Attention") && (has_other_rows || (is_split && size(0, 0) != size(1, 0)))
     }),
 ];
 
@@ -105,9 +116,12 @@ pub(super) const ONNX_RUNTIME: &[Exception] = &[
         site.is("LogSoftmax") && site.input_type(0) == Some(DType::F64) && site.meets(|x| !x.is_finite())
     }),
     exception("BatchNormalization is training", |site| {
+        // ONNX Runtime updates the running statistics in place, even if they are also the scale or the bias.
+        let inputs = site.model[site.node].inputs();
+        let is_aliased = || inputs.iter().skip(3).any(|statistic| inputs[..3].contains(statistic));
         site.is("BatchNormalization")
             && site.int("training_mode") == Some(1)
-            && site.work.subject.engine() == Engine::Ort
+            && (site.work.subject.engine() == Engine::Ort || is_aliased())
     }),
     exception("NaN or an infinity is quantized", |site| site.is(QUANTIZERS) && site.meets(|x| !x.is_finite())),
     exception("a recurrent layer turns NaN into a number", |site| {

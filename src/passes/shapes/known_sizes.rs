@@ -106,7 +106,10 @@ impl KnownSizes {
             return false;
         };
         let read = node.output_at(0).and_then(|output| output.fact().known_elements());
-        let has_earlier = |size: &Dim| first_available(self.tensors.get(size), node).is_some_and(|first| first != data);
+        // A tensor that was noted first may still be computed from this one, and `casts` would move the Shape back.
+        let is_earlier =
+            |first: Value| first != data && !first.producer().is_some_and(|of| of.optional(0) == Some(data));
+        let has_earlier = |size: &Dim| first_available(self.tensors.get(size), node).is_some_and(is_earlier);
         read.is_some_and(|sizes| sizes.iter().all(|size| size.as_int().is_some() || has_earlier(size)))
     }
 

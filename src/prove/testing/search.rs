@@ -11,7 +11,7 @@ use crate::error::{Error, Result, ensure};
 use crate::ir::ValueId;
 use crate::ops::{Fact, Trait, work};
 use crate::prove::Proposal;
-use crate::prove::claim::{Claim, Pair, Source, Term};
+use crate::prove::claim::{Claim, Pair, Source, Step, Term};
 
 /// The elements that the first trials may compute, and those that a later one may. Beyond that only shapes are compared.
 const MAX_ELEMENTS: usize = 1 << 27;
@@ -142,6 +142,9 @@ impl Search<'_> {
                 .all(|pair| [pair.before, pair.after].iter().all(|&id| run.facts[id].constant().is_some())),
         );
         let Some(found) = self.judge(&run, &[]) else { return Ok(None) };
+        if self.heals_overflow(&run) {
+            return Ok(None);
+        }
         if self.proposal.contract.is_exact || !self.allows_noise {
             return Ok(Some(found));
         }
@@ -159,6 +162,20 @@ impl Search<'_> {
             }
         }
         Ok(self.judge(&run, &noise))
+    }
+
+    /// Whether a product of the old side overflows where the new side gives only numbers. The old results may then be
+    /// finite and still mean nothing, as when NaN is replaced by 0.
+    fn heals_overflow(&self, run: &Run) -> bool {
+        let is_finite = |term: usize| run.facts[term].constant().map(|x| !x.dtype().is_float() || x.is_finite());
+        let overflows = |step: &Step| {
+            self.claim.call(step).is_some_and(|call| call.op.has(Trait::Bilinear))
+                && step.inputs.iter().flatten().all(|&input| is_finite(input) == Some(true))
+                && step.outputs.iter().any(|&output| is_finite(output) == Some(false))
+        };
+        !self.proposal.contract.is_exact
+            && self.claim.pairs.iter().all(|pair| is_finite(pair.after) == Some(true))
+            && self.claim.steps.iter().filter(|step| !step.is_new).any(overflows)
     }
 
     /// The terms that the pairs depend on, short of those that shapes alone have settled.
