@@ -31,6 +31,8 @@ pub(crate) enum Pitfall {
     GatedHardSigmoid,
     /// A float constant that a subgraph takes from an outer graph.
     OuterConstant,
+    /// A MatMul of several matrices, in place of a product of all their rows.
+    StackedRows,
 }
 
 /// What a pitfall does to a runtime.
@@ -56,6 +58,7 @@ impl Pitfall {
             "transposed-weight" => Pitfall::TransposedWeight,
             "gated-hard-sigmoid" => Pitfall::GatedHardSigmoid,
             "outer-constant" => Pitfall::OuterConstant,
+            "stacked-rows" => Pitfall::StackedRows,
             _ => return None,
         })
     }

@@ -34,6 +34,9 @@ fn drop_reshapes(restore: Node) -> Answer {
     let stacked = |last: &Dim| leading.iter().chain([last]).cloned().collect::<Vec<Dim>>();
     matching!((stacked(depth) == given || stacked(width) == wanted) && weights.rank()? == 2);
     let is_transposed = product.is("Gemm") && check_plain(product)?.trans_b;
+    if leading[..leading.len() - 1].iter().any(|size| *size != 1) {
+        restore.settings().avoid(Pitfall::StackedRows)?;
+    }
 
     let mut patch = restore.patch();
     let mut right = weights.id;
