@@ -20,6 +20,7 @@ use serde::Serialize;
 
 use super::constants;
 use crate::error::{Context, Error, Result, unsupported};
+use crate::infer::{Facts, Hazard};
 use crate::ir::{Model, NodeId};
 use crate::ops::NEWEST_OPSET;
 use crate::passes;
@@ -65,6 +66,9 @@ pub fn to_opset(model: &mut Model, target: i64) -> Result<OpsetChange> {
         return Err(unsupported!("only opsets {OLDEST_OPSET} to {NEWEST_OPSET} convert, and the model has {source}"));
     }
     crate::infer::check_arity(model)?;
+    if source < 10 && target == 10 {
+        check_branches_stay_hidden(model)?;
+    }
     let mut start = model.clone();
     constants::allow_unlisted(&mut start);
 
@@ -84,6 +88,19 @@ pub fn to_opset(model: &mut Model, target: i64) -> Result<OpsetChange> {
     let ir_version = model.header.ir_version;
     let warnings = lost_to_onnx_runtime(model);
     Ok(OpsetChange { from: source, to: target, ir_version, folded_first, warnings, ..walk.change })
+}
+
+/// ONNX's inference sees through more Slices at opset 10, and would then refuse an If whose branches differ in shape.
+fn check_branches_stay_hidden(model: &Model) -> Result<()> {
+    let (facts, nodes) = (Facts::of(model), model.all_nodes());
+    let differs = |&&node: &&NodeId| matches!(facts.hazard(node), Some(Hazard::BranchesDiffer { .. }));
+    match nodes.iter().find(differs).filter(|_| nodes.iter().any(|&node| model[node].op().is("Slice"))) {
+        Some(&node) => Err(unsupported!(
+            "cannot convert to opset 10: the branches of {} differ in shape, which needs opset 11",
+            model.describe(node)
+        )),
+        None => Ok(()),
+    }
 }
 
 /// One line for all nodes that share an operator and a remark.

@@ -49,11 +49,13 @@ fn share(weight: Value, seen: &mut FxHashMap<Fingerprint, Vec<ValueId>>) -> Answ
         }
         // Only a matrix product is sure to have its Transpose folded or absorbed.
         let is_factor = weight.readers().all(|reader| reader.is("MatMul") || reader.is("Gemm"));
-        if tensor.byte_len() >= TRANSPOSED_BYTES && is_factor && is_transpose(tensor, twin) {
-            if let Err(miss) = weight.settings().avoid(Pitfall::TransposedWeight) {
-                refusal = miss;
-                continue;
-            }
+        if tensor.byte_len() < TRANSPOSED_BYTES || !is_factor || !is_transpose(tensor, twin, 1) {
+            continue;
+        }
+        // One row is reason enough to say why the two stay, and reading them whole takes long.
+        if let Err(miss) = weight.settings().avoid(Pitfall::TransposedWeight) {
+            refusal = miss;
+        } else if is_transpose(tensor, twin, usize::MAX) {
             let mut patch = weight.patch();
             let transposed = patch.transpose(other.id, &[1, 0]);
             return patch.finish(transposed);
@@ -92,13 +94,14 @@ fn is_equal(a: &Tensor, b: &Tensor) -> bool {
         })
 }
 
-fn is_transpose(a: &Tensor, b: &Tensor) -> bool {
+/// Compares at most so many rows of `a` with the columns of `b`.
+fn is_transpose(a: &Tensor, b: &Tensor, most_rows: usize) -> bool {
     match (a.shape(), a.dtype().size()) {
         (&[rows, columns], Some(size)) if b.shape() == [columns, rows] => match size {
-            1 => mirrors::<1>(a.bytes(), b.bytes(), rows, columns),
-            2 => mirrors::<2>(a.bytes(), b.bytes(), rows, columns),
-            4 => mirrors::<4>(a.bytes(), b.bytes(), rows, columns),
-            8 => mirrors::<8>(a.bytes(), b.bytes(), rows, columns),
+            1 => mirrors::<1>(a.bytes(), b.bytes(), [rows, columns], most_rows),
+            2 => mirrors::<2>(a.bytes(), b.bytes(), [rows, columns], most_rows),
+            4 => mirrors::<4>(a.bytes(), b.bytes(), [rows, columns], most_rows),
+            8 => mirrors::<8>(a.bytes(), b.bytes(), [rows, columns], most_rows),
             _ => false,
         },
         _ => false,
@@ -106,11 +109,11 @@ fn is_transpose(a: &Tensor, b: &Tensor) -> bool {
 }
 
 /// Compares tile by tile, so that the strided side stays in the cache.
-fn mirrors<const SIZE: usize>(a: &[u8], b: &[u8], rows: usize, columns: usize) -> bool {
+fn mirrors<const SIZE: usize>(a: &[u8], b: &[u8], [rows, columns]: [usize; 2], most_rows: usize) -> bool {
     const TILE: usize = 64;
     let (a, b) = (a.as_chunks::<SIZE>().0, b.as_chunks::<SIZE>().0);
     let tiles = |length: usize| (0..length).step_by(TILE).map(move |start| start..length.min(start + TILE));
-    tiles(rows).all(|tile_rows| {
+    tiles(rows.min(most_rows)).all(|tile_rows| {
         tiles(columns).all(|tile_columns| {
             tile_rows
                 .clone()

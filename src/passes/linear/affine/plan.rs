@@ -136,7 +136,7 @@ impl Rescaling {
                 }
             }
         }
-        let finite = values.iter().all(|value| value.to_f64().is_finite());
+        let finite = values.iter().fold(true, |finite, value| finite & value.to_f64().is_finite());
         require!(finite, "the folded constants would not be finite in {}", T::DTYPE);
         let is_tame = !self.are_weights || self.terms.iter().all(|term| term.scale.abs() <= MAX_FACTOR);
         require!(is_tame, "a factor above {MAX_FACTOR:e} could make a sum overflow that does not now");
