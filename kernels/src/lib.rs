@@ -16,6 +16,7 @@ mod conv;
 mod fourier;
 mod gates;
 mod gemm;
+mod group_norm;
 mod halves;
 mod integer;
 mod math;
@@ -43,6 +44,7 @@ pub use conv::{Chain, ConvShape, Convolution, Epilogue, Filters, Link, LinkOpera
 pub use fourier::{Fourier, Signals};
 pub use gates::{Gates, Update};
 pub use gemm::{Bias, Gemm, PackedMatrix, RightOperand};
+pub use group_norm::GroupNorm;
 pub use halves::{narrow_to_halves, widen_halves};
 pub use integer::{IntegerFilters, IntegerGemm, Left, Levels, PackedLevels, Rescaling, Results};
 pub use matrix::Matrix;

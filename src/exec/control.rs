@@ -23,9 +23,8 @@ pub(super) fn run(node: &Node, read: impl Fn(usize) -> Tensor, runner: &mut dyn 
     let inputs: Vec<Option<Tensor>> = node.inputs.iter().map(|input| input.map(&read)).collect();
     let bind = |body: &Body| body.captures.iter().map(|&slot| read(slot)).collect();
     let results = match node.bodies.as_slice() {
-        [then, otherwise] => {
-            let condition = inputs.first().and_then(Option::as_ref).ok_or_else(|| invalid!("it has no condition"))?;
-            let body = if truth(condition)? { then } else { otherwise };
+        [_, _] => {
+            let body = branch(node, &read)?;
             Bound { body, captures: bind(body), runner }.run(Vec::new())?
         }
         [body] => {
@@ -41,6 +40,14 @@ pub(super) fn run(node: &Node, read: impl Fn(usize) -> Tensor, runner: &mut dyn 
     };
     node.check_results(&results)?;
     Ok(results)
+}
+
+/// The body that an If takes.
+pub(super) fn branch(node: &Node, read: impl Fn(usize) -> Tensor) -> Result<&Body> {
+    let condition = node.inputs.first().copied().flatten().ok_or_else(|| invalid!("it has no condition"))?;
+    let body = &node.bodies[usize::from(!truth(&read(condition))?)];
+    ensure!(body.program.inputs.len() == body.captures.len(), "a branch takes no inputs");
+    Ok(body)
 }
 
 /// A body with the values that it captures.

@@ -1,5 +1,6 @@
 //! Runs programs stage by stage. Between two stages may lie a node whose output shapes only a run can tell.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use super::control::{self, Runner};
@@ -21,18 +22,18 @@ pub(super) struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    /// Runs a program. `live` has an entry for each slot: the inputs before, and the outputs after.
-    pub fn execute(&mut self, program: &Program, live: &mut [Option<Datum>]) -> Result<()> {
+    /// Runs these nodes of a program. `live` has an entry for each slot: the inputs before, and the outputs after.
+    pub fn execute(&mut self, program: &Program, nodes: Range<usize>, live: &mut [Option<Datum>]) -> Result<()> {
         crate::support::interrupt::check()?;
-        let mut position = 0;
-        while position < program.nodes.len() {
-            let stage = self.stages.get(program, position, live)?;
+        let mut position = nodes.start;
+        while position < nodes.end {
+            let stage = self.stages.get(program, position..nodes.end, live)?;
             stage.run(program, live, self.blocks, self.workspace, self.observer.as_deref_mut())?;
             let next = stage.end + usize::from(stage.is_blocked);
             if stage.is_blocked {
                 let (node, start) = (&program.nodes[stage.end], Instant::now());
                 let before = self.observer.as_ref().map(|observer| observer.total);
-                self.run_between_stages(program, node, live).context(|| node.describe())?;
+                self.run_between_stages(program, stage.end, live).context(|| node.describe())?;
                 if let Some((observer, before)) = self.observer.as_mut().zip(before) {
                     // The steps of its bodies have entries of their own.
                     observer.lone_node(program, stage.end, start.elapsed().saturating_sub(observer.total - before));
@@ -48,30 +49,55 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn run_between_stages(&mut self, program: &Program, node: &Node, live: &mut [Option<Datum>]) -> Result<()> {
-        let read = |slot| tensor_in(program, live, slot);
-        let results = if node.bodies.is_empty() {
-            Interpreter::default().node(node, read)
-        } else {
-            control::run(node, read, self)
+    fn run_between_stages(&mut self, program: &Program, position: usize, live: &mut [Option<Datum>]) -> Result<()> {
+        let (node, read) = (&program.nodes[position], |slot| tensor_in(program, live, slot));
+        let varying = |results: Vec<Tensor>| results.iter().map(Datum::varying).collect::<Result<Vec<_>>>();
+        let results = match node.bodies.len() {
+            0 => varying(Interpreter::default().node(node, read)?)?,
+            1 => varying(control::run(node, read, self)?)?,
+            _ => self.run_branch(program, position, live)?,
         };
-        for (output, result) in node.outputs.iter().zip(results?) {
+        for (output, result) in node.outputs.iter().zip(results) {
             if let Some(slot) = *output {
-                live[slot] = Some(Datum::varying(&result)?);
+                live[slot] = Some(result);
             }
         }
         Ok(())
+    }
+
+    /// An If hands its values over as they are stored, so that a decoder's cache can grow in place in a branch.
+    fn run_branch(&mut self, program: &Program, position: usize, live: &mut [Option<Datum>]) -> Result<Vec<Datum>> {
+        let node = &program.nodes[position];
+        let branch = control::branch(node, |slot| tensor_in(program, live, slot))?;
+        let captures = branch.captures.iter().map(|&slot| datum_in(program, live, slot)).collect::<Result<_>>()?;
+        for slot in node.reads() {
+            live[slot].take_if(|_| program.lifetimes[slot] <= position + 1);
+        }
+        let results = self.run_body(&branch.program, captures)?;
+        node.check_results(&results)?;
+        Ok(results)
+    }
+
+    fn run_body(&mut self, program: &Program, inputs: Vec<Datum>) -> Result<Vec<Datum>> {
+        let mut live = vec![None; program.constants.len()];
+        program.inputs.iter().zip(inputs).for_each(|(&slot, input)| live[slot] = Some(input));
+        self.execute(program, 0..program.nodes.len(), &mut live)?;
+        program.outputs.iter().map(|&slot| datum_in(program, &live, slot)).collect()
     }
 }
 
 impl Runner for Machine<'_> {
     fn run(&mut self, program: &Program, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        let mut live = vec![None; program.constants.len()];
-        for (&slot, tensor) in program.inputs.iter().zip(inputs) {
-            live[slot] = Some(Datum::varying(&tensor)?);
-        }
-        self.execute(program, &mut live)?;
-        Ok(program.outputs.iter().map(|&slot| tensor_in(program, &live, slot)).collect())
+        let inputs = inputs.iter().map(Datum::varying).collect::<Result<_>>()?;
+        Ok(self.run_body(program, inputs)?.iter().map(Datum::to_tensor).collect())
+    }
+}
+
+/// The value of a slot that is constant or live, in a form to whose content no stage is specialized.
+pub(super) fn datum_in(program: &Program, live: &[Option<Datum>], slot: Slot) -> Result<Datum> {
+    match &live[slot] {
+        Some(datum @ Datum::Block { .. }) => Ok(datum.clone()),
+        _ => Datum::varying(&tensor_in(program, live, slot)),
     }
 }
 

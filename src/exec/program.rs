@@ -112,7 +112,7 @@ impl Node {
         Ok(results)
     }
 
-    pub fn check_results(&self, results: &[Tensor]) -> Result<()> {
+    pub fn check_results<T>(&self, results: &[T]) -> Result<()> {
         let wanted = self.outputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         ensure!(results.len() >= wanted, "it has {wanted} outputs, but gives only {}", results.len());
         Ok(())

@@ -1,6 +1,7 @@
 //! One caller's inputs, outputs and buffers.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -68,12 +69,14 @@ impl State {
         (self.live[slot], self.has_live_values) = (Some(datum), true);
     }
 
-    /// Runs the plan on the inputs that are live.
-    pub fn execute(&mut self, plan: &Plan, observer: Option<&mut Observer>) -> Result<()> {
+    /// Runs these nodes of the plan on the values that are live.
+    pub fn execute(&mut self, plan: &Plan, nodes: Range<usize>, observer: Option<&mut Observer>) -> Result<()> {
         self.has_live_values = true;
         let (Plan { signature, program, stages, .. }, State { workspace, blocks, live, .. }) = (plan, &mut *self);
-        signature.check_ties(|position| live[program.inputs[position]].as_ref().map(Datum::shape))?;
-        Machine { stages, blocks, workspace, observer }.execute(program, live)?;
+        if nodes.start == 0 {
+            signature.check_ties(|position| live[program.inputs[position]].as_ref().map(Datum::shape))?;
+        }
+        Machine { stages, blocks, workspace, observer }.execute(program, nodes, live)?;
         self.has_outputs = true;
         Ok(())
     }
@@ -147,7 +150,7 @@ impl<'a> Session<'a> {
             let datum = self.state.inputs[position].clone().or_else(|| input.default_datum());
             self.state.feed(slot, datum.ok_or_else(|| signature.missing(name))?);
         }
-        self.state.execute(self.plan, observer)
+        self.state.execute(self.plan, 0..program.nodes.len(), observer)
     }
 
     /// An output of the last run, as an array that borrows the session's memory.

@@ -4,6 +4,7 @@
 //! around those nodes. From then on the stages between the cuts are found again, and only the few are planned.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
@@ -48,10 +49,11 @@ impl Stages {
         Stages { settings, made: RwLock::default(), planner: Mutex::default() }
     }
 
-    /// A stage that starts at this position and suits the live values.
-    pub fn get(&self, program: &Program, position: usize, live: &[Option<Datum>]) -> Result<Arc<Stage>> {
-        let start = (program.id, position);
-        if let Some(stage) = self.find(start, |stage| stage.suits(live)) {
+    /// A stage that starts with these nodes, stays within them, and suits the live values.
+    pub fn get(&self, program: &Program, nodes: Range<usize>, live: &[Option<Datum>]) -> Result<Arc<Stage>> {
+        let (position, start) = (nodes.start, (program.id, nodes.start));
+        let fits = |stage: &Stage| stage.end + usize::from(stage.is_blocked) <= nodes.end && stage.suits(live);
+        if let Some(stage) = self.find(start, fits) {
             return Ok(stage);
         }
         let mut planner = match self.planner.try_lock() {
@@ -59,15 +61,15 @@ impl Stages {
             // Another thread may be making this very stage.
             Err(_) => {
                 let planner = self.planner.lock().unwrap_or_else(PoisonError::into_inner);
-                if let Some(stage) = self.find(start, |stage| stage.suits(live)) {
+                if let Some(stage) = self.find(start, fits) {
                     return Ok(stage);
                 }
                 planner
             }
         };
         let trace = |cuts: &BTreeSet<Start>| {
-            let next_cut = cuts.range((program.id, position + 1)..(program.id + 1, 0)).next();
-            Trace::new(program, position..next_cut.map_or(program.nodes.len(), |cut| cut.1), live)
+            let next_cut = cuts.range((program.id, position + 1)..(program.id, nodes.end)).next();
+            Trace::new(program, position..next_cut.map_or(nodes.end, |cut| cut.1), live)
         };
         let mut traced = trace(&planner.cuts)?;
         let previous = self.find(start, |_| true);

@@ -9,6 +9,7 @@ mod buffer;
 mod conv;
 mod fourier;
 mod gemm;
+mod group_norm;
 mod integer;
 mod normalize;
 mod pooling;

@@ -2,6 +2,7 @@
 
 mod axes;
 mod cache;
+mod head;
 mod ports;
 mod progress;
 
@@ -9,7 +10,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::machine::tensor_in;
+use super::machine::{datum_in, tensor_in};
 use super::memory::Datum;
 use super::observe::Observer;
 use super::session::State;
@@ -17,6 +18,7 @@ use super::{Plan, Timing};
 use crate::error::{Error, Result};
 use crate::tensor::Tensor;
 pub use axes::untie_growing_axes;
+use head::Head;
 use ports::Ports;
 use progress::Progress;
 
@@ -27,6 +29,7 @@ use progress::Progress;
 pub struct Decoder {
     plan: Arc<Plan>,
     ports: Ports,
+    head: Option<Head>,
     state: State,
     progress: Option<Progress>,
     /// The logits for the next token of each row, once the model has seen every token.
@@ -46,7 +49,8 @@ impl Decoder {
         let plan = plan.into();
         let (ports, state) = (Ports::of(&plan)?, plan.new_state());
         axes::check_names(&plan.signature, &ports)?;
-        Ok(Decoder { plan, ports, state, progress: None, logits: None, unseen: None, observer: None })
+        let head = Head::of(&plan.program, plan.program.outputs[ports.logits]);
+        Ok(Decoder { plan, ports, head, state, progress: None, logits: None, unseen: None, observer: None })
     }
 
     /// Forgets any earlier tokens, runs a prompt, and returns the logits for the next token of each row.
@@ -100,7 +104,7 @@ impl Decoder {
 
     /// A run that fails may have written to the cache, so its progress is dropped.
     fn run(&mut self, mut progress: Progress) -> Result<Tensor> {
-        let Decoder { plan, ports, state, observer, .. } = self;
+        let Decoder { plan, ports, head, state, observer, .. } = self;
         let program = &plan.program;
         self.logits = None;
         state.forget_values();
@@ -112,16 +116,22 @@ impl Decoder {
         for (cache, &(input, _)) in progress.caches.iter_mut().zip(&ports.caches) {
             state.feed(program.inputs[input], cache.lend(progress.new_tokens)?);
         }
-        state.execute(plan, observer.as_mut())?;
-
-        let output = |position: usize| match &state.live[program.outputs[position]] {
-            Some(datum @ Datum::Block { .. }) => Ok(datum.clone()),
-            _ => Datum::varying(&tensor_in(program, &state.live, program.outputs[position])),
-        };
-        for (cache, &(_, position)) in progress.caches.iter_mut().zip(&ports.caches) {
-            cache.replace(output(position)?);
+        let (mut rest, mut has_one_token) = (0..program.nodes.len(), false);
+        if let Some(Head { position, hidden }) = head.filter(|head| progress.new_tokens > 1 && head.position > 0) {
+            state.execute(plan, 0..position, observer.as_mut())?;
+            if let Some(last) = progress.last_tokens(&tensor_in(program, &state.live, hidden)) {
+                state.feed(hidden, Datum::varying(&last)?);
+                has_one_token = true;
+            }
+            rest.start = position;
         }
-        let logits = progress.last_logits(&output(ports.logits)?.to_tensor())?;
+        state.execute(plan, rest, observer.as_mut())?;
+
+        for (cache, &(_, position)) in progress.caches.iter_mut().zip(&ports.caches) {
+            cache.replace(datum_in(program, &state.live, program.outputs[position])?);
+        }
+        let logits = tensor_in(program, &state.live, program.outputs[ports.logits]);
+        let logits = progress.last_logits(&logits, has_one_token)?;
         state.forget_values();
         (self.progress, self.logits) = (Some(progress), Some(logits.clone()));
         Ok(logits)

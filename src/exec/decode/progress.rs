@@ -153,8 +153,9 @@ impl Progress {
         new.iter().rposition(|&mark| mark != 0.0).unwrap_or(self.new_tokens - 1)
     }
 
-    /// The logits after each row's last visible token, as batch by vocabulary.
-    pub fn last_logits(&self, logits: &Tensor) -> Result<Tensor> {
+    /// The logits after each row's last visible token, as batch by vocabulary. `are_picked` says that the model has
+    /// been given only the [`last_tokens`](Self::last_tokens).
+    pub fn last_logits(&self, logits: &Tensor, are_picked: bool) -> Result<Tensor> {
         let (steps, vocabulary) = match *logits.shape() {
             [batch, vocabulary @ (1..)] if batch == self.batch => (1, vocabulary),
             [batch, steps, vocabulary @ (1..)] if batch == self.batch && [1, self.new_tokens].contains(&steps) => {
@@ -168,19 +169,27 @@ impl Progress {
             logits.type_name(),
             self.batch
         );
-        if steps < self.new_tokens && (0..self.batch).any(|row| self.last_visible(row) + 1 < self.new_tokens) {
+        let ends_in_padding = (0..self.batch).any(|row| self.last_visible(row) + 1 < self.new_tokens);
+        if steps < self.new_tokens && ends_in_padding && !are_picked {
             let fault = "the model gives logits only for the last position, where a row of this prompt has padding";
             return Err(Error::Usage(format!(
                 "{fault}; pad it on the left if the model allows that, or decode it alone"
             )));
         }
-        let (len, mut bytes) = (vocabulary * logits.dtype().size().unwrap_or(0), Vec::new());
-        for row in 0..self.batch {
-            bytes.extend_from_slice(
-                &logits.bytes()[(row * steps + self.last_visible(row).min(steps - 1)) * len..][..len],
-            );
-        }
-        Tensor::from_bytes(logits.dtype(), &[self.batch, vocabulary], bytes.into())
+        Tensor::from_bytes(logits.dtype(), &[self.batch, vocabulary], self.last_rows(logits, steps).into())
+    }
+
+    /// Of a value that is batch by new tokens by some width, each row's last visible token.
+    pub fn last_tokens(&self, value: &Tensor) -> Option<Tensor> {
+        let &[batch, steps, width] = value.shape() else { return None };
+        let fits = [batch, steps] == [self.batch, self.new_tokens] && value.dtype().size().is_some();
+        fits.then(|| Tensor::from_bytes(value.dtype(), &[batch, 1, width], self.last_rows(value, steps).into()).ok())?
+    }
+
+    fn last_rows(&self, value: &Tensor, steps: usize) -> Vec<u8> {
+        let len = value.byte_len() / (self.batch * steps);
+        let last = |row| &value.bytes()[(row * steps + self.last_visible(row).min(steps - 1)) * len..][..len];
+        (0..self.batch).map(last).collect::<Vec<_>>().concat()
     }
 }
 

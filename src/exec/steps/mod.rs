@@ -25,6 +25,7 @@ mod fallback;
 mod float16;
 mod formula;
 mod gather;
+mod group_norm;
 mod integer;
 mod movement;
 mod non_finite;
@@ -36,6 +37,7 @@ mod recurrent;
 mod reduce;
 mod signal;
 mod spatial;
+mod volume;
 
 pub(super) use fallback::evaluate;
 pub(super) use float16::change_width;
@@ -69,10 +71,12 @@ const FAMILIES: &[Rules] = &[
     integer::RULES,
     product::RULES,
     spatial::RULES,
+    pool::RULES,
     embedding::RULES,
     recurrent::RULES,
     signal::RULES,
     normalize::RULES,
+    group_norm::RULES,
     reduce::RULES,
     random::RULES,
     formula::RULES,

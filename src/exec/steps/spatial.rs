@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::epilogue::EpilogueMatcher;
 use super::non_finite::NonFiniteFallback;
+use super::volume::Depth;
 use super::*;
 use crate::exec::lower::Settings;
 use crate::exec::step::Io;
@@ -24,6 +25,8 @@ pub(super) const RULES: Rules = &[
 /// What a kernel does beyond its window.
 pub(super) struct Layer<'a> {
     pub task: Task<'a>,
+    /// The axis of a volume that the kernel finds stacked into its channels.
+    pub depth: Option<Depth>,
     pub residual: Option<Value<'a>>,
     pub activation: Activation,
     pub y: Value<'a>,
@@ -76,6 +79,10 @@ fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let sources: Vec<_> = sources.collect::<Option<_>>()?;
     let is_planar = matches!(&links[0], Link::Conv(conv) if conv.storage() == Storage::Planar);
     let input = if is_planar { lowering.dense(x) } else { lowering.arranged(x, Layout::channels_last(x.shape())) };
+    let input = match (layers[0].depth, &links[0]) {
+        (Some(depth), Link::Conv(conv)) => depth.stack(lowering, &input, conv.storage())?,
+        _ => input,
+    };
     let (input, y) = (step.read(&input), step.write(&lowering.output_in(y, Layout::channels_last(y.shape()))));
     if links.len() == 1 {
         lowering.emit(step, move |io| {
@@ -101,9 +108,9 @@ fn layers<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     Some(())
 }
 
-/// The layer that alone reads a result, as its image, if its other inputs are ready.
+/// The layer that alone reads a result, as its image, if its other inputs are ready. Volumes form no chains.
 fn next_layer<'a>(y: Value<'a>, lowering: &Lowering<'a>) -> Option<(Link, Layer<'a>)> {
-    let task = lowering.follower(y).filter(|task| task.reads_first(y))?;
+    let task = lowering.follower(y).filter(|task| task.reads_first(y) && y.rank() <= 4)?;
     let is_ordinary = task.outputs().all(|output| !output.is_constant())
         && task.inputs().skip(1).all(|input| input.len() > 0 && lowering.is_ready(input));
     plan_layer(task, true, lowering.settings).filter(|_| is_ordinary)
@@ -123,7 +130,10 @@ impl<'a> Layer<'a> {
     /// Packs a convolution's weights, and declares what it reads. The outer `None` means that memory ran out.
     fn sources(&self, link: &Link, step: &mut Step, lowering: &mut Lowering<'a>) -> Option<Option<ConvSources>> {
         let Link::Conv(conv) = link else { return Some(None) };
-        let weights = lowering.operand(self.task.input(1)?);
+        let mut weights = lowering.operand(self.task.input(1)?);
+        if let Some(depth) = self.depth {
+            weights = depth.weights(lowering, weights.whole_constant()?)?;
+        }
         let weights = weights.whole_constant()?;
         step.holds(weights.dtype(), weights.shape());
         Some(Some(ConvSources {
@@ -142,8 +152,13 @@ fn operands<'a, 'io: 'a>(sources: &'a Option<ConvSources>, io: &Io<'io>) -> Link
     Some((filters, Epilogue { bias, residual, activation: *activation }))
 }
 
-/// The rows and columns of a window over an image, or over a signal as an image of one row.
-pub(super) fn window_axes(window: &Window, pads: &[usize], input: &[usize], output: &[usize]) -> Option<[Axis; 2]> {
+/// The depth of a window over a volume, and the rows and columns of any window. A signal is an image of one row.
+pub(super) fn window_axes(
+    window: &Window,
+    pads: &[usize],
+    input: &[usize],
+    output: &[usize],
+) -> Option<(Option<Axis>, [Axis; 2])> {
     let axis = |axis: usize| Axis {
         input: input[axis + 2],
         output: output[axis + 2],
@@ -153,8 +168,9 @@ pub(super) fn window_axes(window: &Window, pads: &[usize], input: &[usize], outp
         pad: pads[axis] as isize,
     };
     match (window.rank(), input.len(), output.len()) {
-        (1, 3, 3) => Some([Axis::pointwise(1), axis(0)]),
-        (2, 4, 4) => Some([axis(0), axis(1)]),
+        (1, 3, 3) => Some((None, [Axis::pointwise(1), axis(0)])),
+        (2, 4, 4) => Some((None, [axis(0), axis(1)])),
+        (3, 5, 5) => Some((Some(axis(0)), [axis(1), axis(2)])),
         _ => None,
     }
 }

@@ -104,7 +104,7 @@ fn averages_count_the_padding_as_asked() {
 fn what_the_kernels_cannot_take_is_evaluated() {
     for graph in [
         "g (float[1,2,5,5] x, float[3,2,2,2] varying) => (float[1,3,4,4] y) { y = Conv(x, varying) }",
-        "g (float[1,2,3,3,3] x, float[3,2,2,2,2] w) => (float[1,3,2,2,2] y) { y = Conv(x, w) }",
+        "g (float[1,2,3,3,3,3] x, float[3,2,2,2,2,2] w) => (float[1,3,2,2,2,2] y) { y = Conv(x, w) }",
         "g (float[1,2,3] x, float[3,2,2] w) => (float[1,3,3] y) {
             y = Conv<dilations = [1000000000], pads = [1000000000,0]>(x, w)
         }",
@@ -128,4 +128,55 @@ fn an_infinity_stays_in_its_windows_where_winograd_is_chosen() {
         let kernels = check_with(graph, &[(name, Tensor::from_f64s(DType::F32, &shape, &elements).unwrap())]);
         assert!(kernels[0].starts_with("winograd"), "{kernels:?}");
     }
+}
+
+#[test]
+fn volumes_are_convolved_as_stacks_of_images() {
+    for (op, weights, attributes) in [
+        ("Conv", "8,6,3,3,3", "pads = [1,1,1,1,1,1]"),
+        ("Conv", "8,6,1,2,1", "strides = [2,1,2]"),
+        ("Conv", "8,3,3,1,2", "group = 2, strides = [3,1,1], dilations = [2,1,1], pads = [4,0,1,2,1,0]"),
+        ("Conv", "6,1,2,3,3", "group = 6, auto_pad = \"SAME_LOWER\""),
+        ("ConvTranspose", "6,4,2,2,2", "strides = [2,2,2]"),
+        ("ConvTranspose", "6,2,3,2,1", "group = 3, strides = [3,1,2], dilations = [2,1,1], pads = [2,0,0,1,1,0]"),
+        ("ConvTranspose", "6,2,1,1,1", "strides = [2,1,1], output_padding = [1,0,0]"),
+    ] {
+        let kernels = check(&format!(
+            "g (float[2,6,5,4,7] x, float[{weights}] w) => (float[] y) {{
+                a = {op}<{attributes}>(x, w)  y = Relu(a)
+            }}"
+        ));
+        assert!(!kernels.contains(&"evaluator") && !kernels.contains(&"activation"), "{attributes}: {kernels:?}");
+    }
+}
+
+#[test]
+fn volumes_are_pooled_within_and_across_their_slices() {
+    for pool in ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad = 1, ceil_mode = 1,"] {
+        let kernels = check(&format!(
+            "g (float[2,3,6,5,7] x) => (float[] y) {{
+                y = {pool} kernel_shape = [3,2,4], strides = [2,1,3], pads = [1,0,2,2,1,0]>(x)
+            }}"
+        ));
+        assert_eq!(kernels, ["copy", "pool", "pool", "copy"]);
+    }
+}
+
+#[test]
+fn normalizations_of_groups_keep_the_channels_last() {
+    for norm in [
+        "n = InstanceNormalization(a, ws, wb)",
+        "n = GroupNormalization<num_groups = 4>(a, ws, wb)",
+        "to = Constant<value_ints = [0,4,-1]>()  back = Shape(a)  r = Reshape(a, to)
+            i = InstanceNormalization(r, wg, wg)  n = Reshape(i, back)",
+    ] {
+        let kernels = check(&format!(
+            "g (float[2,3,6,5] x, float[12,3,1,1] w, float[12] ws, float[12] wb, float[4] wg) => (float[] y) {{
+                a = Conv(x, w)  {norm}  b = Relu(n)  y = GlobalAveragePool(b)
+            }}"
+        ));
+        assert_eq!(kernels, ["pointwise conv", "group norm", "reduce"]);
+    }
+    let planar = "g (float16[2,3,50] x, float16[3] s) => (float16[] y) { y = InstanceNormalization(x, s, s) }";
+    assert!(check(planar).contains(&"group norm"));
 }

@@ -259,3 +259,40 @@ fn the_logits_of_padding_are_not_taken_for_those_of_a_token() {
     assert_eq!(start(vec![0, 1]), Ok(()));
     assert!(start(vec![1, 0]).unwrap_err().contains("only for the last position"));
 }
+
+#[test]
+fn a_prompt_gets_logits_only_for_the_last_visible_token_of_each_row() {
+    let logits_after = |tail: &str| {
+        let graph = format!(
+            "g (int64[N,S] input_ids, int64[N,T] attention_mask, float[N,P] past) => (logits, present)
+                <int64[1] two = {{2}}, float[1,2] w = {{1, -2}}, float[2] bias = {{0, 10}}> {{
+                x = Cast <to = 1> (input_ids)  present = Concat <axis = 1> (past, x)  u = Unsqueeze(x, two)
+                p = MatMul(u, w)  {tail} }}"
+        );
+        let mut feed = prompt(&[vec![1, 2, 3], vec![4, 5, 6]]);
+        feed.insert("attention_mask".into(), Tensor::new(&[2, 3], vec![1i64, 1, 1, 1, 1, 0]).unwrap());
+        let mut decoder = Decoder::new(Plan::new(&model(&graph), &Options::default()).unwrap()).unwrap();
+        let (logits, timings) = decoder.profile(|decoder| decoder.start(&feed)).unwrap();
+        (logits.to_f64s().unwrap(), timings.iter().find(|timing| timing.kernel.contains("gemm")).unwrap().flops)
+    };
+    assert_eq!(logits_after("logits = Add(bias, p)"), (vec![3.0, 4.0, 5.0, 0.0], 2 * 2 * 2));
+    // Here each token's logits depend on the earlier ones.
+    let summed = logits_after("one = Constant <value_int = 1> ()  logits = CumSum(p, one)");
+    assert_eq!(summed, (vec![6.0, -12.0, 9.0, -18.0], 2 * 6 * 2));
+}
+
+#[test]
+fn a_cache_grows_in_place_inside_a_branch() {
+    let graph = format!(
+        "g (int64[1,S] input_ids, float[1,P] past, bool[1] use_cache_branch) => (logits, present) {{
+            x = Cast <to = 1> (input_ids)
+            present = If(use_cache_branch) <then_branch = later () => (longer) {{ longer = Concat <axis = 1> (past, x) }},
+                else_branch = first () => (all) {{ all = Identity(x) }}>
+            n = Shape <start = 1> (present)  {VOTE} }}"
+    );
+    let mut decoder = Decoder::new(Plan::new(&model(&graph), &Options::default()).unwrap()).unwrap();
+    decoder.start(&prompt(&[vec![1, 2]])).unwrap();
+    let (tokens, timings) = decoder.profile(|decoder| decoder.generate(5)).unwrap();
+    assert_eq!(tokens.to_i64s().unwrap(), [2, 3, 4, 5, 6]);
+    assert!(timings.iter().any(|timing| timing.kernel == "append"), "{timings:?}");
+}

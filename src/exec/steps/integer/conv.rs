@@ -2,7 +2,7 @@
 
 use super::epilogue::IntegerEpilogue;
 use super::*;
-use crate::exec::steps::{conv::ordinary_shape, pool};
+use crate::exec::steps::{conv::ordinary_sizes, pool};
 use crate::ops;
 use graphwright_kernels::{IntegerFilters, Link};
 
@@ -52,7 +52,9 @@ fn emit<'a>(
     [x, w]: [Quantized; 2],
     mut epilogue: IntegerEpilogue<'a>,
 ) -> Option<()> {
-    let shape = ordinary_shape(conv, [&x.levels.shape, &w.levels.shape, epilogue.value.shape()])?;
+    let (shape, None) = ordinary_sizes(conv, [&x.levels.shape, &w.levels.shape, epilogue.value.shape()])? else {
+        return None;
+    };
     let (weights, isa) = (w.levels.whole_constant()?, lowering.settings.isa);
     let zeros = if let Some(zeros) = &w.zeros { Some(zeros.whole_constant()?) } else { None };
     let pack =
