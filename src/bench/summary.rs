@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::support::quantiles::quantile;
+
 /// A ratio closer to 1 than this is never called a difference, however steady the rounds were.
 const LEAST_NOISE: f64 = 0.02;
 
@@ -26,13 +28,8 @@ pub struct Ratio {
 }
 
 impl Summary {
-    pub(crate) fn of(mut seconds: Vec<f64>) -> Summary {
-        seconds.sort_by(f64::total_cmp);
-        let quantile = |share: f64| {
-            let position = share * (seconds.len() - 1) as f64;
-            let (below, above) = (seconds[position.floor() as usize], seconds[position.ceil() as usize]);
-            below + (above - below) * position.fract()
-        };
+    pub(crate) fn of(seconds: Vec<f64>) -> Summary {
+        let quantile = |share| quantile(&seconds, share);
         let median_seconds = quantile(0.5).max(f64::MIN_POSITIVE);
         Summary { median_seconds, spread: (quantile(0.75) - quantile(0.25)) / 2.0 / median_seconds }
     }

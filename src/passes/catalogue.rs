@@ -87,9 +87,12 @@ const RECOGNIZE: Stage = Stage {
         (Basic, &recognize::normalization::RMS),
         (Basic, &recognize::gelu::PASS),
         (Basic, &recognize::swish::PASS),
+        (Basic, &recognize::soft::SOFTPLUS),
+        (Basic, &recognize::soft::SOFTSIGN),
         (Basic, &recognize::mish::PASS),
         (Basic, &recognize::hard_sigmoid::PASS),
         (Basic, &recognize::leaky_relu::PASS),
+        (Basic, &recognize::elu::PASS),
         (Basic, &recognize::softmax::PASS),
         // Into ONNX Runtime's, where it has not.
         (Extended, &recognize::normalization::FOR_ORT),

@@ -73,9 +73,12 @@ const NOTES: &[Notes] = notes! {
     "rms-norm" / "inverse-root": ["SimplifiedLayerNormFusion"] [] [];
     "gelu" / "erf": ["GeluFusionL1"] [] ["remapping"];
     "swish" / "silu": ["QuickGeluFusion"] [] ["remapping"];
+    "softplus" / "definition": [] [] [];
+    "softsign" / "quotient": [] [] [];
     "mish" / "product": [] [] ["remapping"];
     "hard-sigmoid" / "relu6": [] [] [];
     "leaky-relu" / "max": [] [] ["remapping"];
+    "elu" / "where": [] [] [];
     "softmax" / "stable": [] ["fuse_consecutive_log_softmax"] [];
     "ort-norm" / "layer": ["LayerNormFusionL2", "SimplifiedLayerNormFusion"] [] ["remapping"];
     "ort-gelu" / "erf": ["GeluFusionL2", "FastGeluFusion"] [] ["remapping"];

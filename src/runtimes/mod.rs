@@ -1,5 +1,6 @@
 //! One interface to the engines that can execute a model.
 
+mod child;
 pub(crate) mod command;
 pub(crate) mod memory;
 pub(crate) mod ort;

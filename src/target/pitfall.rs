@@ -33,6 +33,8 @@ pub(crate) enum Pitfall {
     OuterConstant,
     /// A MatMul of several matrices, in place of a product of all their rows.
     StackedRows,
+    /// A Softplus, in place of an Exp, an Add and a Log.
+    Softplus,
 }
 
 /// What a pitfall does to a runtime.
@@ -59,6 +61,7 @@ impl Pitfall {
             "gated-hard-sigmoid" => Pitfall::GatedHardSigmoid,
             "outer-constant" => Pitfall::OuterConstant,
             "stacked-rows" => Pitfall::StackedRows,
+            "softplus" => Pitfall::Softplus,
             _ => return None,
         })
     }

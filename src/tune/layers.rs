@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::race::{Contender, median};
+use super::race::Contender;
 use super::search::unless_failed;
 use super::sizes::Shapes;
 use crate::error::Result;
@@ -18,6 +18,7 @@ use crate::passes;
 use crate::rewrite::choices::{Choice, Choices, Offer};
 use crate::runtimes::Tensors;
 use crate::runtimes::runtime::Runtime;
+use crate::support::quantiles::median;
 
 const TURN: Duration = Duration::from_millis(2);
 const ROUNDS: usize = 3;

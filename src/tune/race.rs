@@ -11,6 +11,7 @@ use crate::ir::Model;
 use crate::runtimes::runtime::Runtime;
 use crate::runtimes::{Session, Tensors};
 use crate::support::interrupt;
+use crate::support::quantiles::median;
 
 const MOST_ROUNDS: usize = 25;
 
@@ -109,12 +110,6 @@ fn decide(ratios: &[f64]) -> Option<bool> {
         return Some(true);
     }
     (middle - error > LEAST_GAIN).then_some(false)
-}
-
-pub(super) fn median(values: &[f64]) -> f64 {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
 }
 
 #[cfg(test)]

@@ -224,6 +224,6 @@ const PARTLY_SINGLE: &str =
     "Attention Gelu GridSample GroupNormalization LayerNormalization RMSNormalization RoiAlign Shrink";
 const UNNESTING: &str = "constant-if inline-functions loop-invariants trivial-loop";
 const QUANTIZERS: &str = "DynamicQuantizeLinear DynamicQuantizeMatMul";
-const RANKINGS: &str = "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin Sign TopK";
+const RANKINGS: &str = "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceLogSumExp ReduceMax ReduceMin Sign TopK";
 const PRODUCTS: &str = "Attention BatchNormalization Conv ConvTranspose DFT Einsum FusedConv FusedGemm FusedMatMul \
     Gemm InstanceNormalization LRN MatMul MultiHeadAttention Resize STFT Upsample";

@@ -45,7 +45,7 @@ fn normalize<'a>(
     [x, y]: [Value<'a>; 2],
     [groups, scales]: [usize; 2],
 ) -> Option<()> {
-    let (batch, channels, epsilon) = (x.shape()[0], x.shape()[1], task.call().float("epsilon").ok()? as f32);
+    let (batch, channels, epsilon) = (x.shape()[0], x.shape()[1], task.call().float("epsilon").ok()?);
     let mut parameter =
         |position| Some(lowering.dense(task.input(position)?.float().filter(|x| x.shape() == [scales])?));
     let parameters = [parameter(1)?, parameter(2)?];

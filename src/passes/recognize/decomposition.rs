@@ -57,6 +57,13 @@ impl<'a> Decomposition<'a> {
         self
     }
 
+    /// Takes in one more node.
+    #[must_use]
+    pub fn and(mut self, node: Node<'a>) -> Decomposition<'a> {
+        self.nodes.push(node);
+        self
+    }
+
     /// Takes in the polynomial that computes a later result.
     #[must_use]
     pub fn up_to(&self, result: Value<'a>, polynomial: &Polynomial<'a>) -> Decomposition<'a> {

@@ -9,6 +9,7 @@
 use super::decomposition::Decomposition;
 use super::obstacles::{in_leaky_relu, or_obstacle};
 use super::polynomial::Polynomial;
+use super::sign_choice::by_sign;
 use crate::ir::Operator;
 use crate::passes::guards::check_float_kernel;
 use crate::rewrite::{Answer, Match, Node, OrMiss, Pass, Rule, Value, matching, require};
@@ -32,17 +33,9 @@ fn from_max(max: Node) -> Answer {
 }
 
 fn from_where(choice: Node) -> Answer {
-    let [condition, then, otherwise] = choice.operands()?;
-    let test = condition.producer().or_miss()?;
-    let is_greater = test.is("Greater") || test.is("GreaterOrEqual");
-    matching!(is_greater || test.is("Less") || test.is("LessOrEqual"));
-    let [left, right] = test.operands()?;
-    let (x, threshold) = if right.scalar().is_some() { (left, right) } else { (right, left) };
-    let (kept, scaled) = if is_greater == (x == left) { (then, otherwise) } else { (otherwise, then) };
-    matching!(kept == x);
-    let number = Polynomial::over(threshold, &[]).or_miss()?;
-    let (whole, alpha) = with_slope(Decomposition::new(x, choice.output()?, [choice, test]).with(&number), scaled)?;
-    whole.expect("the threshold", threshold.scalar().or_miss()?, 0.0)?;
+    let (start, scaled, threshold) = by_sign(choice)?;
+    let (whole, alpha) = with_slope(start, scaled)?;
+    whole.expect("the threshold", threshold, 0.0)?;
     replace(&whole, alpha)
 }
 

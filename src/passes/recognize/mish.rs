@@ -3,8 +3,6 @@
 //! ```
 //!
 //! This is Mish's definition.
-//!
-//! `Log(1 + Exp(x))` is not taken for a Softplus, here or anywhere: ONNX Runtime runs those three nodes faster.
 
 use super::decomposition::Decomposition;
 use super::obstacles::{in_mish, or_obstacle};

@@ -6,6 +6,7 @@
 //! function, [`obstacles`] names the node that differs.
 
 mod decomposition;
+pub mod elu;
 pub mod gelu;
 pub mod hard_sigmoid;
 pub mod leaky_relu;
@@ -13,6 +14,8 @@ pub mod mish;
 pub mod normalization;
 mod obstacles;
 pub(super) mod polynomial;
+mod sign_choice;
+pub mod soft;
 pub mod softmax;
 mod statistics;
 pub mod swish;

@@ -62,6 +62,45 @@ pub fn in_leaky_relu(max: Node) -> Option<Miss> {
     in_arithmetic(scaled, &[x])
 }
 
+/// For the Exp of a value's negative part, which a Where or a sum then joins with its positive part.
+pub fn in_elu(exp: Node) -> Option<Miss> {
+    let (operand, power) = (exp.optional(0)?, exp.output_at(0)?);
+    let lowers = |node: Node| (node.is("Sub") || node.is("Add")) && node.inputs().any(Value::is_stored);
+    let below = downstream(power, is_arithmetic);
+    below.iter().take(NEARBY).filter_map(|value| value.producer()).find(|&node| lowers(node))?;
+    let sources = upstream(operand, |node| is_step(node) || node.is("Where"));
+    let is_source = |value: &Value| sources.iter().take(NEARBY).any(|source| source == value);
+    let is_positive_part = |node: Node| ["Relu", "Max", "Clip"].iter().any(|name| node.is(name));
+    let joins = |node: &Node| match node.op().op_type.as_str() {
+        "Where" => node.inputs().skip(1).any(|other| is_source(&other)),
+        "Add" => node
+            .inputs()
+            .filter_map(Value::producer)
+            .any(|part| is_positive_part(part) && part.inputs().any(|x| is_source(&x))),
+        _ => false,
+    };
+    let join = downstream(power, is_step).into_iter().take(2 * NEARBY).filter_map(Value::sole_reader).find(joins)?;
+    let odd = if join.is("Where") && join.inputs().all(|x| x != operand) { exp } else { join };
+    Some(stopped(odd, "Where(x > 0, x, a·(Exp(x) - 1))"))
+}
+
+pub fn in_softplus(log: Node) -> Option<Miss> {
+    let sum = log.optional(0)?;
+    let nearby = || upstream(sum, is_step).into_iter().take(NEARBY).filter_map(Value::producer);
+    nearby().find(|node| node.is("Add") && node.inputs().any(Value::is_stored))?;
+    let exp = nearby().find(|node| node.is("Exp"))?;
+    in_arithmetic(sum, &[exp.output_at(0)?]).or_else(|| Some(stopped(log, "Log(1 + Exp(x))")))
+}
+
+pub fn in_softsign(abs: Node) -> Option<Miss> {
+    let (x, magnitude) = (abs.optional(0)?, abs.output_at(0)?);
+    let add = magnitude.readers().find(|node| node.is("Add") && node.inputs().any(Value::is_stored))?;
+    let (.., division) = meeting(x, magnitude, is_step).filter(|(.., division)| division.is("Div"))?;
+    let is_sum_wrong = Polynomial::over(add.output_at(0)?, &[magnitude]).and_then(|sum| sum.coefficients([&[], &[1]]))
+        != Some([1.0; 2]);
+    Some(stopped(if is_sum_wrong { add } else { division }, "x / (1 + Abs(x))"))
+}
+
 pub fn in_softmax(sum: Node) -> Option<Miss> {
     let (terms, total) = (sum.optional(0)?, sum.output_at(0)?);
     let exp = upstream(terms, is_step).into_iter().take(NEARBY).find_map(|value| value.made_by("Exp").ok())?;

@@ -30,15 +30,18 @@ impl Site<'_> {
     }
 }
 
-/// An activation that is made of straight lines, in terms of Max and Min.
-pub(super) fn piecewise(site: &Site, arguments: &[Expr]) -> Option<Expr> {
+/// An activation in terms of simpler functions. One that is made of straight lines takes only Max and Min.
+pub(super) fn activation(site: &Site, arguments: &[Expr]) -> Option<Expr> {
     let (x, attribute) = (|| arguments.first().cloned(), |name| site.call.float(name).ok());
+    let unary = |name, x| Expr::of(name, site.dtype, [x]);
     Some(match site.call.op.name {
         "Relu" => site.binary("Max", x()?, real(0)),
         "LeakyRelu" => {
             let slope = attribute("alpha")?;
             site.binary(if slope <= 1.0 { "Max" } else { "Min" }, x()?, site.binary("Mul", x()?, real(slope)))
         }
+        "Softplus" => unary("Log", site.binary("Add", unary("Exp", x()?), real(1))),
+        "Softsign" => site.binary("Div", x()?, site.binary("Add", unary("Abs", x()?), real(1))),
         "HardSigmoid" => {
             let line =
                 site.binary("Add", site.binary("Mul", x()?, real(attribute("alpha")?)), real(attribute("beta")?));

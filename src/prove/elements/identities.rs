@@ -39,7 +39,7 @@ impl<'a> Reader<'a> {
         }
         let arguments = site.step.inputs.iter().map(|input| input.map_or(Ok(Expr::Omitted), |input| read(self, input)));
         let mut arguments = arguments.collect::<Reading<Vec<Expr>>>()?;
-        if is_real && let Some(spelled) = formulas::piecewise(site, &arguments) {
+        if is_real && let Some(spelled) = formulas::activation(site, &arguments) {
             return Ok(spelled);
         }
         if let Some(scalar) = self.computed(site, &arguments) {

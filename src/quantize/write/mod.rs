@@ -17,6 +17,7 @@ use self::chains::Chains;
 use self::pairs::Rounded;
 pub(super) use self::twins::twins;
 use super::layers::{Kind, Layer};
+use super::options::Scheme;
 use super::plan::Plan;
 use super::rounding::Codes;
 use super::unit::{Format, Unit};
@@ -24,6 +25,8 @@ use crate::convert::constants;
 use crate::error::{Result, invalid};
 use crate::infer::Facts;
 use crate::ir::{GraphId, Model, NodeId, Operator, Use, ValueId, ValueList};
+use crate::passes;
+use crate::target::Target;
 use crate::tensor::Tensor;
 
 /// The plan's model, with these units quantized.
@@ -42,7 +45,13 @@ pub(super) fn assemble(plan: &Plan, units: &[&Unit]) -> Result<Model> {
         }
         writer.round_results(node, &chains)?;
     }
-    Ok(writer.finish())
+    let mut model = writer.finish();
+    if plan.recipe.scheme == Scheme::Static && plan.recipe.target == Target::OrtCpu && !plan.recipe.is_for_tensorrt() {
+        // ONNX Runtime gives each reader a DequantizeLinear of its own, and then no longer recognizes these functions.
+        let only = ["ort-gelu", "ort-norm"].map(String::from).into();
+        passes::optimize(&mut model, &passes::Options { only, target: Target::OrtCpu, ..Default::default() })?;
+    }
+    Ok(model)
 }
 
 /// Edits a model, node by node in their order.

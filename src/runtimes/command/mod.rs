@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::num::NonZeroUsize;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use super::{Session, Tensors};
 use crate::error::{Context, Error, Result};
 use crate::ir::Model;
 use crate::npz;
+use crate::runtimes::child::piped_command;
 use crate::support::interrupt;
 use crate::target::Target;
 
@@ -63,12 +64,8 @@ impl Runtime for TimerCommand {
         let folder = TempDir::with_prefix("graphwright-").context(|| "a temporary folder for the timer")?;
         let path = folder.path().join("model.onnx");
         crate::save(model, &path)?;
-        let mut command = Command::new(&self.program);
-        command.args(&self.arguments).arg(path).env("ORT_DISABLE_TELEMETRY", "1");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(folder.path().join("errors"))?);
-        // Ctrl-C goes to a whole group of processes, and what it ends is for the caller to decide.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let mut command = piped_command(&self.program);
+        command.args(&self.arguments).arg(path).stderr(File::create(folder.path().join("errors"))?);
         let mut child = command.spawn().map_err(|cause| {
             Error::Engine(format!("`{}` did not start ({cause}), and {} needs it", self.program.display(), self.name))
         })?;

@@ -5,13 +5,14 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
 
 use super::protocol::{Failure, Packet};
-use super::server::{Server, TELEMETRY_SWITCH};
+use super::server::Server;
 use crate::error::{Error, Result};
+use crate::runtimes::child::piped_command;
 
 /// The variable that makes a process a worker.
 const MARK: &str = "GRAPHWRIGHT_ORT_WORKER";
@@ -42,12 +43,8 @@ pub(super) fn spawn() -> Result<Child> {
         None if IS_OFFERED.load(Ordering::Relaxed) => (system::this_program()?, Vec::new()),
         None => ("graphwright".into(), Vec::new()),
     };
-    let mut command = Command::new(&program);
-    command.args(arguments).env(MARK, "1").env(TELEMETRY_SWITCH, "1");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    // Ctrl-C goes to a whole group of processes, and what it ends is for the caller to decide.
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    let mut command = piped_command(&program);
+    command.args(arguments).env(MARK, "1").stderr(Stdio::null());
     command.spawn().map_err(|cause| {
         Error::Engine(format!("ONNX Runtime runs in a worker, and `{}` did not start ({cause})", program.display()))
     })

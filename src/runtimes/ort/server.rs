@@ -15,12 +15,10 @@ use super::{providers, refused, values};
 use crate::error::{Context, Error, Result};
 use crate::passes::Level;
 use crate::runtimes::Tensors;
+use crate::runtimes::child::TELEMETRY_SWITCH;
 use crate::runtimes::provider::Host;
 use crate::support::stopwatch::Stopwatch;
 use crate::tensor::flatten_containers;
-
-/// Official builds report usage as they initialize, before their API can forbid it, unless this variable is 1.
-pub(super) const TELEMETRY_SWITCH: &str = "ORT_DISABLE_TELEMETRY";
 
 /// The process's one environment, or why there is none.
 static ENVIRONMENT: OnceLock<Result<Environment, String>> = OnceLock::new();

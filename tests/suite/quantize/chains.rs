@@ -107,3 +107,15 @@ fn a_node_whose_operand_drowns_the_other_stays_in_float() {
         assert!(model[model[wide].input(1).unwrap()].constant().is_some(), "the constant of {step} is rounded");
     }
 }
+
+#[test]
+fn onnx_runtime_still_runs_a_decomposed_gelu_as_one_kernel() {
+    let graph = "g (float[N,4,5,5] x) => (float[N,4,5,5] y)
+        <float[8,4,1,1] w1, float[4,8,1,1] w2, float root = {1.4142135}, float one = {1}, float half = {0.5}> {
+        c = Conv(x, w1)  d = Div(c, root)  e = Erf(d)  s = Add(e, one)  p = Mul(c, s)  g = Mul(p, half)  y = Conv(g, w2) }";
+    let workspace = workspace_with(&weighted(graph, 0.0));
+    let (_, model) = quantize(&workspace, "--calibration samples --target ort-cpu");
+    let operators = Census::of(&check::ort_dump(&model, Level::All).unwrap()).operators;
+    assert_eq!((operators["QLinearConv"], operators.get("Erf")), (2, None), "{operators:?}");
+    assert!(peak_error(&workspace, "y") < 0.03);
+}

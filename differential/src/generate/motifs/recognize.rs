@@ -12,6 +12,8 @@ pub const MOTIFS: &[Motif] = &[
     mish,
     hard_sigmoid,
     leaky_relu,
+    elu,
+    soft,
     softmax,
     log_softmax,
     normalization,
@@ -113,6 +115,22 @@ fn leaky_relu(g: &Graph) -> Option<Value> {
             g.elementwise("Where", &if keeps_first { [test, x, scaled] } else { [test, scaled, x] })
         }
     })
+}
+
+fn elu(g: &Graph) -> Option<Value> {
+    let x = g.floats(1..=3);
+    let threshold = if x.exact { g.mostly(0.0, &[0.5]) } else { 0.0 };
+    let (op, operands) = (g.pick(&["Greater", "Less"]), g.shuffled([x, g.scalar(x.dtype, threshold)]));
+    let test = g.hidden(|| g.op(op, &operands).continuous().typed(Bool, &x.shape));
+    let below = g.hidden(|| g.times(g.plus(g.unary("Exp", again(g, x)), -1.0), g.pick(&[1.0, 1.5, -0.5])));
+    let keeps_first = ((op == "Greater") == (operands[0] == x)) != g.miss();
+    Some(g.elementwise("Where", &if keeps_first { [test, x, below] } else { [test, below, x] }))
+}
+
+fn soft(g: &Graph) -> Option<Value> {
+    let (x, inner) = (g.floats(0..=3), g.pick(&["Exp", "Abs"]));
+    let sum = g.hidden(|| g.commuted("Add", g.unary(inner, x), g.number(x, g.mostly(1.0, &[1.125]))));
+    Some(if inner == "Exp" { g.unary("Log", sum) } else { g.binary("Div", again(g, x), sum) })
 }
 
 /// Mostly the last axis, else the last two, or any.
