@@ -116,6 +116,7 @@ fn onnx_runtime_still_runs_a_decomposed_gelu_as_one_kernel() {
     let workspace = workspace_with(&weighted(graph, 0.0));
     let (_, model) = quantize(&workspace, "--calibration samples --target ort-cpu");
     let operators = Census::of(&check::ort_dump(&model, Level::All).unwrap()).operators;
-    assert_eq!((operators["QLinearConv"], operators.get("Erf")), (2, None), "{operators:?}");
+    let counts = ["com.microsoft.QLinearConv", "com.microsoft.Gelu", "Erf"].map(|name| operators.get(name));
+    assert_eq!(counts, [Some(&2), Some(&1), None], "{operators:?}");
     assert!(peak_error(&workspace, "y") < 0.03);
 }
