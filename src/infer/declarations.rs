@@ -1,7 +1,7 @@
 //! Keeping what a file declares about its values true after the graph has changed.
 //!
 //! Runtimes hold declarations against their own inference, and refuse a model where the two clash. tract even takes two
-//! names for two sizes. So nothing is declared that the original did not declare.
+//! names for two sizes. So no computed size is declared that the original did not declare.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,6 +27,24 @@ pub(crate) fn mend_declarations(model: &mut Model, facts: &Facts) {
         if graph != model.main() {
             model[graph].input_infos_mut().zip(inputs).for_each(mend);
         }
+        declare_stored_outputs(model, graph);
+    }
+}
+
+/// Declares the sizes of each output that is an initializer which nodes read. For those nodes, ONNX's inference takes
+/// the declaration instead of the tensor's own shape, and may fail on a size that it then does not know.
+fn declare_stored_outputs(model: &mut Model, graph: GraphId) {
+    let stored_shape = |port: &Port| {
+        let value = &model[port.value()];
+        let is_read = value.uses().iter().any(|reader| matches!(reader, Use::Node(..)));
+        value.constant().filter(|_| is_read).map(|tensor| tensor.shape().to_vec())
+    };
+    let shapes: Vec<_> = model[graph].outputs().iter().map(stored_shape).collect();
+    for (info, shape) in model[graph].output_infos_mut().zip(shapes) {
+        let Some((tensor, shape)) = info.tensor_mut().zip(shape) else { continue };
+        let declared = tensor.shape.get_or_insert_default();
+        declared.resize_with(shape.len(), DeclaredDim::default);
+        declared.iter_mut().zip(shape).for_each(|(dim, size)| dim.size = DimSize::Value(size as i64));
     }
 }
 

@@ -66,7 +66,8 @@ pub(super) const INVALID: &[Exception] = &[
         let size = |slot, from_end| site.input(slot).and_then(|x| x.shape().iter().nth_back(from_end).copied());
         let is_split = site.input(0).is_some_and(|query| query.rank() == 4);
         let has_other_rows = size(3, 1).is_some_and(|rows| rows != 1 && Some(rows) != size(0, 1));
-        site.op().is("Attention") && (has_other_rows || (is_split && size(0, 0) != size(1, 0)))
+        let batch = |slot| site.input(slot).and_then(|x| x.shape().first().copied());
+        site.op().is("Attention") && (has_other_rows || batch(0) != batch(1) || (is_split && size(0, 0) != size(1, 0)))
     }),
 ];
 

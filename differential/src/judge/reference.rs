@@ -116,17 +116,20 @@ impl Reference {
     }
 
     fn noisy_answers(&self, allowed: Tolerance) -> &[Vec<Tensors>] {
-        let (model, facts) = (&self.sample.model, &self.facts);
         let answers_of = |noisy: Model| {
             let mut session = Engine::Ort.load(&noisy, &one_thread()).ok();
             let runs = |feed| (0..NOISY_RUNS).filter_map(|_| session.as_mut()?.run(feed).ok()).collect();
             self.sample.feeds.iter().map(runs).collect()
         };
-        let (known, steady, single): (_, fn(_, _) -> _, _) = match allowed {
+        let (known, steady, single): (_, fn(&Model, &Facts) -> _, _) = match allowed {
             Tolerance::Half => (&self.noisy_in_half, half::steady_nodes, DType::F16),
             _ => (&self.noisy, decisive_nodes, DType::F32),
         };
-        known.get_or_init(|| answers_of(noise::with_noise(model, facts, &steady(model, facts), single)))
+        known.get_or_init(|| {
+            let model = &noise::without_calls(&self.sample.model);
+            let facts = &Facts::of(model);
+            answers_of(noise::with_noise(model, facts, &steady(model, facts), single))
+        })
     }
 
     /// How each output for one feed agrees.
