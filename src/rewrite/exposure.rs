@@ -8,7 +8,7 @@ use super::context::Context;
 use super::removal::Removal;
 use super::{Match, Patch, decline};
 use crate::infer::{self, Facts, Hazard};
-use crate::ir::{Def, Model, NodeId, Step, Use, ValueId};
+use crate::ir::{Def, GraphId, Model, NodeId, Step, Use, ValueId};
 use crate::ops::Trait;
 use crate::tensor::DType;
 
@@ -16,6 +16,8 @@ use crate::tensor::DType;
 #[derive(Default)]
 pub(super) struct Exposure {
     guarded: FxHashMap<ValueId, NodeId>,
+    /// The first values after a disputed size that the file declares. ONNX Runtime forgets a size where they disagree.
+    screens: FxHashSet<ValueId>,
     hazards_seen: usize,
 }
 
@@ -37,13 +39,19 @@ impl Exposure {
     }
 
     fn take_in(&mut self, model: &Model, facts: &Facts, ignored: Option<NodeId>) {
+        let mut declared = None;
         for (node, hazard) in facts.hazards_from(self.hazards_seen) {
             self.hazards_seen += 1;
             if model[node].is_removed() || Some(node) == ignored {
                 continue;
             }
             let values = match hazard {
-                Hazard::DisputedSize => consequences(model, node),
+                Hazard::DisputedSize => {
+                    let declared = declared.get_or_insert_with(|| declared_values(model));
+                    let undisturbed = consequences(model, node, |value| !declared.contains(&value));
+                    self.screens.extend(undisturbed.into_iter().filter(|value| declared.contains(value)));
+                    consequences(model, node, |_| true)
+                }
                 // The If itself may give way to one branch.
                 Hazard::BranchesDiffer { .. } => sources(model, node).collect(),
                 Hazard::Fails { .. } | Hazard::DividesByZero => {
@@ -100,7 +108,7 @@ pub(super) fn check(context: &Context, patch: &Patch, removal: &Removal) -> Matc
     })
 }
 
-/// Whether a node may compute or read sizes. The shapes of the others follow from their operands' shapes alone.
+/// Whether a node may compute, read or declare sizes. The shapes of the others follow from their operands' shapes alone.
 fn may_hide(context: &Context, node: NodeId) -> bool {
     let (model, op) = (context.model, context.model[node].op());
     let may_hold_sizes = |value: ValueId| !context.facts.get(value).dtype.is_some_and(DType::is_float);
@@ -109,6 +117,7 @@ fn may_hide(context: &Context, node: NodeId) -> bool {
     !op.is("Constant")
         && (infer::entry(model, node).is_some_and(|entry| entry.has(Trait::Resamples))
             || op.attributes.graphs().next().is_some()
+            || outputs(model, node).any(|output| context.exposure.screens.contains(&output))
             // Before opset 10, ONNX's inference gives up on a Slice whose axes are not sorted.
             || op.is("Slice")
             || model.dependencies(node).chain(outputs(model, node)).any(may_hold_sizes)
@@ -126,8 +135,17 @@ fn sources(model: &Model, node: NodeId) -> impl Iterator<Item = ValueId> {
     model[node].inputs().iter().skip(op.is("If").into()).flatten().copied().chain(returned)
 }
 
-/// A node's outputs, and all that is computed from them.
-fn consequences(model: &Model, node: NodeId) -> Vec<ValueId> {
+/// The values that have an entry in their graph's `value_info`.
+fn declared_values(model: &Model) -> FxHashSet<ValueId> {
+    let declared_in = |graph: GraphId| {
+        let names: FxHashSet<&str> = model[graph].value_info.iter().map(|(name, _)| name.as_str()).collect();
+        model.values(graph).filter(move |&value| names.contains(model[value].name.as_str()))
+    };
+    model.nested_graphs(model.main()).into_iter().flat_map(declared_in).collect()
+}
+
+/// A node's outputs, and all that is computed from them through values that `passes`.
+fn consequences(model: &Model, node: NodeId, passes: impl Fn(ValueId) -> bool) -> Vec<ValueId> {
     let (mut found, mut pending, mut seen) = (Vec::new(), vec![node], FxHashSet::default());
     while let Some(node) = pending.pop() {
         if !seen.insert(node) {
@@ -136,6 +154,9 @@ fn consequences(model: &Model, node: NodeId) -> Vec<ValueId> {
         let passed = model[node].op().attributes.graphs().flat_map(|body| model[body].inputs());
         for value in outputs(model, node).chain(passed.map(|port| port.value())) {
             found.push(value);
+            if !passes(value) {
+                continue;
+            }
             pending.extend(model[value].uses().iter().filter_map(|reader| match *reader {
                 Use::Node(reader, _) => Some(reader),
                 Use::Output(graph, _) => model[graph].parent(),

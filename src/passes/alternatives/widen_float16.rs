@@ -47,6 +47,7 @@ fn widen(node: Node) -> Answer {
     matching!(node.inputs().any(is_half) && node.outputs().any(is_half) && node.is_pure());
     // An Identity that is left tells two outputs apart, and would come back as soon as their Casts were merged.
     matching!(!node.is("Cast") && !node.is("Identity") && node.op().attributes.graphs().next().is_none());
+    require!(node.inputs().all(|input| input.fact().dtype.is_some()), "the type of one of its inputs is unknown");
     let follows_float32 = node.inputs().any(|input| source_of(input).is_some());
     require!(
         follows_float32 || !node.has(Trait::Exact),

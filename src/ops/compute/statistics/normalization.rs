@@ -35,6 +35,7 @@ pub(in crate::ops) const OPS: &[Op] = &[
     BATCH.since(14).defaults(&[EPSILON, MOMENTUM, ("training_mode", Int(0))]),
     Op { name: "InstanceNormalization", ..GROUP }
         .axes(|call, _, axis| axes::per_channel(call, axis).filter(|_| axis < 2))
+        .infer(infer_instance)
         .since(1),
     GROUP.expand(expansions::group_normalization),
     GROUP.since(21).defaults(&[EPSILON, STASH_FLOAT]).expand(expansions::group_normalization),
@@ -154,11 +155,25 @@ fn channel_layout(x: &Tensor) -> Result<[usize; 3]> {
     }
 }
 
+/// Fails if one of the `count` inputs after the first is known not to have an element for each channel.
+fn check_per_channel(call: &Call, count: usize) -> Result<()> {
+    let Some([_, channels, ..]) = call.input(0)?.shape.as_deref() else { return Ok(()) };
+    for slot in 1..=count {
+        if let Some([length]) = call.input(slot)?.shape.as_deref() {
+            same_size(channels, length)?;
+        }
+    }
+    Ok(())
+}
+
+fn infer_instance(call: &Call) -> Result<Vec<Fact>> {
+    check_per_channel(call, 2)?;
+    like_input(call)
+}
+
 fn infer_batch(call: &Call) -> Result<Vec<Fact>> {
-    if let (Some([_, channels, ..]), Some([scales]), 9..) =
-        (call.input(0)?.shape.as_deref(), call.input(1)?.shape.as_deref(), call.opset)
-    {
-        same_size(channels, scales)?;
+    if call.opset >= 9 {
+        check_per_channel(call, 4)?;
     }
     [0, 3, 4, 3, 4].into_iter().map(|slot| Ok(call.input(slot)?.without_content())).collect()
 }
