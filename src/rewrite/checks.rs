@@ -57,6 +57,7 @@ pub(super) fn approve(context: &Context, pass: &Pass, site: Site, patch: Patch) 
     });
     let growth = if patch.is_outside_budget { 0 } else { growth::check(context, &removal, &kept, added.sum())? };
     super::exposure::check(context, &patch, &removal)?;
+    super::width::check(model, &patch, &removal)?;
     keep::check(model, context.kept, &patch, &removal)?;
     Ok(Approved { patch, root, removal, position, growth })
 }

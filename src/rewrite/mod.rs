@@ -38,6 +38,7 @@ mod suitability;
 mod tests;
 mod value;
 mod watch;
+mod width;
 mod worklist;
 
 pub use crate::ops::{Builder, Call, Class, Symbols};
@@ -60,3 +61,4 @@ pub(crate) use settings::Settings;
 pub(crate) use value::OVERRIDABLE;
 pub use value::Value;
 pub(crate) use watch::{Event, Watcher};
+pub(crate) use width::shows_width;

@@ -21,7 +21,7 @@ use crate::ir::{Operator, ValueId};
 use crate::ops::Builder;
 use crate::passes::guards::check_not_empty;
 use crate::passes::near_miss::stop_unless;
-use crate::rewrite::{Answer, Match, Miss, Node, Pass, Rule, decline, require};
+use crate::rewrite::{Answer, Match, Miss, Node, Pass, Rule, decline, require, shows_width};
 use crate::target::Target;
 use crate::tensor::{DType, Tensor};
 
@@ -67,7 +67,12 @@ fn replace(core: &Core, count: &Dim, may_group: bool) -> Answer {
         [q, k, v].map(|source| source.value.id)
     } else {
         op = op.with("q_num_heads", q.heads.count as i64).with("kv_num_heads", k.heads.count as i64);
-        rows_of([q, k, v], &mut patch)
+        let [query, key, mut value] = rows_of([q, k, v], &mut patch);
+        if !shows_width(mix.model(), &patch, value) {
+            // Otherwise ONNX's inference may give the result a width of 0.
+            value = patch.reshape(value, [0, 0, v.heads.width() as i64]);
+        }
+        [query, key, value]
     };
     let mut mask = None;
     if !core.scores.masks.is_empty() {
