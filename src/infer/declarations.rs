@@ -1,7 +1,8 @@
 //! Keeping what a file declares about its values true after the graph has changed.
 //!
 //! Runtimes hold declarations against their own inference, and refuse a model where the two clash. tract even takes two
-//! names for two sizes. So no computed size is declared that the original did not declare.
+//! names for two sizes. So a size that the original did not declare is declared only where a runtime would fail
+//! without it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -45,6 +46,36 @@ fn declare_stored_outputs(model: &mut Model, graph: GraphId) {
         let declared = tensor.shape.get_or_insert_default();
         declared.resize_with(shape.len(), DeclaredDim::default);
         declared.iter_mut().zip(shape).for_each(|(dim, size)| dim.size = DimSize::Value(size as i64));
+    }
+}
+
+/// Declares the last size of each operand for which ONNX's inference takes an unknown size to be 0, and then fails. A
+/// rewrite may have taken away what showed it.
+pub(crate) fn declare_needed_sizes(model: &mut Model, facts: &Facts) {
+    let needed = |node: NodeId| {
+        let (slot, rank) =
+            [("Resize", (3, 1)), ("Attention", (2, 3))].into_iter().find(|(name, _)| model[node].op().is(name))?.1;
+        let value =
+            model[node].input(slot).filter(|&value| model[value].producer().is_some() && !model[value].is_output())?;
+        let fact = facts.get(value);
+        let last = fact.shape.as_ref().filter(|shape| shape.len() == rank)?.last()?.as_int()?;
+        let mut shape = vec![DeclaredDim::default(); rank - 1];
+        shape.push(DimSize::Value(last).into());
+        Some((value, ValueInfo::of_tensor(fact.dtype?, Some(shape))))
+    };
+    let mut missing: FxHashMap<ValueId, ValueInfo> =
+        model.nested_nodes(model.main()).into_iter().filter_map(needed).collect();
+    if missing.is_empty() {
+        return;
+    }
+    for graph in model.nested_graphs(model.main()) {
+        let declared: FxHashSet<&str> = model[graph].value_info.iter().map(|(name, _)| name.as_str()).collect();
+        let undeclared = model.values(graph).filter(|&value| !declared.contains(model[value].name.as_str()));
+        let added: Vec<_> = undeclared
+            .filter_map(|value| Some((missing.remove(&value)?, value)))
+            .map(|(info, value)| (model[value].name.clone(), info))
+            .collect();
+        model[graph].value_info.extend(added);
     }
 }
 

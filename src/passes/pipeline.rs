@@ -107,6 +107,9 @@ fn run(model: &mut Model, options: &Options, alternatives: Alternatives, watcher
         list_weights_as_inputs(model, listed.into_iter().map(|port| (port.value(), port.info)).collect());
     }
     infer::mend_declarations(model, &facts);
+    if !record.rewrites.is_empty() {
+        infer::declare_needed_sizes(model, &facts);
+    }
     let has_decomposed = || record.rewrites.iter().any(|rewrite| rewrite.pass == decompose::PASS.name());
     if options.target.is_onnx_runtime() && has_decomposed() {
         infer::check_new_nodes_load(model, first_new)?;

@@ -84,6 +84,8 @@ fn take_dequantization(matmul: Node) -> Answer {
     check_operands([a, b], zeros)?;
     require!(a.dtype()? == DType::U8, "ONNX Runtime is faster if it first makes {a} unsigned itself");
     require!(is_float(result) && scales.into_iter().all(is_float), "the fused kernels scale in float only");
+    let is_finite = |scale: Value| scale.fact().constant().is_none_or(Tensor::is_finite);
+    require!(scales.into_iter().all(is_finite), "a scale is not finite, and so cannot be applied after the sums");
     let by_column = fits_columns(scales[1], b) && matches!(right.call()?.int("axis")?, 1 | -1);
     require!(
         is_one_number(scales[0]) && (is_one_number(scales[1]) || by_column),

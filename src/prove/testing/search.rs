@@ -142,7 +142,7 @@ impl Search<'_> {
                 .all(|pair| [pair.before, pair.after].iter().all(|&id| run.facts[id].constant().is_some())),
         );
         let Some(found) = self.judge(&run, &[]) else { return Ok(None) };
-        if self.heals_overflow(&run) {
+        if self.heals_overflow(&run) || self.quantizes_nan(&run) {
             return Ok(None);
         }
         if self.proposal.contract.is_exact || !self.allows_noise {
@@ -169,13 +169,23 @@ impl Search<'_> {
     fn heals_overflow(&self, run: &Run) -> bool {
         let is_finite = |term: usize| run.facts[term].constant().map(|x| !x.dtype().is_float() || x.is_finite());
         let overflows = |step: &Step| {
-            self.claim.call(step).is_some_and(|call| call.op.has(Trait::Bilinear) || call.op.name == "Add")
+            self.claim
+                .call(step)
+                .is_some_and(|call| call.op.has(Trait::Bilinear) || matches!(call.op.name, "Add" | "Mul"))
                 && step.inputs.iter().flatten().all(|&input| is_finite(input) == Some(true))
                 && step.outputs.iter().any(|&output| is_finite(output) == Some(false))
         };
         !self.proposal.contract.is_exact
             && self.claim.pairs.iter().all(|pair| is_finite(pair.after) == Some(true))
             && self.claim.steps.iter().filter(|step| !step.is_new).any(overflows)
+    }
+
+    /// Whether the old side quantizes NaN, whose result ONNX leaves open.
+    fn quantizes_nan(&self, run: &Run) -> bool {
+        let is_quantizer = |step: &&Step| self.claim.call(step).is_some_and(|call| call.op.has(Trait::Quantizes));
+        let quantizers = self.claim.steps.iter().filter(|step| !step.is_new).filter(is_quantizer);
+        let operands = quantizers.filter_map(|step| run.facts[(*step.inputs.first()?)?].constant()?.to_f64s().ok());
+        !self.proposal.contract.is_exact && operands.flatten().any(f64::is_nan)
     }
 
     /// The terms that the pairs depend on, short of those that shapes alone have settled.

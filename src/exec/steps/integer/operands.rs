@@ -37,17 +37,21 @@ impl Quantized {
     }
 
     /// What a DequantizeLinear made a value from, with one scale or with one for each position of `axis`.
+    /// An infinite scale would give an infinity after the sums, where the nodes give NaN.
     pub fn behind<'a>(value: Value<'a>, lowering: &mut Lowering<'a>, axis: Option<usize>) -> Option<Quantized> {
         require!(lowering.settings.fuse && value.stored_dtype() == DType::F32);
         let fits = |granularity| granularity == Granularity::Tensor || Some(granularity) == axis.map(Granularity::Axis);
         if let Some(weights) = value.quantized() {
-            require!(is_levels(weights.levels.dtype()) && fits(weights.granularity));
+            require!(is_levels(weights.levels.dtype()) && fits(weights.granularity) && weights.scales.is_finite());
             let (scales, zeros) =
                 (Some(Operand::constant(weights.scales.clone())), weights.zeros.clone().map(Operand::constant));
             return Some(Quantized { levels: Operand::constant(weights.levels.clone()), scales, zeros });
         }
         let task = value.producer().filter(|task| task.is("DequantizeLinear"))?;
-        require!(fits(Granularity::of(&task.call()).ok()?));
+        require!(
+            fits(Granularity::of(&task.call()).ok()?)
+                && task.input(1)?.constant().is_none_or(|scales| scales.is_finite())
+        );
         Quantized::of_inputs(task, lowering, (0, Some(1), 2), axis.map_or(1, |axis| value.shape()[axis]))
     }
 

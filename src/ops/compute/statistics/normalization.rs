@@ -172,7 +172,7 @@ fn infer_instance(call: &Call) -> Result<Vec<Fact>> {
 }
 
 fn infer_batch(call: &Call) -> Result<Vec<Fact>> {
-    if call.opset >= 9 {
+    if BatchNormalization::of(call)?.spatial {
         check_per_channel(call, 4)?;
     }
     [0, 3, 4, 3, 4].into_iter().map(|slot| Ok(call.input(slot)?.without_content())).collect()
