@@ -63,20 +63,25 @@ pub(crate) fn declare_needed_sizes(model: &mut Model, facts: &Facts) {
         shape.push(DimSize::Value(last).into());
         Some((value, ValueInfo::of_tensor(fact.dtype?, Some(shape))))
     };
-    let mut missing: FxHashMap<ValueId, ValueInfo> =
-        model.nested_nodes(model.main()).into_iter().filter_map(needed).collect();
-    if missing.is_empty() {
+    let mut entries: Vec<_> = model.nested_nodes(model.main()).into_iter().filter_map(needed).collect();
+    if entries.is_empty() {
         return;
     }
-    for graph in model.nested_graphs(model.main()) {
-        let declared: FxHashSet<&str> = model[graph].value_info.iter().map(|(name, _)| name.as_str()).collect();
-        let undeclared = model.values(graph).filter(|&value| !declared.contains(model[value].name.as_str()));
-        let added: Vec<_> = undeclared
-            .filter_map(|value| Some((missing.remove(&value)?, value)))
-            .map(|(info, value)| (model[value].name.clone(), info))
-            .collect();
-        model[graph].value_info.extend(added);
+    let mut declared = declared_values(model);
+    entries.retain(|(value, _)| declared.insert(*value));
+    for (value, info) in entries {
+        let (graph, name) = (model[value].graph(), model[value].name.clone());
+        model[graph].value_info.push((name, info));
     }
+}
+
+/// The values that have an entry in their graph's `value_info`.
+pub(crate) fn declared_values(model: &Model) -> FxHashSet<ValueId> {
+    let declared_in = |graph: GraphId| {
+        let names: FxHashSet<&str> = model[graph].value_info.iter().map(|(name, _)| name.as_str()).collect();
+        model.values(graph).filter(move |&value| names.contains(model[value].name.as_str()))
+    };
+    model.nested_graphs(model.main()).into_iter().flat_map(declared_in).collect()
 }
 
 /// Declares each size of the main graph's outputs that is a number, for a user who has fixed sizes of the inputs.

@@ -19,7 +19,7 @@ mod walk;
 pub use crate::ops::Fact;
 pub use annotate::annotate;
 pub(crate) use declarations::{
-    declare_fixed_outputs, declare_needed_sizes, mend_declarations, withdraw_disputed_sizes,
+    declare_fixed_outputs, declare_needed_sizes, declared_values, mend_declarations, withdraw_disputed_sizes,
 };
 pub(crate) use disputes::check_new_nodes_load;
 pub(crate) use hazards::{Hazard, check_branches_still_load, shapes_clash};

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::removal::Removal;
 use super::{Match, Patch, decline};
 use crate::infer::{self, Facts, Hazard};
-use crate::ir::{Def, GraphId, Model, NodeId, Step, Use, ValueId};
+use crate::ir::{Def, Model, NodeId, Step, Use, ValueId};
 use crate::ops::Trait;
 use crate::tensor::DType;
 
@@ -47,7 +47,7 @@ impl Exposure {
             }
             let values = match hazard {
                 Hazard::DisputedSize => {
-                    let declared = declared.get_or_insert_with(|| declared_values(model));
+                    let declared = declared.get_or_insert_with(|| infer::declared_values(model));
                     let undisturbed = consequences(model, node, |value| !declared.contains(&value));
                     self.screens.extend(undisturbed.into_iter().filter(|value| declared.contains(value)));
                     consequences(model, node, |_| true)
@@ -108,7 +108,7 @@ pub(super) fn check(context: &Context, patch: &Patch, removal: &Removal) -> Matc
     })
 }
 
-/// Whether a node may compute, read or declare sizes. The shapes of the others follow from their operands' shapes alone.
+/// Whether a node may compute, read or declare sizes. The shapes of the others follow from their operands' alone.
 fn may_hide(context: &Context, node: NodeId) -> bool {
     let (model, op) = (context.model, context.model[node].op());
     let may_hold_sizes = |value: ValueId| !context.facts.get(value).dtype.is_some_and(DType::is_float);
@@ -133,15 +133,6 @@ fn sources(model: &Model, node: NodeId) -> impl Iterator<Item = ValueId> {
     let op = model[node].op();
     let returned = op.attributes.graphs().flat_map(|body| model[body].outputs()).map(|port| port.value());
     model[node].inputs().iter().skip(op.is("If").into()).flatten().copied().chain(returned)
-}
-
-/// The values that have an entry in their graph's `value_info`.
-fn declared_values(model: &Model) -> FxHashSet<ValueId> {
-    let declared_in = |graph: GraphId| {
-        let names: FxHashSet<&str> = model[graph].value_info.iter().map(|(name, _)| name.as_str()).collect();
-        model.values(graph).filter(move |&value| names.contains(model[value].name.as_str()))
-    };
-    model.nested_graphs(model.main()).into_iter().flat_map(declared_in).collect()
 }
 
 /// A node's outputs, and all that is computed from them through values that `passes`.

@@ -10,7 +10,7 @@ pub(super) const RULES: Rules = &[("MaxPool", volume), ("AveragePool", volume)];
 /// A MaxPool or AveragePool of a signal or an image.
 pub(super) fn pool(task: Task) -> Option<(Link, Layer)> {
     let ((pooling, None), y) = (poolings(task)?, task.output(0)?) else { return None };
-    let flops = y.len().saturating_mul(pooling.axes[0].taps * pooling.axes[1].taps);
+    let flops = flops(&pooling, y.len());
     let layer = Layer { task, depth: None, residual: None, activation: Activation::Identity, y, flops };
     Some((Link::Pool(pooling), layer))
 }
@@ -24,7 +24,7 @@ fn volume<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
     let slices = lowering.allocate_floats(&[y.len() / y.shape()[2], x.shape[2]]);
     let y = lowering.output_in(y, Layout::channels_last(y.shape()));
     for (pooling, x, y) in [(within, &x, &slices), (across, &slices, &y)] {
-        let mut step = Step::new("pool").flops(y.len().saturating_mul(pooling.axes[0].taps * pooling.axes[1].taps));
+        let mut step = Step::new("pool").flops(flops(&pooling, y.len()));
         let (x, y) = (step.read(x), step.write(y));
         lowering.emit(step, move |io| {
             pooling.run(io.read_all(&x), io.write(y), io.workspace);
@@ -32,6 +32,10 @@ fn volume<'a>(task: Task<'a>, lowering: &mut Lowering<'a>) -> Option<()> {
         });
     }
     Some(())
+}
+
+fn flops(pooling: &Pooling, results: usize) -> usize {
+    results.saturating_mul(pooling.axes[0].taps * pooling.axes[1].taps)
 }
 
 /// The pool over rows and columns, and for a volume that over its depth.

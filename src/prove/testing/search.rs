@@ -164,8 +164,8 @@ impl Search<'_> {
         Ok(self.judge(&run, &noise))
     }
 
-    /// Whether a product or a sum of the old side overflows where the new side gives only numbers. The old results may then be
-    /// finite and still mean nothing, as when NaN is replaced by 0.
+    /// Whether a product or a sum of the old side overflows where the new side gives only numbers. The old results
+    /// may then be finite and still mean nothing, as when NaN is replaced by 0.
     fn heals_overflow(&self, run: &Run) -> bool {
         let is_finite = |term: usize| run.facts[term].constant().map(|x| !x.dtype().is_float() || x.is_finite());
         let overflows = |step: &Step| {

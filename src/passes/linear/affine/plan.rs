@@ -136,6 +136,7 @@ impl Rescaling {
                 }
             }
         }
+        // Without an early exit, the loop is vectorized.
         let finite = values.iter().fold(true, |finite, value| finite & value.to_f64().is_finite());
         require!(finite, "the folded constants would not be finite in {}", T::DTYPE);
         let is_tame = !self.are_weights || self.terms.iter().all(|term| term.scale.abs() <= MAX_FACTOR);
